@@ -1,0 +1,1 @@
+"""The application: imaging, control, pipeline, storage, window and command line."""

@@ -1,0 +1,53 @@
+"""Parse the command line, run the command, and turn a failure into one line."""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from . import commands
+
+INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = Parser(
+        prog="lesionscope",
+        description="Live photoacoustic lesion maps for HIFU ablation. Research software, not for clinical use.",
+        epilog="New here? Try: lesionscope demo",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    parser.add_argument("--traceback", action="store_true", help="show where an error was raised")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").add_parser(subparsers)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    args = parser.parse_args(argv)
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"lesionscope {version('lesionscope')}")
+        return 0
+    if "run" not in args:
+        parser.print_help()
+        return 2
+    try:
+        return args.run(args) or 0
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (ValueError, OSError, ImportError) as error:
+        if args.traceback:
+            raise
+        print("lesionscope: error:", *str(error).split(), file=sys.stderr)
+        return 1

@@ -1,0 +1,45 @@
+"""Argument types and helpers that the commands share."""
+
+import argparse
+import importlib.util
+from collections.abc import Callable
+from typing import TypeAlias, TypeVar
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Number = TypeVar("Number", int, float)
+
+
+def between(kind: type[Number], low: float, high: float, unit: str = "") -> Callable[[str], Number]:
+    """An argument type for a finite number in a closed range."""
+
+    def parse(text: str) -> Number:
+        value = kind(text)
+        if not low <= value <= high:
+            raise argparse.ArgumentTypeError(f"{text} is outside {low:g} to {high:g} {unit}".rstrip())
+        return value
+
+    parse.__name__ = "whole number" if kind is int else "number"
+    return parse
+
+
+def numbers(item: Callable[[str], Number]) -> Callable[[str], tuple[Number, ...]]:
+    """An argument type for a comma-separated list."""
+
+    def parse(text: str) -> tuple[Number, ...]:
+        return tuple(item(part) for part in text.split(","))
+
+    parse.__name__ = "comma-separated list"
+    return parse
+
+
+seed = between(int, 0, 2**32 - 1)
+sound_speed = between(float, 1000, 2500, "m/s")
+wavelengths = numbers(between(float, 690, 950, "nm"))
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Name the install command if one of an extra's modules is absent."""
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
+        raise ImportError(
+            f'this needs {", ".join(missing)}: in the LesionScope checkout, run pip install ".[{extra}]"'
+        )

@@ -1,0 +1,1 @@
+"""The rig, the plan, shot tagging and the safety state."""

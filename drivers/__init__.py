@@ -1,0 +1,1 @@
+"""Instrument drivers: a protocol for each role, a module for each instrument."""

@@ -1,0 +1,43 @@
+"""Run an ONNX model that carries a card."""
+
+import os
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from .card import METADATA_KEY, Card
+
+WEIGHTS = Path(__file__).with_name("weights")
+MAX_THREADS = 4
+
+
+class Network:
+    """One input of shape (1, channel, z, x); one output, the lesion probability, of shape (1, z, x)."""
+
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
+        # Spinning idle threads would starve the beamformer.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 4
+        # Given bytes, not a path, the model cannot pull in other files as external data.
+        content = path.read_bytes()
+        try:
+            self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        except Exception as error:  # the runtime's exceptions share no narrower base
+            raise ValueError(f"{path} is not a readable ONNX model: {error}") from error
+        text = self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+        if text is None:
+            raise ValueError(f"{path} has no LesionScope model card, so what it expects is unknown")
+        try:
+            self.card = msgspec.json.decode(text, type=Card)
+        except msgspec.DecodeError as error:
+            raise ValueError(f"{path} has a model card that this release cannot read: {error}") from error
+        self._input = self.session.get_inputs()[0].name
+
+    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(channel, z, x) features to a (z, x) probability."""
+        return np.asarray(self.session.run(None, {self._input: features[None]})[0])[0]

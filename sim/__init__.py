@@ -1,0 +1,1 @@
+"""A stand-in for the world: tissue, light, heat, sound and instruments."""

@@ -1,0 +1,1 @@
+"""An emulator for each instrument, speaking its real bytes."""

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("hardware in the loop")
+    group.addoption("--rig", type=Path, help="run the contract suites on the instruments of this rig file")
+    group.addoption("--allow-output", action="store_true", help="with --rig: also tests that emit or move")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Third-party test data, which is kept beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the third-party test data is not at ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process; returns (exit status, stdout, stderr)."""
+    from lesionscope.app.cli.main import main
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
