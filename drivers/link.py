@@ -1,0 +1,179 @@
+"""Commands and replies over a port, kept in step.
+
+After a time-out, a late reply may come at any moment, so flushing the input is not enough. The link
+instead sends a marker, whose answer differs from one attempt to the next, and discards everything up
+to that answer before it trusts another reply.
+"""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from .ports import Port, open_port
+from .roles import InstrumentError, LinkSettings
+
+NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,2})?"
+MAX_REPLY_BYTES = 16384
+_MARKERS = 32
+_PACE_S = 0.02
+
+Baud = Annotated[int, Meta(ge=1200, le=1_000_000, description="Speed of a serial port; unused over TCP.")]
+VisaBackend = Annotated[
+    str, Meta(description='VISA library: "@py" is pyvisa-py, "@ivi" an installed NI or Keysight VISA.')
+]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str  # the instrument, for messages
+    terminator: str  # appended to each command
+    reply_end: str  # a regular expression
+    # From a number, 1 to 32, harmless commands and a regular expression that only their replies match.
+    marker: Callable[[int], tuple[Sequence[str], str]]
+    streams: bool = False  # whether it sends data unasked, which is then kept in front of the next reply
+
+
+class Link:
+    """Text is Latin-1, so that every byte is one character."""
+
+    def __init__(self, settings: LinkSettings, dialect: Dialect, **port_options: object) -> None:
+        self._settings, self._dialect, self._port_options = settings, dialect, port_options
+        self._port: Port | None = None
+        self._buffer = ""
+        self._in_step = False
+        self._attempts = 0
+
+    def error(self, problem: str) -> InstrumentError:
+        return InstrumentError(f"{self._dialect.name} at {self._settings.address}: {problem}")
+
+    def open(self) -> None:
+        self.close()
+        with self._exchange():
+            self._port = open_port(self._settings.address, self._settings.timeout_s, **self._port_options)  # pyright: ignore[reportArgumentType]
+
+    def close(self) -> None:
+        port, self._port, self._buffer, self._in_step = self._port, None, "", False
+        if port:
+            with suppress(OSError):
+                port.close()
+
+    def interrupt(self, *commands: str) -> None:
+        """Send these at once, in step or not. Their replies are discarded before the next `ask`."""
+        self._in_step = False
+        with self._exchange():
+            self._write_paced(commands)
+
+    def ask(self, command: str, expected: str, timeout_s: float | None = None) -> re.Match[str]:
+        """Send a command, once. The whole reply must match `expected`, spaces at its ends aside."""
+        with self._exchange():
+            if not self._dialect.streams and self._in_step and (self._buffer or self._fill(0)):
+                self._in_step = False
+            self.synchronise()
+            self._in_step = False  # until the reply is in hand, even on Ctrl-C
+            self._write(command)
+            reply = self._read_through(self._dialect.reply_end, repr(command[-60:]), timeout_s)
+            if not self._dialect.streams:
+                reply = reply.strip(" \r\n")
+            match = re.fullmatch(expected, reply, re.ASCII | re.DOTALL)
+            if not match:
+                raise self.error(f"the reply to {command[-60:]!r} was {reply[:80]!a}")
+            self._in_step = True
+            return match
+
+    def synchronise(self) -> str:
+        """Get back in step, if need be, and return what was skipped."""
+        if self._in_step:
+            return ""
+        self._attempts += 1
+        commands, answer = self._dialect.marker((self._attempts - 1) % _MARKERS + 1)
+        with self._exchange():
+            self._write_paced(commands)
+            skipped = self._read_through(answer, repr(commands[0]), None)
+        self._in_step, self._attempts = True, 0
+        return skipped
+
+    @contextmanager
+    def _exchange(self) -> Iterator[None]:
+        try:
+            yield
+        except InstrumentError:
+            raise
+        except OSError as error:
+            self._in_step = False
+            raise self.error(str(error)) from error
+
+    def _opened(self) -> Port:
+        if not self._port:
+            raise self.error("the link is not open")
+        return self._port
+
+    def _write(self, command: str) -> None:
+        self._opened().write((command + self._dialect.terminator).encode("latin-1"))
+
+    def _write_paced(self, commands: Sequence[str]) -> None:
+        """Some controllers take one command at a time, so each gets a moment to answer."""
+        answering = True
+        for command in commands[:-1]:
+            self._write(command)
+            with suppress(OSError):  # the later commands must still be tried
+                answering = answering and self._fill(_PACE_S)
+        self._write(commands[-1])
+
+    def _fill(self, timeout_s: float) -> bool:
+        data = self._opened().read(timeout_s)
+        self._buffer += data.decode("latin-1")
+        if len(self._buffer) > MAX_REPLY_BYTES:
+            self._buffer, self._in_step = "", False
+            raise self.error(f"it sent over {MAX_REPLY_BYTES} bytes that are not a reply")
+        return bool(data)
+
+    def _read_through(self, end: str, what: str, timeout_s: float | None) -> str:
+        timeout_s = timeout_s or self._settings.timeout_s
+        deadline, expired = time.monotonic() + timeout_s, False
+        while not (match := re.search(end, self._buffer, re.ASCII | re.DOTALL)):
+            if expired:
+                heard = f" (it sent {self._buffer[-60:]!a})" if self._buffer else ""
+                raise self.error(f"no reply to {what} within {timeout_s:g} s{heard}")
+            expired = time.monotonic() >= deadline  # one last look, in case this thread was held up
+            self._fill(deadline - time.monotonic())
+        reply, self._buffer = self._buffer[: match.end()], self._buffer[match.end() :]
+        return reply
+
+
+class LinkedInstrument:
+    """The life cycle that drivers share. A subclass supplies `stop` and `_identify`."""
+
+    _link: Link
+
+    def open(self) -> str:
+        self._link.open()
+        try:
+            self.stop()
+            return self._identify()
+        except BaseException:
+            self._link.close()
+            raise
+
+    def close(self) -> None:
+        try:
+            with suppress(InstrumentError):
+                self.stop()
+        finally:
+            self._link.close()
+
+    def stop(self) -> None:
+        raise NotImplementedError
+
+    def _identify(self) -> str:
+        """Make the settings that hold for a whole session, and return the instrument's identity."""
+        raise NotImplementedError
+
+
+def require_range(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:  # written so that NaN fails
+        raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value:g}")

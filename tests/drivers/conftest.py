@@ -1,0 +1,60 @@
+"""Fixtures of the contract suites, which run on the emulators or, with --rig, on real instruments."""
+
+import tomllib
+from contextlib import ExitStack
+
+import pytest
+from support.instruments import FakeWorld, make_driver
+
+
+@pytest.fixture
+def bench_options():
+    """Override or parametrise this to change the emulated rig."""
+    return {}
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def bench(bench_options, events):
+    """Always emulators, whatever --rig says."""
+    from lesionscope.sim.emulators.bench import Bench
+
+    with Bench(FakeWorld(), **{"warm_up_s": 0.05, "on_event": events.append, **bench_options}) as running:
+        yield running
+
+
+@pytest.fixture
+def rig(request):
+    """The instruments' tables: {role: {"driver": name, ...}}."""
+    if path := request.config.getoption("--rig"):
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    return {
+        role: {**table, "timeout_s": 3} for role, table in request.getfixturevalue("bench").settings().items()
+    }
+
+
+@pytest.fixture
+def instrument(rig):
+    """`instrument(role)` is that role's driver, opened; it is closed after the test."""
+    with ExitStack() as stack:
+
+        def opened(role):
+            if role not in rig:
+                pytest.skip(f"this rig has no {role}")
+            driver = make_driver(role, rig[role])
+            stack.callback(driver.close)
+            driver.open()
+            return driver
+
+        yield opened
+
+
+@pytest.fixture
+def output_allowed(request):
+    """Every contract test that emits or moves asks for this, ahead of its other fixtures."""
+    if request.config.getoption("--rig") and not request.config.getoption("--allow-output"):
+        pytest.skip("it emits or moves: add --allow-output")
