@@ -1,0 +1,71 @@
+# pyright: reportAttributeAccessIssue=false, reportPrivateImportUsage=false
+"""A run of float32 values that a Numba kernel holds in vector registers.
+
+Numba's own vectoriser keeps running sums in memory, which doubles the traffic of a delay-and-sum.
+LLVM splits this wide type into whatever registers the processor has. Nothing here checks bounds.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 32
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_LANES = _Lanes()
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+
+
+def _zeros(_: Any) -> Any:
+    return _LANES(), lambda *_: ir.Constant(_VECTOR, [0.0] * LANES)
+
+
+def _load(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=4)
+
+    return _LANES(array, types.intp), emit
+
+
+def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
+
+    return types.none(array, types.intp, _LANES), emit
+
+
+def _add_scaled(_: Any, total: Any, weight: Any, lanes: Any) -> Any:
+    def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        first = builder.insert_element(ir.Constant(_VECTOR, None), values[1], cgutils.int32_t(0))
+        spread = builder.shuffle_vector(
+            first, first, ir.Constant(ir.VectorType(cgutils.int32_t, LANES), None)
+        )
+        return builder.fadd(
+            values[0], builder.fmul(spread, values[2], flags=["contract"]), flags=["contract"]
+        )
+
+    return _LANES(_LANES, types.float32, _LANES), emit
+
+
+zeros: Any = intrinsic(_zeros)
+load: Any = intrinsic(_load)  # (contiguous float32 array, flat index)
+store: Any = intrinsic(_store)  # (contiguous float32 array, flat index, lanes)
+add_scaled: Any = intrinsic(_add_scaled)  # (total, weight, lanes) -> total + weight * lanes

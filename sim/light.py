@@ -1,0 +1,132 @@
+"""The laser's pulses, their way through the tissue, and the pressure that they raise."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .heat import BATH_C, Heat
+from .jit import kernel
+from .tissue import CELL_MM, X_MM, Block, Floats
+
+ENERGY_JITTER = 0.03
+COARSE = 4  # tissue cells to a fluence cell: diffuse light has no finer detail
+FIBRE_HALF_LENGTH_MM = 20.0
+
+
+def pulse_energy_mj(wavelength_nm: float) -> float:
+    """Wu et al. give the greatest (715 nm) and the least (950 nm); the curve between is ours."""
+    return float(np.interp(wavelength_nm, (690, 715, 800, 880, 950), (13.4, 14.74, 12.6, 10.2, 7.93)))
+
+
+@functools.cache
+def absorption_per_cm(wavelength_nm: float) -> NDArray[np.float64]:
+    """Of oxy-, deoxy- and methaemoglobin, which stand in for the myoglobins, then of water and fat."""
+    table = np.loadtxt(Path(__file__).with_name("absorption.csv"), delimiter=",")
+    return np.array([np.interp(wavelength_nm, table[:, 0], column) for column in table.T[1:]])
+
+
+def ablated_absorption_per_cm(block: Block, wavelength_nm: float) -> NDArray[np.float64]:
+    """An assumption, as no table was found: smooth, the 760 nm peak nearly gone, and a low one at 840 nm."""
+    native = absorption_per_cm(wavelength_nm)
+    denatured = 4.2 * (wavelength_nm / 800) ** -block.ablated_spectral_power
+    denatured *= 1 + 0.08 * np.exp(-(((wavelength_nm - 840) / 30) ** 2))
+    denatured += block.ablated_methaemoglobin_share * (native[2] / 2 - denatured)
+    haem = denatured + block.ablated_native_share * (native[:3] - denatured)
+    return np.r_[block.ablated_absorption_factor * haem, native[3:]]
+
+
+class Light:
+    def __init__(self, block: Block, heat: Heat) -> None:
+        self._block, self._heat = block, heat
+        points = block.scatterers
+        self._composition = np.ascontiguousarray(block.composition[:, points.row, points.column].T)
+        self._coarse_composition = _coarsen(block.composition * block.inside)
+        self._coarse_inside = _coarsen(block.inside)
+
+    def pressure(self, wavelength_nm: float, stage_mm: float) -> Floats:
+        """Each scatterer's initial pressure, in arbitrary units per mJ."""
+        block, heat, points = self._block, self._heat, self._block.scatterers
+        native = absorption_per_cm(wavelength_nm).astype(np.float32)
+        ablated = ablated_absorption_per_cm(block, wavelength_nm).astype(np.float32)
+        x = wavelength_nm / 500  # Jacques' law for soft tissue, scaled to the block at 800 nm
+        scattering = block.scattering_per_cm * (0.21 * x**-4 + 0.79 * x**-1.5) / 0.4224
+        beam = 1 / (1 + ((X_MM[COARSE // 2 :: COARSE] - stage_mm) / FIBRE_HALF_LENGTH_MM) ** 12)
+        optics = (native, ablated, scattering, block.ablated_scattering_factor)
+        fluence = _fluence(beam, self._coarse_composition, self._coarse_inside, heat.coagulation, *optics)
+        state = (fluence, heat.coagulation, heat.rise_k)
+        return _pressure(
+            points.row, points.column, points.absorbing, self._composition, native, ablated, *state
+        )
+
+
+def _coarsen(maps: NDArray) -> Floats:
+    *lead, rows, columns = maps.shape
+    return maps.reshape(*lead, rows // COARSE, COARSE, columns // COARSE, COARSE).mean((-3, -1), np.float32)
+
+
+@kernel
+def _fluence(
+    beam: NDArray,
+    composition: Floats,
+    inside: Floats,
+    coagulation: Floats,
+    native: Floats,
+    ablated: Floats,
+    scattering: float,
+    scattering_factor: float,
+) -> Floats:
+    """March down at diffusion theory's effective attenuation, spreading sideways. Rows are the cells' tops."""
+    rows, columns = inside.shape
+    step_cm = COARSE * CELL_MM / 10
+    fluence = np.empty((rows + 1, columns), np.float32)
+    light, build_up = beam.copy(), np.ones(columns)
+    for row in range(rows + 1):
+        at = min(row, rows - 1)
+        for column in range(columns):
+            cooked = coagulation[at * COARSE + COARSE // 2, column * COARSE + COARSE // 2]
+            absorption = native[3] * (1 - inside[at, column])
+            for part in range(len(native)):
+                absorption += composition[part, at, column] * (
+                    native[part] + cooked * (ablated[part] - native[part])
+                )
+            raised = 1 + cooked * (scattering_factor - 1)
+            effective = np.sqrt(3 * absorption * (absorption + scattering * raised * inside[at, column]))
+            # Stronger backscatter piles light up inside a lesion, while it shades what lies below.
+            build_up[column] += (np.sqrt(np.sqrt(raised)) - build_up[column]) / 2
+            fluence[row, column] = light[column] * build_up[column]
+            loss = effective * step_cm
+            light[column] /= 1 + loss + loss * loss / 2
+        for column in range(1, columns):
+            light[column] += 0.55 * inside[at, column] * (light[column - 1] - light[column])
+        for column in range(columns - 2, -1, -1):
+            light[column] += 0.55 * inside[at, column] * (light[column + 1] - light[column])
+    return fluence
+
+
+@kernel
+def _pressure(
+    rows: NDArray[np.int32],
+    columns: NDArray[np.int32],
+    absorbing: Floats,
+    composition: Floats,
+    native: Floats,
+    ablated: Floats,
+    fluence: Floats,
+    coagulation: Floats,
+    rise_k: Floats,
+) -> Floats:
+    pressure = np.empty(len(rows), np.float32)
+    for i in range(len(rows)):
+        row, column = np.uintp(rows[i]), np.uintp(columns[i])
+        cooked, absorption = coagulation[row, column], np.float32(0)
+        for part in range(5):
+            absorption += composition[i, part] * (native[part] + cooked * (ablated[part] - native[part]))
+        # Water's Grueneisen line (Wang and Wu) levels off as tissue coagulates; fat's is several times higher.
+        celsius = BATH_C + min(rise_k[row, column], 40.0)
+        grueneisen = 0.0043 + 0.0053 * celsius + 0.69 * composition[i, 4]
+        top, left, down = row // np.uintp(COARSE), column // np.uintp(COARSE), rows[i] % COARSE / COARSE
+        light = fluence[top, left] * (1 - down) + fluence[top + np.uintp(1), left] * down
+        pressure[i] = absorbing[i] * grueneisen * absorption * light
+    return pressure

@@ -1,0 +1,132 @@
+"""A block of bovine muscle in a water bath, drawn at random. Lengths are in mm; x is fixed to the bath."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Range = tuple[float, float]
+
+CELL_MM = 0.1
+X_MM = np.arange(-280, 280) * CELL_MM
+Z_MM = np.arange(260) * CELL_MM
+WATER_M_PER_S = 1482.0
+SCATTERERS_PER_MM2 = 40
+SURFACE_SPACING_MM = 0.04
+
+
+@dataclass(frozen=True)
+class Family:
+    """The ranges that blocks are drawn from."""
+
+    focus_under_surface_mm: Range = (1.0, 3.5)
+    surface_ripple_mm: Range = (0.05, 0.3)
+    sound_speed_m_per_s: Range = (1560, 1610)
+    attenuation_np_per_m: Range = (28, 50)  # at 5 MHz
+    ablated_attenuation_factor: Range = (1.4, 2.0)
+    blood_equivalent: Range = (0.03, 0.065)  # myoglobin, as a share of whole blood
+    oxygenation: Range = (0.0, 0.3)
+    fat_share: Range = (0.01, 0.08)
+    scattering_per_cm: Range = (4.0, 8.0)  # reduced, at 800 nm
+    ablated_scattering_factor: Range = (1.5, 4.0)
+    ablated_absorption_factor: Range = (0.7, 2.3)
+    ablated_spectral_power: Range = (-0.5, 1.5)
+    ablated_native_share: Range = (0.05, 0.3)
+
+
+@dataclass(frozen=True)
+class Scatterers:
+    """The points that make both photoacoustic and B-mode speckle."""
+
+    x_mm: Floats
+    z_mm: Floats
+    row: NDArray[np.int32]
+    column: NDArray[np.int32]
+    absorbing: Floats  # each one's share of the local absorption
+    reflecting: Floats
+    tissue_share: Floats  # of the straight path to the array; the rest is water
+
+
+class Block:
+    """Maps are (z, x) on Z_MM by X_MM."""
+
+    def __init__(self, rng: np.random.Generator, focus_z_mm: float, family: Family) -> None:
+        self._rng = rng
+        draw = rng.uniform
+        self.sound_speed_m_per_s = draw(*family.sound_speed_m_per_s)
+        self.attenuation_np_per_m = draw(*family.attenuation_np_per_m)
+        self.scattering_per_cm = draw(*family.scattering_per_cm)
+        self.ablated_attenuation_factor = draw(*family.ablated_attenuation_factor)
+        self.ablated_scattering_factor = draw(*family.ablated_scattering_factor)
+        self.ablated_absorption_factor = draw(*family.ablated_absorption_factor)
+        self.ablated_spectral_power = draw(*family.ablated_spectral_power)
+        self.ablated_native_share = draw(*family.ablated_native_share)
+        self.ablated_methaemoglobin_share = draw(0, 0.3)
+        self.ablated_echo_factor = draw(0.9, 1.6)
+
+        relief = draw(*family.surface_ripple_mm) * self._texture(3, 3)[0] + draw(-0.04, 0.04) * X_MM
+        self.surface_mm = focus_z_mm - draw(*family.focus_under_surface_mm) + relief - relief[len(X_MM) // 2]
+        self.surface_mm = np.maximum(self.surface_mm, 1.0)
+        depth_mm = Z_MM[:, None] - self.surface_mm
+        self.inside = (depth_mm >= 0) & (abs(X_MM - draw(-2, 2)) < draw(20, 25))
+
+        grain = draw(-0.6, 0.6)
+        fibres = self._texture(2.5, 0.2, grain)
+        marbling = self._texture(2.0, 0.45, grain)
+        fat = np.clip(4 * (marbling - np.quantile(marbling, 1 - draw(*family.fat_share))), 0, 0.9)
+        haem = draw(*family.blood_equivalent) * np.exp(0.2 * self._texture(2, 1.5) + 0.2 * fibres) * (1 - fat)
+        # Cut meat blooms: oxygen turns its top layer red, with a brown, oxidised band below.
+        bloom_mm = draw(0.1, 1.2) * np.exp(0.3 * self._texture(4, 4)[0])
+        oxygenation = draw(*family.oxygenation) + 0.1 * self._texture(1.5, 1)
+        oxygenation += draw(0.1, 0.6) * np.exp(-((depth_mm / bloom_mm) ** 2))
+        oxidised = draw(0, 0.08) * (np.exp(-((depth_mm / bloom_mm - 1.5) ** 2)) + self._texture(2, 2).clip(0))
+        for _ in range(rng.integers(6)):
+            vessel = self._spot(draw(0.2, 0.7), depth_mm)
+            haem += draw(0.05, 0.3) * vessel
+            oxygenation += (draw(0, 0.9) - oxygenation) * vessel
+        # Patches as large as a lesion, but with a living spectrum.
+        for _ in range(rng.integers(4)):
+            haem *= 1 + draw(-0.5, 1.2) * self._spot(draw(1, 2.5), depth_mm)
+        oxygenation = oxygenation.clip(0, 1)
+        reduced = haem * (1 - oxidised)
+        parts = [reduced * oxygenation, reduced * (1 - oxygenation), haem * oxidised, 0.75 * (1 - fat), fat]
+        self.composition = np.array(parts, np.float32)  # in the order of absorption.csv's columns
+        self.damage_offset_k = (1.5 * self._texture(0.7, 0.7) + 0.7 * fibres).astype(np.float32)
+        self.scatterers = self._scatter(np.exp(0.55 * fibres + 0.2 * self._texture(3, 2)) + 2 * fat)
+
+    def _texture(self, along_mm: float, across_mm: float, angle: float = 0.0) -> Floats:
+        """Unit-variance noise with these correlation lengths."""
+        kz = 2 * np.pi * np.fft.fftfreq(len(Z_MM), CELL_MM)[:, None]
+        kx = 2 * np.pi * np.fft.rfftfreq(len(X_MM), CELL_MM)
+        along, across = kx * np.cos(angle) + kz * np.sin(angle), kz * np.cos(angle) - kx * np.sin(angle)
+        shape = np.exp(-np.minimum((along * along_mm) ** 2 + (across * across_mm) ** 2, 80) / 2)
+        white = self._rng.standard_normal((*shape.shape, 2), np.float32).view(np.complex64)[..., 0]
+        field = np.asarray(scipy.fft.irfft2(white * shape.astype(np.float32)))
+        return (field - field.mean()) / field.std()
+
+    def _spot(self, radius_mm: float, depth_mm: NDArray) -> NDArray:
+        x_mm, z_mm, stretch = self._rng.uniform((-18, 0.5, 0.6), (18, 8, 1.8))
+        return 1 / (1 + ((((X_MM - x_mm) / stretch) ** 2 + (depth_mm - z_mm) ** 2) / radius_mm**2) ** 4)
+
+    def _scatter(self, echogenicity: NDArray) -> Scatterers:
+        rng = self._rng
+        count = int(SCATTERERS_PER_MM2 * X_MM.size * Z_MM.size * CELL_MM**2)
+        # The surface is a close-set row, which adds up to one coherent line.
+        skin_x = np.arange(X_MM[0], X_MM[-1], SURFACE_SPACING_MM)
+        x = np.r_[rng.uniform(X_MM[0], X_MM[-1], count), skin_x]
+        surface = np.interp(x, X_MM, self.surface_mm)
+        z = np.r_[rng.uniform(0, Z_MM[-1] - CELL_MM, count), surface[count:]]
+        absorbing = np.r_[rng.exponential(1, count), np.full(skin_x.size, 0.35)]
+        row = np.ceil(z / CELL_MM + 0.5 * (np.arange(z.size) >= count)).astype(np.int32)
+        column = np.rint((x - X_MM[0]) / CELL_MM).astype(np.int32)
+        reflecting = echogenicity[row, column] * rng.standard_normal(z.size)
+        reflecting[count:] = 1.5
+        keep = np.flatnonzero(self.inside[row, column] & (z >= surface))
+        keep = keep[np.lexsort((column[keep], row[keep]))]
+        x, z, absorbing, reflecting, share = (
+            values[keep].astype(np.float32)
+            for values in (x, z, absorbing, reflecting, 1 - surface / z.clip(0.1))
+        )
+        return Scatterers(x, z, row[keep], column[keep], absorbing, reflecting, share)

@@ -1,0 +1,80 @@
+"""Plain, slow answers that the beamformer is checked and timed against."""
+
+import numpy as np
+import scipy.fft
+import scipy.signal
+import scipy.sparse
+
+
+def _delays_and_weights(probe, sampling, grid, focusing, element_x_mm, echo):
+    x, z = np.meshgrid(grid.x_mm, grid.z_mm)
+    speed = focusing.sound_speed_m_per_s / 1000
+    time_us = np.sqrt((x - element_x_mm) ** 2 + z**2) / speed + probe.lens_delay_us + focusing.time_zero_us
+    if echo:
+        time_us = time_us + z / speed + probe.lens_delay_us
+    weight = np.ones_like(x)
+    if focusing.f_number:
+        edge = abs(x - element_x_mm) / np.maximum(z / focusing.f_number / 2, 2 * probe.pitch_mm)
+        alpha = {"none": 0, "tukey": 0.5, "hann": 1}[focusing.apodisation]
+        weight = np.interp(edge, np.linspace(-1, 1, 2001), scipy.signal.windows.tukey(2001, alpha), right=0)
+    return (time_us - sampling.first_sample_us) * sampling.rate_mhz, weight
+
+
+def envelope(channels, probe, sampling, grid, focusing, echo=False, oversampling=1):
+    """Float64 delay-and-sum of the analytic signal at each pixel's own position. It applies no band-pass."""
+    analytic = scipy.signal.hilbert(np.asarray(channels, float))
+    analytic = scipy.signal.resample(analytic, oversampling * sampling.samples, axis=1)
+    times = np.arange(analytic.shape[1]) / oversampling
+    total = np.zeros(grid.shape, complex)
+    for trace, element_x_mm in zip(analytic, probe.element_x_mm, strict=True):
+        sample, weight = _delays_and_weights(probe, sampling, grid, focusing, element_x_mm, echo)
+        total += weight * np.interp(sample, times, trace, left=0, right=0)
+    return abs(total)
+
+
+def sparse_baseline(probe, sampling, grid, focusing):
+    """A float32 CSR delay-and-sum matrix, as PyMUST builds, followed by an FFT envelope along depth."""
+    blocks = []
+    for element_x_mm in probe.element_x_mm:
+        delays = _delays_and_weights(probe, sampling, grid, focusing, element_x_mm, echo=False)
+        sample, weight = (array.ravel() for array in delays)
+        pixel = np.flatnonzero((weight > 0) & (sample >= 0) & (sample < sampling.samples - 1)).astype(
+            np.int32
+        )
+        early = sample[pixel].astype(np.int32)
+        late = sample[pixel] - early
+        values = np.r_[weight[pixel] * (1 - late), weight[pixel] * late].astype(np.float32)
+        shape = (sample.size, sampling.samples)
+        blocks.append(scipy.sparse.csr_array((values, (np.r_[pixel, pixel], np.r_[early, early + 1])), shape))
+    matrix = scipy.sparse.hstack(blocks, format="csr")
+    length = scipy.fft.next_fast_len(grid.rows)
+
+    def image(channels):
+        radio = (matrix @ channels.astype(np.float32).ravel()).reshape(grid.shape)
+        return abs(scipy.signal.hilbert(radio, length, axis=0)[: grid.rows])
+
+    return image
+
+
+def point_sources(
+    points_mm, probe, sampling, speed_m_per_s=1540.0, echo=False, centre_mhz=5.5, sigma_us=0.25
+):
+    """Gaussian tone bursts at each point's time of flight."""
+    time_us = sampling.first_sample_us + np.arange(sampling.samples) / sampling.rate_mhz
+    channels = np.zeros((probe.elements, sampling.samples))
+    for x, z in points_mm:
+        path_mm = np.hypot(probe.element_x_mm - x, z)[:, None] + echo * z
+        lag = time_us - path_mm / speed_m_per_s * 1000 - (1 + echo) * probe.lens_delay_us
+        channels += np.exp(-0.5 * (lag / sigma_us) ** 2) * np.cos(2 * np.pi * centre_mhz * lag)
+    return channels
+
+
+def relative_rms(image, reference):
+    return np.sqrt(np.mean((image - reference) ** 2) / np.mean(reference**2))
+
+
+def peak_near(image, x_mm, z_mm, point_mm, within_mm=2.0):
+    """The position and height of the brightest pixel near a point."""
+    near = np.hypot(x_mm - point_mm[0], z_mm[:, None] - point_mm[1]) < within_mm
+    row, column = np.unravel_index(np.argmax(image * near), image.shape)
+    return (x_mm[column], z_mm[row]), image[row, column]
