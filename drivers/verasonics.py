@@ -1,0 +1,232 @@
+"""A Verasonics Vantage, through the MATLAB bridge in drivers/matlab."""
+
+import socket
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from . import bridge_wire as wire
+from .bridge_wire import Reply, Request
+from .probe import Probe, Sampling
+from .roles import QSWITCH_DELAY_RANGE_US, Capture, InstrumentError, LinkSettings
+
+KEEP_ALIVE_S = 0.1
+MAX_HELD_CAPTURES = 64
+
+
+class _LinkLostError(InstrumentError):
+    pass
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        parts = urlsplit("//" + address.removeprefix("socket://"))
+        if parts.hostname and parts.port and not parts.path:
+            return parts.hostname, parts.port
+    raise ValueError(f"address must look like socket://HOST:PORT, not {address!r}")
+
+
+class Verasonics:
+    """The bridge fires only while it hears from us, and only `read` and `poll` speak to it meanwhile."""
+
+    class Settings(LinkSettings, frozen=True, kw_only=True):
+        start_timeout_s: Annotated[
+            float, Meta(ge=0.05, le=30, description="How long the scanner may take to load its sequence")
+        ] = 2.0
+
+        def __post_init__(self) -> None:
+            _host_and_port(self.address)
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._socket: socket.socket | None = None
+        self._parser = wire.ReplyParser()
+        self._description: wire.Description | None = None
+        self._serial = 0
+        self._spoke_at = 0.0
+        self._run: int | None = None  # the serial of the START whose captures are wanted
+        self._delay_ns = 0
+        self._captures: deque[Capture] = deque()
+        self._ticks = 0
+
+    @property
+    def probe(self) -> Probe:
+        return self._described().probe
+
+    @property
+    def sampling(self) -> Sampling:
+        return self._described().sampling
+
+    @property
+    def echo_sampling(self) -> Sampling:
+        return self._described().echo_sampling
+
+    def open(self) -> str:
+        self.close()
+        # The bridge hangs up on a newcomer until it has noticed that its last host is gone.
+        deadline = time.monotonic() + self._settings.timeout_s
+        while True:
+            try:
+                return self._greet()
+            except _LinkLostError as error:
+                if time.monotonic() >= deadline:
+                    raise InstrumentError(f"{error} (it serves one host at a time)") from error
+                time.sleep(0.02)
+
+    def start(self, qswitch_delay_us: float | None) -> None:
+        low, high = QSWITCH_DELAY_RANGE_US
+        if qswitch_delay_us is not None and not low <= qswitch_delay_us <= high:
+            raise ValueError(f"the Q-switch delay must be {low:g} to {high:g} us, not {qswitch_delay_us}")
+        self._forget_run()
+        self._delay_ns = round((qswitch_delay_us or 0) * 1000 / wire.DELAY_STEP_NS) * wire.DELAY_STEP_NS
+        try:
+            state = self._ask(Request.START, Reply.STATE, self._settings.start_timeout_s, self._delay_ns)
+            self._expect(state, running=True)
+        except BaseException:
+            # A stalled link may yet deliver the START; it must then deliver this too.
+            with suppress(InstrumentError):
+                self._send(Request.STOP)
+            raise
+        self._run = self._serial
+
+    def read(self, timeout_s: float) -> Capture | None:
+        deadline = time.monotonic() + timeout_s
+        while True:
+            if time.monotonic() - self._spoke_at >= KEEP_ALIVE_S:
+                self._send(Request.KEEP_ALIVE)
+            if self._captures:
+                return self._captures.popleft()
+            if message := self._receive(min(deadline, self._spoke_at + KEEP_ALIVE_S)):
+                self._take(message)
+            if not self._captures and time.monotonic() >= deadline:
+                return None
+
+    def poll(self) -> None:
+        state = self._ask(Request.STATUS, Reply.STATE, self._settings.timeout_s)
+        self._expect(state, running=self._run is not None)
+
+    def stop(self) -> None:
+        self._forget_run()
+        self._expect(self._ask(Request.STOP, Reply.STATE, self._settings.timeout_s), running=False)
+
+    def close(self) -> None:
+        with suppress(InstrumentError):
+            self.stop()
+        self._disconnect()
+
+    def _greet(self) -> str:
+        address = self._settings.address
+        try:
+            self._socket = socket.create_connection(_host_and_port(address), self._settings.timeout_s)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except (OSError, UnicodeError) as error:
+            self._disconnect()
+            raise InstrumentError(
+                f"cannot reach the scanner's bridge at {address} ({error}): is lesionscope_scanner running?"
+            ) from error
+        self._parser, self._serial = wire.ReplyParser(), 0
+        try:
+            answer = self._ask(Request.HELLO, Reply.DESCRIPTION, self._settings.start_timeout_s)
+            self._description = wire.decode_description(answer)
+            self.stop()
+        except BaseException:
+            self._disconnect()
+            raise
+        return self._description.identity
+
+    def _described(self) -> wire.Description:
+        if self._description is None:
+            raise InstrumentError("the scanner has not been opened")
+        return self._description
+
+    def _connected(self) -> socket.socket:
+        if self._socket is None:
+            raise InstrumentError(f"the scanner's bridge at {self._settings.address} is not connected")
+        return self._socket
+
+    def _forget_run(self) -> None:
+        self._run = None
+        self._captures.clear()
+
+    def _disconnect(self) -> None:
+        self._forget_run()
+        if self._socket is not None:
+            with suppress(OSError):
+                self._socket.close()
+            self._socket = None
+
+    def _lost(self, cause: object) -> InstrumentError:
+        self._disconnect()
+        return _LinkLostError(f"lost the scanner's bridge at {self._settings.address}: {cause}")
+
+    def _expect(self, state: memoryview, running: bool) -> None:
+        is_running, delay_ns = wire.STATE.unpack(state)
+        if is_running != running:
+            raise InstrumentError(f"the scanner's sequence is {'not' if running else 'still'} running")
+        if running and delay_ns != self._delay_ns:
+            raise InstrumentError(
+                f"the scanner's Q-switch delay reads {delay_ns / 1000:g} us, not {self._delay_ns / 1000:g}"
+            )
+
+    def _send(self, kind: Request, value: int = 0) -> None:
+        link = self._connected()
+        self._serial = (self._serial + 1) % 2**32
+        try:
+            link.settimeout(self._settings.timeout_s)
+            link.sendall(wire.request(kind, self._serial, value))
+        except OSError as error:
+            raise self._lost(error) from error
+        self._spoke_at = time.monotonic()
+
+    def _ask(self, kind: Request, answer: Reply, timeout_s: float, value: int = 0) -> memoryview:
+        """Serial numbers keep a late answer from passing for this one."""
+        self._send(kind, value)
+        deadline = time.monotonic() + timeout_s
+        while message := self._receive(deadline):
+            if (message.kind, message.serial) == (answer, self._serial):
+                return message.payload
+            self._take(message)
+            if time.monotonic() >= deadline:
+                break
+        raise InstrumentError(
+            f"the scanner's bridge at {self._settings.address} did not answer {kind.name} in {timeout_s:g} s"
+        )
+
+    def _receive(self, deadline: float) -> wire.Message | None:
+        """The next message, or None if none began by the deadline. One that began has `timeout_s` to end."""
+        link, parser = self._connected(), self._parser
+        finish_by = None
+        while True:
+            if finish_by is None and parser.in_message:
+                finish_by = time.monotonic() + self._settings.timeout_s
+            try:
+                link.settimeout(max((finish_by or deadline) - time.monotonic(), 0))
+                received = link.recv_into(parser.space())
+            except (TimeoutError, BlockingIOError):
+                if finish_by is None:
+                    return None
+                raise InstrumentError("the scanner's bridge fell silent in mid-message") from None
+            except OSError as error:
+                raise self._lost(error) from error
+            if not received:
+                raise self._lost("it closed the connection")
+            if message := parser.advance(received):
+                return message
+            if not parser.in_message and time.monotonic() >= deadline:  # endless garbage
+                return None
+
+    def _take(self, message: wire.Message) -> None:
+        """Hold a capture of this run, raise on its fault, and drop whatever belongs to an earlier one."""
+        if message.kind is Reply.FAULT and message.serial in (self._run, self._serial):
+            raise InstrumentError(f"the scanner stopped: {str(message.payload, 'utf-8', 'replace')}")
+        if message.kind is Reply.CAPTURE and message.serial == self._run:
+            if len(self._captures) >= MAX_HELD_CAPTURES:
+                raise InstrumentError("the scanner is running, but its captures are not being read")
+            shot = wire.decode_shot(message.payload, self._described())
+            self._ticks += (shot.time_tag - self._ticks) % wire.TIME_TAG_MODULUS
+            time_s = self._ticks * wire.TIME_TAG_S
+            self._captures.append(Capture(shot.number, time_s, shot.half, shot.samples, shot.echo))

@@ -1,0 +1,144 @@
+"""A Vantage 64 LE with an L7-4, running the MATLAB bridge."""
+
+import time
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ...drivers import bridge_wire as wire
+from ...drivers.bridge_wire import Reply, Request
+from ...drivers.probe import L7_4, Sampling
+from ...drivers.roles import QSWITCH_DELAY_RANGE_US
+from .base import Acquisition, OnEvent, ScannerEmulator
+
+DESCRIPTION = wire.Description(
+    "Verasonics Vantage with L7-4", L7_4, Sampling(62.5, 2048), Sampling(62.5, 2560)
+)
+_MAX_BACKLOG_BYTES = 16 << 20
+_FIRST_WRAP_S = 5.0  # real tags wrap every 30 hours; here every session meets a wrap
+
+
+class VerasonicsEmulator(ScannerEmulator):
+    driver = "verasonics"
+    lease_s = wire.LEASE_S
+    # The hardware waits 250 ms. The rest allows for a bench whose clock thread runs late.
+    lamp_timeout_s = 4 * wire.TRIGGER_TIMEOUT_S
+
+    def __init__(self, on_event: OnEvent | None = None, echo_every: int = 4) -> None:
+        super().__init__(on_event)
+        self.echo_every = echo_every
+        self.running = False
+        self.delay_ns = 0
+        self._greeted = False
+        self._run = 0
+        self._count = 0
+        self._position = 0  # in the event loop, which a timed-out wait advances too
+        self._heard_at = self._triggered_at = self._nominal_trigger_s = 0.0
+        self._rendering: set[Acquisition] = set()
+        self._captures_to_lose = 0
+        self._wrap_at = time.monotonic() + _FIRST_WRAP_S
+
+    def lose_capture(self) -> None:
+        """The next shot is fired and counted, but its data never reaches the host."""
+        with self.lock:
+            self._captures_to_lose += 1
+
+    def disconnected(self) -> None:
+        self._greeted = False
+        self._stop()
+
+    def tick(self, now: float) -> None:
+        if self.running and now - self._heard_at > self.lease_s:
+            self._refuse(self._run, f"its host was silent for {self.lease_s:g} s")
+        if self.running and self.delay_ns and now - self._triggered_at > self.lamp_timeout_s:
+            self._refuse(self._run, "no flashlamp trigger came for 250 ms")
+
+    def receive(self, incoming: bytearray) -> None:
+        while len(incoming) >= wire.HEADER.size:
+            magic, version, kind, serial, value = wire.HEADER.unpack_from(incoming)
+            del incoming[: wire.HEADER.size]
+            if (magic, version) == (wire.MAGIC, wire.VERSION):
+                self._heard_at = time.monotonic()
+                self._obey(kind, serial, value)
+            else:
+                incoming.clear()
+                self._refuse(serial, f"that was not a request of protocol version {wire.VERSION}")
+
+    def trigger(self, time_s: float, source: Literal["lamp", "timer"]) -> Acquisition | None:
+        with self.lock:
+            waited_s = max(time_s - self._nominal_trigger_s, 0)
+            self._triggered_at, self._nominal_trigger_s = time.monotonic(), time_s
+            self.tick(self._triggered_at)
+            if not self.running:
+                return None
+            if not self.delay_ns:
+                self._position += int(waited_s / wire.TRIGGER_TIMEOUT_S)
+            with_echo = self.echo_every > 0 and (self._position + 1) % self.echo_every == 0
+            delay_us = self.delay_ns / 1000 or None
+            acquisition = Acquisition(self._count, self._position % 2, time_s, with_echo, delay_us)
+            self._count += 1
+            self._position += 1
+            self._rendering.add(acquisition)
+            return acquisition
+
+    def deliver(
+        self, acquisition: Acquisition, samples: NDArray[np.int16], echo: NDArray[np.int16] | None
+    ) -> None:
+        received_at = acquisition.time_s + (acquisition.qswitch_delay_us or 0) * 1e-6
+        time_tag = round((received_at - self._wrap_at) / wire.TIME_TAG_S) % wire.TIME_TAG_MODULUS
+        shot = wire.Shot(acquisition.count, time_tag, acquisition.half, samples, echo)
+        with self.lock:
+            if acquisition not in self._rendering:
+                return
+            self._rendering.remove(acquisition)
+            if self._captures_to_lose:
+                self._captures_to_lose -= 1
+            elif self.backlog_bytes < _MAX_BACKLOG_BYTES:
+                self.send(wire.encode_shot(self._run, shot))
+
+    def _obey(self, kind: int, serial: int, value: int) -> None:
+        match kind:
+            case Request.HELLO:
+                self._stop()
+                self._greeted = True
+                self.send(wire.reply(Reply.DESCRIPTION, serial, msgspec.json.encode(DESCRIPTION)))
+            case Request.START:
+                self._start(serial, value)
+            case Request.STOP:
+                self._stop()
+                self._send_state(serial)
+            case Request.STATUS:
+                self._send_state(serial)
+            case Request.KEEP_ALIVE:
+                pass
+            case _:
+                self._refuse(serial, f"request {kind} is unknown")
+
+    def _start(self, serial: int, delay_ns: int) -> None:
+        low, high = QSWITCH_DELAY_RANGE_US
+        if not self._greeted:
+            self._refuse(serial, "START came before HELLO")
+        elif delay_ns and not low <= delay_ns / 1000 <= high:
+            self._refuse(serial, f"the Q-switch delay must be {low:g} to {high:g} us")
+        else:
+            self._stop()
+            self.running, self._run, self._count, self._position = True, serial, 0, 0
+            self.delay_ns = round(delay_ns / wire.DELAY_STEP_NS) * wire.DELAY_STEP_NS
+            self._triggered_at = self._nominal_trigger_s = time.monotonic()
+            self.emit("scanner_start", qswitch_delay_us=self.delay_ns / 1000 or None)
+            self._send_state(serial)
+
+    def _stop(self) -> None:
+        if self.running:
+            self.emit("scanner_stop")
+        self.running, self.delay_ns = False, 0
+        self._rendering.clear()
+
+    def _refuse(self, serial: int, reason: str) -> None:
+        self._stop()
+        self.send(wire.reply(Reply.FAULT, serial, reason.encode()))
+
+    def _send_state(self, serial: int) -> None:
+        self.send(wire.reply(Reply.STATE, serial, wire.STATE.pack(self.running, self.delay_ns)))
