@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -41,7 +41,7 @@ class Dialect:
 class Link:
     """Text is Latin-1, so that every byte is one character."""
 
-    def __init__(self, settings: LinkSettings, dialect: Dialect, **port_options: object) -> None:
+    def __init__(self, settings: LinkSettings, dialect: Dialect, **port_options: Any) -> None:
         self._settings, self._dialect, self._port_options = settings, dialect, port_options
         self._port: Port | None = None
         self._buffer = ""
@@ -54,7 +54,7 @@ class Link:
     def open(self) -> None:
         self.close()
         with self._exchange():
-            self._port = open_port(self._settings.address, self._settings.timeout_s, **self._port_options)  # pyright: ignore[reportArgumentType]
+            self._port = open_port(self._settings.address, self._settings.timeout_s, **self._port_options)
 
     def close(self) -> None:
         port, self._port, self._buffer, self._in_step = self._port, None, "", False
@@ -96,6 +96,17 @@ class Link:
             skipped = self._read_through(answer, repr(commands[0]), None)
         self._in_step, self._attempts = True, 0
         return skipped
+
+    def wait_until(self, condition: Callable[[], bool], timeout_s: float, problem: str) -> None:
+        """Ask again and again, for something that takes the instrument time."""
+        deadline = time.monotonic() + timeout_s
+        while True:
+            expired = time.monotonic() >= deadline
+            if condition():
+                return
+            if expired:
+                raise self.error(f"{problem} within {timeout_s:g} s")
+            time.sleep(0.01)
 
     @contextmanager
     def _exchange(self) -> Iterator[None]:

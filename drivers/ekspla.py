@@ -1,0 +1,98 @@
+"""The tuner of an Ekspla NT series OPO. It dwells on one wavelength at a time."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from .link import NUMBER, Baud, Dialect, Link, LinkedInstrument, require_range
+from .roles import LinkSettings
+
+_FAULTS = {
+    0x0001: "housing open",
+    0x0100: "diode driver",
+    0x0800: "cooling",
+    0x1000: "remote interlock",
+    0x2000: "kill switch",
+    0x4000: "key off",
+}
+
+
+def _frame(body: str) -> str:
+    """A reply, after any DONE frames: those come whenever a move ends."""
+    return rf"(?:\s*\[(?:\w+:)?DONE(?:\\\w+)?\])*\s*\[(?:\w+:)?{body}(?:\\\w+)?\]"
+
+
+_STATUS = _frame(r"(READY|BUSY|OFF)(?:=(\d{1,10}))?")
+
+
+class Ekspla(LinkedInstrument):
+    class Settings(LinkSettings, frozen=True, kw_only=True):
+        min_nm: Annotated[float, Meta(ge=190, le=5000, description="Shortest wavelength allowed.")] = 690.0
+        max_nm: Annotated[float, Meta(ge=190, le=5000, description="Longest wavelength allowed.")] = 950.0
+        register: Annotated[
+            Literal["W0", "W1"], Meta(description="The wavelength register: W0 on an NT, W1 on a PG.")
+        ] = "W0"
+        move_timeout_s: Annotated[
+            float, Meta(ge=0.1, le=120, description="Longest that a change of wavelength may take.")
+        ] = 20.0
+        baud: Baud = 19200
+
+        def __post_init__(self) -> None:
+            if not self.min_nm < self.max_nm:
+                raise ValueError("min_nm must be below max_nm")
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._query = f"[{settings.register}/?]"
+        self._reply = _frame(f"{settings.register}/S({NUMBER})")
+        dialect = Dialect("Ekspla tuner", "", r"\[(?![^\]]{0,20}DONE)[^\[\]]*\]", self._marker)
+        self._link = Link(settings, dialect, baud=settings.baud)
+        self._target_nm: float | None = None
+
+    def home(self) -> None:
+        """It finds its own reference at power-on."""
+        self.poll()
+
+    def tune(self, wavelength_nm: float) -> None:
+        require_range("wavelength_nm", wavelength_nm, self._settings.min_nm, self._settings.max_nm)
+        self._target_nm, target_nm = None, round(wavelength_nm, 1)
+        self._link.interrupt(f"[{self._settings.register}/S{target_nm:.1f}]")  # only some models answer
+        self._link.wait_until(
+            lambda: self._checked_status() != "BUSY" and self._is_at(target_nm),
+            self._settings.move_timeout_s,
+            f"it did not reach {target_nm:g} nm",
+        )
+        self._target_nm = target_nm
+
+    def poll(self) -> None:
+        self._checked_status()
+        if self._target_nm is not None and not self._is_at(self._target_nm):
+            raise self._link.error(f"it has left {self._target_nm:g} nm")
+
+    def stop(self) -> None:
+        """No command is known that aborts a move, so this waits for its end. The pump is the laser's."""
+        self._target_nm = None
+        self._link.wait_until(
+            lambda: self._link.ask("[SAY]", _STATUS)[1] != "BUSY",
+            self._settings.move_timeout_s,
+            "it is still moving",
+        )
+
+    def _identify(self) -> str:
+        return f"Ekspla tuner at {self._wavelength_nm():g} nm"
+
+    def _marker(self, number: int) -> tuple[list[str], str]:
+        return ["[SAY]", *[self._query] * number, "[SAY]"], f"{_STATUS}(?:{self._reply}){{{number}}}{_STATUS}"
+
+    def _wavelength_nm(self) -> float:
+        return float(self._link.ask(self._query, self._reply)[1])
+
+    def _is_at(self, target_nm: float) -> bool:
+        return abs(self._wavelength_nm() - target_nm) < 0.05
+
+    def _checked_status(self) -> str:
+        status, mask = self._link.ask("[SAY]", _STATUS).groups("0")
+        if int(mask):  # READY can come with a fault
+            names = ", ".join(name for bit, name in _FAULTS.items() if int(mask) & bit)
+            raise self._link.error(f"fault {int(mask):#06x} ({names or 'see its manual'})")
+        return status

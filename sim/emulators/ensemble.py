@@ -1,0 +1,122 @@
+"""Axis 0 of an Aerotech Ensemble. A move goes on when the link drops."""
+
+import re
+import time
+from typing import Any
+
+from .base import Emulator, Fault, OnEvent
+from .motion import Move
+
+TRAVEL_MM = 25.0  # either side of home, to the end-of-travel switches
+_ACCELERATION_MM_S2 = 500.0
+_HOME_SPEED_MM_S = 10.0
+_POSITION_ERROR, _END_OF_TRAVEL_CW, _END_OF_TRAVEL_CCW = 1, 1 << 2, 1 << 3
+
+
+class EnsembleEmulator(Emulator):
+    driver = "ensemble"
+    idle_timeout_s = 60.0
+
+    def __init__(self, on_event: OnEvent | None = None) -> None:
+        super().__init__(on_event)
+        self.enabled = self.homed = False
+        self.fault_word = 0
+        self._move = Move.rest(0.5)
+        self._encoder_zero_mm = 0.5  # an incremental encoder starts at zero wherever it is
+        self._homing = False
+        self._waits = True
+        self._owes_reply = False  # the interface is blocked meanwhile
+        self._heard_at = 0.0
+
+    def settings(self) -> dict[str, Any]:
+        return {**super().settings(), "min_mm": -20.0, "max_mm": 20.0, "speed_mm_s": 20.0}
+
+    def position_mm(self, time_s: float) -> float:
+        return min(max(self._move.position(time_s), -TRAVEL_MM), TRAVEL_MM)
+
+    @property
+    def moving(self) -> bool:
+        return self._move.is_active(time.monotonic())
+
+    def inject(self, fault: Fault) -> None:
+        with self.lock:
+            super().inject(fault)
+            if fault is Fault.STAGE_FAULT:
+                self._trip(_POSITION_ERROR)
+
+    def connected(self) -> None:
+        self._heard_at = time.monotonic()
+
+    def tick(self, now: float) -> None:
+        if abs(position := self._move.position(now)) > TRAVEL_MM:
+            self._trip(_END_OF_TRAVEL_CW if position > 0 else _END_OF_TRAVEL_CCW)
+        if not self._move.is_active(now):
+            if self._homing:
+                self._homing, self.homed, self._encoder_zero_mm = False, True, 0.0
+            if self._owes_reply:
+                self._owes_reply = False
+                self.send(b"#\n" if self.fault_word else b"%\n")
+                self.receive(self._incoming)
+        if now - self._heard_at > self.idle_timeout_s and not self._owes_reply:
+            self.hang_up()
+
+    def receive(self, incoming: bytearray) -> None:
+        self._heard_at = time.monotonic()
+        while not self._owes_reply and (end := incoming.find(b"\n") + 1):
+            line = incoming[:end]
+            del incoming[:end]
+            super().receive(line)
+
+    def answer(self, command: str) -> str:
+        reply = self._obey(command, time.monotonic())
+        return "" if self._owes_reply else reply + "\n"
+
+    def _obey(self, command: str, now: float) -> str:
+        if move := re.fullmatch(r"MOVEABS @0 (-?[0-9]{1,6}\.?[0-9]*) @0F ([0-9]{1,6}\.?[0-9]*)", command):
+            return self._begin(float(move[1]) + self._encoder_zero_mm, float(move[2]), homing=False)
+        match command:
+            case "VERSION":
+                return "%5.05.002"
+            case "AXISSTATUS(@0)":
+                bits = (self.enabled, self.homed, self.enabled and not self.moving, self.moving)
+                return f"%{sum(bit << index for index, bit in enumerate(bits)) | self._homing << 14}"
+            case "AXISFAULT(@0)":
+                return f"%{self.fault_word}"
+            case "PFBKPROG(@0)":
+                return f"%{self.position_mm(now) - self._encoder_zero_mm:.6f}"
+            case "HOME @0":
+                return self._begin(0.0, _HOME_SPEED_MM_S, homing=True)
+            case "ENABLE @0":
+                if self.fault_word:
+                    return "#"
+                self.enabled = True
+            case "FAULTACK @0":
+                if Fault.STAGE_FAULT not in self.faults:
+                    self.fault_word = 0
+            case "ABORT @0":
+                self._halt()
+            case "WAIT MODE NOWAIT" | "WAIT MODE MOVEDONE":
+                self._waits = command.endswith("MOVEDONE")
+            case _:
+                return "!"
+        return "%"
+
+    def _begin(self, target_mm: float, speed_mm_s: float, *, homing: bool) -> str:
+        if not self.enabled or self.moving or speed_mm_s <= 0:
+            return "#"
+        now = time.monotonic()
+        self._move = move = Move(self.position_mm(now), target_mm, now, speed_mm_s, _ACCELERATION_MM_S2)
+        self._homing, self._owes_reply = homing, homing or self._waits
+        self.emit("stage_move", now, from_mm=move.start, to_mm=move.end, duration_s=move.ends_s - now)
+        return "%"
+
+    def _halt(self) -> None:
+        position_mm = self.position_mm(time.monotonic())
+        if self.moving:
+            self.emit("stage_abort", position_mm=position_mm)
+        self._move, self._homing = Move.rest(position_mm), False
+
+    def _trip(self, fault_bit: int) -> None:
+        self._halt()
+        self.fault_word |= fault_bit
+        self.enabled = False
