@@ -1,15 +1,16 @@
 """The emulator and the real driver, with the test standing in for the trigger line."""
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
-from support.instruments import make_driver, wait_until
+from support.instruments import FakeWorld, make_driver, wait_until
 
 from lesionscope.drivers.probe import L7_4, Sampling
 from lesionscope.drivers.roles import InstrumentError
 from lesionscope.sim.emulators.base import Fault
+from lesionscope.sim.emulators.bench import Bench
 from lesionscope.sim.emulators.verasonics import VerasonicsEmulator
 
 SHOT, ECHO = (
@@ -119,3 +120,31 @@ def test_stop_is_confirmed_once_garbage_ends(emulator, driver):
     emulator.clear()
     driver.stop()
     assert not emulator.running
+
+
+@pytest.mark.parametrize("timer", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "odd_gaps"), [(Fault.DROPPED_PULSE, [2]), (Fault.DOUBLED_PULSE, [0.5, 0.5])]
+)
+def test_a_pulse_fault_shows_in_the_time_tags_and_not_in_the_count(timer, fault, odd_gaps):
+    with Bench(FakeWorld(), timer=timer, rate_hz=100) as bench, ExitStack() as stack:
+
+        def opened(role):
+            driver = stack.enter_context(closing(make_driver(role, bench.settings()[role], timeout_s=5)))
+            driver.open()
+            return driver
+
+        opened("laser").start_lamp()
+        scanner = opened("scanner")
+        if timer:
+            opened("timer").start(235)
+        scanner.start(None if timer else 235)
+        captures = [scanner.read(10)]
+        bench.inject("scanner", fault)
+        while bench.scanner.faults:
+            captures.append(scanner.read(10))
+        scanner.poll()
+        captures += [*iter(lambda: scanner.read(0), None), *(scanner.read(10) for _ in range(3))]
+    assert [capture.count for capture in captures] == list(range(len(captures)))
+    gaps = (np.diff([capture.time_s for capture in captures]) * 100).round(1)
+    assert gaps[gaps != 1].tolist() == odd_gaps
