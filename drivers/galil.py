@@ -1,5 +1,6 @@
 """The Galil motor controller that turns the crystal of an Opotek Phocus Mobile."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -184,8 +185,9 @@ class Galil(LinkedInstrument):
         return reply[1]
 
     def _values(self, *operands: str) -> list[int]:
-        numbers = self._command("MG " + ",".join(operands), r"\s+".join([NUMBER] * len(operands)))
-        return [round(float(number)) for number in numbers.split()]
+        # A minus sign may take the place of the space in front of a number.
+        numbers = self._command("MG " + ",".join(operands), r"(?: +|(?=-))".join([NUMBER] * len(operands)))
+        return [round(float(number)) for number in re.findall(NUMBER, numbers)]
 
     def _assign(self, values: dict[str, int]) -> None:
         for name, value in values.items():
