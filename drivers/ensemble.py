@@ -58,7 +58,8 @@ class Ensemble(LinkedInstrument):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._axis = f"@{settings.axis}"
-        self._link = Link(settings, Dialect("Ensemble stage", "\n", r"\n", self._marker), baud=settings.baud)
+        dialect = Dialect("Ensemble stage", "\n", r"\n", self._marker, acknowledges=True)
+        self._link = Link(settings, dialect, baud=settings.baud)
         self._enabled = False
         self._target_mm: float | None = None
         self._due = 0.0

@@ -35,6 +35,7 @@ homed=1
 EN
 #SCAN
 II 1
+armed=1
 #IDLE
 WT 1000
 JP #IDLE
@@ -57,7 +58,11 @@ AI 1
 RI 1"""
 
 _DIALECT = Dialect(
-    "Galil tuner", "\r", r"[:?]", lambda number: ([f'MG "sync{number}"'], rf"sync{number}\s*:")
+    "Galil tuner",
+    "\r",
+    r"[:?]",
+    lambda number: ([f'MG "sync{number}"'], rf"sync{number}\s*:"),
+    acknowledges=True,
 )
 
 
@@ -140,8 +145,9 @@ class Galil(LinkedInstrument):
         self._set_profile(_SCAN_PROFILE)
         self._assign(positions)
         self._assign({"entries": len(positions), "window": self._settings.tolerance_counts})
-        self._assign({"entry": 0, "pulses": 0, "missed": 0})
+        self._assign({"entry": 0, "pulses": 0, "missed": 0, "armed": 0})
         self._command("XQ#SCAN")
+        self._await("armed", 1, "the scan program did not start")
         self._scanning = True
 
     def pulse_count(self) -> int:

@@ -91,7 +91,8 @@ class Keysight33500(LinkedInstrument):
         self.poll()
 
     def _switch_off(self) -> None:
-        self._expected, self._may_trigger = {"OUTP1": 0}, False
+        self._expected = {"OUTP1": 0}
+        self._may_trigger = False
         self._link.interrupt("OUTP1 0\nABOR")
 
     def _identify(self) -> str:

@@ -20,7 +20,7 @@ from .roles import InstrumentError, LinkSettings
 NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,2})?"
 MAX_REPLY_BYTES = 16384
 _MARKERS = 32
-_PACE_S = 0.02
+_PACE_S = 0.02  # some controllers take one command at a time, so each gets a moment to answer
 
 Baud = Annotated[int, Meta(ge=1200, le=1_000_000, description="Speed of a serial port; unused over TCP.")]
 VisaBackend = Annotated[
@@ -35,6 +35,7 @@ class Dialect:
     reply_end: str  # a regular expression
     # From a number, 1 to 32, harmless commands and a regular expression that only their replies match.
     marker: Callable[[int], tuple[Sequence[str], str]]
+    acknowledges: bool = False  # whether every command gets a reply
     streams: bool = False  # whether it sends data unasked, which is then kept in front of the next reply
 
 
@@ -64,9 +65,17 @@ class Link:
 
     def interrupt(self, *commands: str) -> None:
         """Send these at once, in step or not. Their replies are discarded before the next `ask`."""
-        self._in_step = False
-        with self._exchange():
-            self._write_paced(commands)
+        self._in_step, failures = False, []
+        for command in commands:
+            try:
+                with self._exchange():
+                    self._write(command)
+                    if self._dialect.acknowledges:
+                        self._fill(_PACE_S)
+            except InstrumentError as failure:  # the later commands must still be tried
+                failures.append(failure)
+        if failures:
+            raise failures[0]
 
     def ask(self, command: str, expected: str, timeout_s: float | None = None) -> re.Match[str]:
         """Send a command, once. The whole reply must match `expected`, spaces at its ends aside."""
@@ -127,12 +136,10 @@ class Link:
         self._opened().write((command + self._dialect.terminator).encode("latin-1"))
 
     def _write_paced(self, commands: Sequence[str]) -> None:
-        """Some controllers take one command at a time, so each gets a moment to answer."""
         answering = True
         for command in commands[:-1]:
             self._write(command)
-            with suppress(OSError):  # the later commands must still be tried
-                answering = answering and self._fill(_PACE_S)
+            answering = answering and self._fill(_PACE_S)
         self._write(commands[-1])
 
     def _fill(self, timeout_s: float) -> bool:

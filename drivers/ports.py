@@ -99,7 +99,7 @@ class _VisaPort:
     """For instruments whose replies end in LF."""
 
     def __init__(self, address: str, timeout_s: float, backend: str, baud: int, rtscts: bool) -> None:
-        import pyvisa  # slow to import, and many rigs need none
+        import pyvisa.constants  # slow to import, and many rigs need none
 
         self._visa, self._timeout_s = pyvisa, timeout_s
         with _VISA_LOCK:

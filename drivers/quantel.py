@@ -17,7 +17,7 @@ def _marker(number: int) -> tuple[list[str], str]:
     return ["STATE", *["QSW"] * number, "STATE"], f"{state}(?:{qswitch}){{{number}}}{state}"
 
 
-_DIALECT = Dialect("Quantel pump", "\n", r"(?:OK|ERROR)[^\n]*\n", _marker)
+_DIALECT = Dialect("Quantel pump", "\n", r"(?:OK|ERROR)[^\n]*\n", _marker, acknowledges=True)
 
 
 class Quantel(LinkedInstrument):

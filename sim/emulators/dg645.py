@@ -28,7 +28,7 @@ class DG645Emulator(Emulator):
         self.values = {"TSRC": 5.0, "BURM": 0.0, "ADVT": 0.0, "INHB": 1.0, "TLVL": 1.0}
         for output in range(5):
             self.values |= {f"LAMP{output}": 2.5, f"LOFF{output}": 0.0, f"LPOL{output}": 1.0}
-        self._delays = dict.fromkeys(range(10), (0, 0.0))
+        self._delays: dict[int, tuple[int, float]] = dict.fromkeys(range(10), (0, 0.0))
         self._errors: list[int] = []
 
     def settings(self) -> dict[str, Any]:
@@ -46,7 +46,7 @@ class DG645Emulator(Emulator):
             return seconds * 1e6
 
     def answer(self, command: str) -> str:
-        name, query, rest = re.match(r"(\*?[A-Z]*)(\??)(.*)", command.upper(), re.DOTALL).groups()  # pyright: ignore[reportOptionalMemberAccess]
+        (name, query, rest), *_ = re.findall(r"(\*?[A-Z]*)(\??)(.*)", command.upper(), re.DOTALL)
         try:
             numbers = [float(each) for each in rest.split(",")] if rest else []
             return self._query(name, numbers) + "\r\n" if query else self._set(name, numbers)
