@@ -1,0 +1,1 @@
+"""Breast ultrasound files in; masks, overlays and measurements out."""

@@ -1,0 +1,139 @@
+"""Outline many images, and write their masks, overlays and measurements."""
+
+import csv
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from ...models.breast.frame import Grey, Mask
+from ..storage.atomic import replacing
+from . import measure
+from .dataset import MaskFolder, Score
+from .images import read_mask, read_scan
+
+Method = Callable[[Grey], Mask]
+
+TABLE = "measurements.csv"
+COLUMNS = ("file", "name", "method", "status", *measure.COLUMNS, "dice", "false_alarm", "format_version")
+COLOURS = {"network": (255, 176, 0), "epso": (64, 196, 255), "truth": (255, 255, 255)}
+
+
+def load_method(name: str, model: Path | None = None) -> Method:
+    if name == "epso":
+        from ...models.breast.epso import segment
+
+        return segment
+    from ...models.breast.network import SHIPPED, Segmenter
+
+    return Segmenter(model or SHIPPED)
+
+
+def output_names(paths: Sequence[Path]) -> list[str]:
+    """Each file's stem. Those that share one, in any case, get their extension too, then a number."""
+    stems = [path.name if path.suffix[1:].isdigit() else path.stem for path in paths]  # DICOM's 1.2.840.7
+    counts = Counter(stem.casefold() for stem in stems)
+    taken, names = set(counts), []
+    for path, stem in zip(paths, stems, strict=True):
+        name, number = stem, 1
+        if counts[stem.casefold()] > 1:
+            name = base = path.name.replace(".", "_")
+            while name.casefold() in taken:
+                name = f"{base}_{(number := number + 1)}"
+            taken.add(name.casefold())
+        names.append(name)
+    return names
+
+
+def overlay(image: Grey, masks: dict[str, Mask]) -> Image.Image:
+    picture = np.repeat(image[..., None], 3, axis=2)
+    for name, mask in masks.items():
+        inner = ndimage.binary_erosion(mask, iterations=max(1, round(max(image.shape) / 350)))
+        picture[mask & np.logical_not(inner)] = COLOURS[name]
+    return Image.fromarray(picture)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # or a spreadsheet would run it as a formula
+    return round(value, 4) if isinstance(value, float) else value
+
+
+class Batch:
+    """One run into one folder. A file that fails is reported, and the rest go on."""
+
+    def __init__(
+        self,
+        folder: Path,
+        method: str,
+        report: Callable[[str], None],
+        *,
+        model: Path | None = None,
+        truth: Path | None = None,
+        pixel_mm: float | None = None,
+    ) -> None:
+        self.folder, self.method, self.report = folder, method, report
+        self.truth = MaskFolder(truth) if truth else None
+        self.spacing_mm = (pixel_mm, pixel_mm) if pixel_mm else None
+        self.segment = load_method(method, model)
+        self.rows: list[dict[str, object]] = []
+        self.score = Score()
+
+    def run(self, paths: Sequence[Path], *, overwrite: bool = False) -> None:
+        names = output_names(paths)
+        self._prepare(paths, names, overwrite)
+        try:
+            for path, name in zip(paths, names, strict=True):
+                row: dict[str, object] = {"file": path.name, "name": name, "method": self.method}
+                try:
+                    self._process(path, name, row)
+                except (ValueError, OSError) as error:
+                    row["status"] = "not scored" if "lesions" in row else "failed"
+                    self.report(str(error))
+                self.rows.append(row | {"format_version": 1})
+        finally:  # an interrupted run keeps what it has measured
+            self._write_table()
+
+    def _prepare(self, paths: Sequence[Path], names: Sequence[str], overwrite: bool) -> None:
+        outputs = [self.folder / "masks", self.folder / "overlays"]
+        inputs = {path.parent for path in paths} | ({self.truth.folder} if self.truth else set())
+        if shared := {folder.resolve() for folder in outputs} & {folder.resolve() for folder in inputs}:
+            raise ValueError(f"the results would be written over the inputs in {shared.pop()}")
+        for path in (self.folder / TABLE, *(folder / f"{name}.png" for folder in outputs for name in names)):
+            if path.exists() and not overwrite:
+                raise FileExistsError(f"{path} exists: choose another folder, or pass --overwrite")
+        for folder in outputs:
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def _process(self, path: Path, name: str, row: dict[str, object]) -> None:
+        scan = read_scan(path)
+        if scan.frames > 1:
+            self.report(f"{path} has {scan.frames} frames; only the first is outlined")
+        mask = self.segment(scan.image)
+        outlines = {self.method: mask}
+        try:
+            if self.truth:
+                truth = read_mask(self.truth.find(name, path.stem), mask.shape)
+                outlines = {"truth": truth} | outlines
+                row |= self.score.add(mask, truth)
+        finally:  # a missing truth costs only the score
+            pictures = {
+                "masks": Image.fromarray(mask * np.uint8(255)),
+                "overlays": overlay(scan.image, outlines),
+            }
+            for folder, picture in pictures.items():
+                with replacing(self.folder / folder / f"{name}.png") as scratch:
+                    picture.save(scratch, compress_level=3)
+            row |= measure.measure(mask, self.spacing_mm or scan.spacing_mm) | {"status": "ok"}
+
+    def _write_table(self) -> None:
+        with (
+            replacing(self.folder / TABLE) as scratch,
+            scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+        ):
+            writer = csv.DictWriter(file, COLUMNS)
+            writer.writeheader()
+            writer.writerows({column: _cell(value) for column, value in row.items()} for row in self.rows)

@@ -1,0 +1,1 @@
+"""Breast ultrasound lesion segmentation: grey images in, masks out."""

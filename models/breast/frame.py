@@ -1,0 +1,57 @@
+"""Find the scan inside the scanner's frame, and move between its pixels and a working grid."""
+
+from typing import TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+Grey: TypeAlias = NDArray[np.uint8]
+Mask: TypeAlias = NDArray[np.bool_]
+Box: TypeAlias = tuple[slice, slice]
+
+SEARCH_GRID = (96, 96)
+FLAT_LEVELS = 3  # JPEG leaves this much ripple in a flat frame
+SMALLEST_SCAN_SHARE = 0.15
+
+
+def resize(image: NDArray, shape: tuple[int, ...]) -> NDArray:
+    """Resample a uint8 or float32 image to (z, x) `shape`, averaging when it shrinks."""
+    return np.array(Image.fromarray(image).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
+def label(mask: NDArray, *, diagonal: bool = False) -> tuple[NDArray[np.int32], int]:
+    """Number a mask's connected regions from 1, and count them."""
+    return cast(tuple[NDArray[np.int32], int], ndimage.label(mask, np.ones((3, 3)) if diagonal else None))
+
+
+def find_scan(image: Grey) -> Box:
+    """The box around the echoes, without flat margins and the text in them."""
+    whole = slice(0, image.shape[0]), slice(0, image.shape[1])
+    border = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+    level = int(np.median(border))
+    if np.mean(border == level) < 0.5:
+        level = 0
+    echoes = (image < level - FLAT_LEVELS) | (image > level + FLAT_LEVELS)
+    solid = resize(echoes * np.uint8(255), SEARCH_GRID) > 160
+    labels, count = label(ndimage.grey_opening(solid, 7))
+    if not count:
+        return whole
+    areas = np.bincount(labels.ravel())
+    areas[0] = 0
+    cells = np.nonzero((areas > 0.25 * areas.max())[labels])  # a shadow can cut the scan in two
+    if np.prod(np.ptp(cells, axis=1) + 1) < SMALLEST_SCAN_SHARE * solid.size:
+        return whole
+    rows, columns = (
+        slice(index.min() * size // grid, -(-(index.max() + 1) * size // grid))
+        for index, size, grid in zip(cells, image.shape, SEARCH_GRID, strict=True)
+    )
+    return rows, columns
+
+
+def paste(values: NDArray, box: Box, shape: tuple[int, ...]) -> NDArray:
+    """Stretch working-grid `values` over `box` in an image of `shape` that is zero elsewhere."""
+    image = np.zeros(shape, values.dtype)
+    image[box] = resize(values, image[box].shape)
+    return image

@@ -1,0 +1,142 @@
+import io
+
+import numpy as np
+import pydicom
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from pydicom.uid import JPEGBaseline8Bit, RLELossless
+from support.breast import ellipse, region, save, save_dicom, save_set, scan
+
+from lesionscope.app.breast.batch import output_names
+from lesionscope.app.breast.dataset import read_cases
+from lesionscope.app.breast.images import list_images, read_mask, read_scan
+
+IMAGE = scan(ellipse())
+COLOUR = np.dstack([IMAGE] * 3)
+DEEP = IMAGE.astype(np.uint16)
+
+
+def differs_by(path):
+    return np.abs(read_scan(path).image - IMAGE.astype(int)).mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "levels"),
+    [
+        ("a.PNG", IMAGE, 0),
+        ("a.bmp", COLOUR, 0),
+        ("a.JPG", COLOUR, 4),
+        ("a.png", np.dstack([COLOUR, IMAGE * 0 + 255]), 0),
+        ("a.png", DEEP * 257, 0),
+        ("a.TIFF", DEEP * 16, 1),
+        ("a.tif", (DEEP * 257).astype(">u2"), 0),
+        ("a.tif", IMAGE.astype(np.float32) / 255, 0),
+    ],
+)
+def test_pictures_read_alike(tmp_path, name, pixels, levels):
+    assert differs_by(save(tmp_path / name, pixels)) <= levels
+
+
+@pytest.mark.parametrize(
+    ("pixels", "interpretation", "compression"),
+    [
+        (IMAGE, "MONOCHROME2", RLELossless),
+        (255 - IMAGE, "MONOCHROME1", None),
+        (DEEP * 257, "MONOCHROME2", None),
+        (IMAGE.astype(np.int16) * 4 - 500, "MONOCHROME2", None),
+        (COLOUR, "RGB", None),
+        (np.dstack([IMAGE, IMAGE * 0 + 128, IMAGE * 0 + 128]), "YBR_FULL", None),
+        (np.stack([IMAGE, IMAGE * 0]), "MONOCHROME2", None),
+    ],
+)
+def test_dicom_files_read_alike(tmp_path, pixels, interpretation, compression):
+    save_dicom(tmp_path / "IM0001", pixels, interpretation, compression)
+    (path,) = list_images([tmp_path])
+    assert differs_by(path) <= (8 if pixels.min() < 0 else 0)
+
+
+def test_a_dicom_palette_is_applied(tmp_path):
+    fields = {}
+    for colour in ("Red", "Green", "Blue"):
+        fields[f"{colour}PaletteColorLookupTableDescriptor"] = [256, 0, 16]
+        fields[f"{colour}PaletteColorLookupTableData"] = (257 * np.arange(256, dtype="<u2"))[::-1].tobytes()
+    assert differs_by(save_dicom(tmp_path / "a.dcm", 255 - IMAGE, "PALETTE COLOR", **fields)) == 0
+
+
+def test_a_jpeg_inside_dicom_is_decoded(tmp_path):
+    file = pydicom.dcmread(save_dicom(tmp_path / "a.dcm", COLOUR, "YBR_FULL"))
+    Image.fromarray(COLOUR).save(jpeg := io.BytesIO(), "JPEG", quality=95)
+    file.PixelData = pydicom.encaps.encapsulate([jpeg.getvalue()])
+    file.file_meta.TransferSyntaxUID = JPEGBaseline8Bit
+    file.save_as(tmp_path / "a.dcm")
+    assert differs_by(tmp_path / "a.dcm") < 2
+
+
+@pytest.mark.parametrize(
+    ("fields", "spacing_mm"),
+    [
+        ({}, None),
+        ({"PixelSpacing": [0.2, 0.1]}, (0.2, 0.1)),
+        ({"PixelSpacing": [0, 0]}, None),
+        ({"SequenceOfUltrasoundRegions": [region(1, 1, 4, 3), region(0.02, 0.01)]}, (0.2, 0.1)),
+        ({"SequenceOfUltrasoundRegions": [region(0.02, 0.02), region(0.01, 0.01)]}, None),
+    ],
+)
+def test_spacing_is_read_only_where_it_is_certain(tmp_path, fields, spacing_mm):
+    assert read_scan(save_dicom(tmp_path / "a.dcm", IMAGE, **fields)).spacing_mm == spacing_mm
+
+
+@pytest.mark.parametrize("shape", [(8, 100), (40, 9000)])
+def test_sizes_past_the_limits_are_refused(tmp_path, shape):
+    with pytest.raises(ValueError, match="each side must be 32 to 8192"):
+        read_scan(save(tmp_path / "a.png", np.zeros(shape, np.uint8)))
+
+
+@pytest.mark.parametrize("pixels", [ellipse(), ellipse().astype(np.uint8), ellipse() * np.uint16(65535)])
+def test_masks_read_alike(tmp_path, pixels):
+    assert (read_mask(save(tmp_path / "a.png", pixels), IMAGE.shape) == ellipse()).all()
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp", ".tif", ".dcm"])
+@given(place=st.integers(0, 700), noise=st.binary(max_size=6), cut=st.booleans())
+def test_a_damaged_file_reads_or_is_refused_by_name(tmp_path_factory, suffix, place, noise, cut):
+    path = tmp_path_factory.getbasetemp() / f"damaged{suffix}"
+    content = (save_dicom if suffix == ".dcm" else save)(path, IMAGE[:40, :40]).read_bytes()
+    path.write_bytes(content[:place] + noise + (b"" if cut else content[place + len(noise) :]))
+    try:
+        image = read_scan(path).image
+    except ValueError as error:
+        assert path.name in str(error)
+    else:
+        assert (image.ndim, image.dtype) == (2, np.uint8)
+
+
+@given(st.lists(st.sampled_from(["a.png", "A.PNG", "a.jpg", "a_png.png", "a_png_2.bmp", "b.png", "1.2.3"])))
+def test_output_names_never_collide(tmp_path_factory, files):
+    names = output_names([tmp_path_factory.getbasetemp() / file for file in files])
+    assert len({name.casefold() for name in names}) == len(files)
+
+
+def test_a_spreadsheets_cases_file_reads_the_same(tmp_path):
+    plain = read_cases(save_set(tmp_path, 3))
+    (tmp_path / "cases.csv").write_bytes(
+        b"\xef\xbb\xbfName, Split_Group\r\n0, p0\r\n1.png,p0\r\n2,p1\r\n,\r\n"
+    )
+    assert read_cases(tmp_path) == plain
+    assert [case.group for case in plain] == ["p0", "p0", "p1"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"name;split_group\n0;a\n", "with commas"),
+        (b"name,split_group\n0,a\n", "no split_group for 1"),
+        ("name,split_group\n".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_bad_cases_file_is_explained(tmp_path, content, cause):
+    (save_set(tmp_path, 2) / "cases.csv").write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        read_cases(tmp_path)
