@@ -55,7 +55,7 @@ class Light:
         beam = 1 / (1 + ((X_MM[COARSE // 2 :: COARSE] - stage_mm) / FIBRE_HALF_LENGTH_MM) ** 12)
         optics = (native, ablated, scattering, block.ablated_scattering_factor)
         fluence = _fluence(beam, self._coarse_composition, self._coarse_inside, heat.coagulation, *optics)
-        state = (fluence, heat.coagulation, heat.rise_k)
+        state = (fluence, heat.coagulation, heat.rise_k, block.ablated_graininess)
         return _pressure(
             points.row, points.column, points.absorbing, self._composition, native, ablated, *state
         )
@@ -84,6 +84,8 @@ def _fluence(
     light, build_up = beam.copy(), np.ones(columns)
     for row in range(rows + 1):
         at = min(row, rows - 1)
+        # Beside the block, the two fibres' beams have crossed and are leaving the image plane.
+        spreading = 6 * inside[at].mean()
         for column in range(columns):
             cooked = coagulation[at * COARSE + COARSE // 2, column * COARSE + COARSE // 2]
             absorption = native[3] * (1 - inside[at, column])
@@ -96,7 +98,7 @@ def _fluence(
             # Stronger backscatter piles light up inside a lesion, while it shades what lies below.
             build_up[column] += (np.sqrt(np.sqrt(raised)) - build_up[column]) / 2
             fluence[row, column] = light[column] * build_up[column]
-            loss = effective * step_cm
+            loss = (effective + spreading * (inside[-1, column] == 0)) * step_cm
             light[column] /= 1 + loss + loss * loss / 2
         for column in range(1, columns):
             light[column] += 0.55 * inside[at, column] * (light[column - 1] - light[column])
@@ -116,6 +118,7 @@ def _pressure(
     fluence: Floats,
     coagulation: Floats,
     rise_k: Floats,
+    graininess: float,
 ) -> Floats:
     pressure = np.empty(len(rows), np.float32)
     for i in range(len(rows)):
@@ -128,5 +131,5 @@ def _pressure(
         grueneisen = 0.0043 + 0.0053 * celsius + 0.69 * composition[i, 4]
         top, left, down = row // np.uintp(COARSE), column // np.uintp(COARSE), rows[i] % COARSE / COARSE
         light = fluence[top, left] * (1 - down) + fluence[top + np.uintp(1), left] * down
-        pressure[i] = absorbing[i] * grueneisen * absorption * light
+        pressure[i] = absorbing[i] * (1 + cooked * (graininess - 1)) * grueneisen * absorption * light
     return pressure

@@ -21,6 +21,7 @@ SURFACE_SPACING_MM = 0.04
 class Family:
     """The ranges that blocks are drawn from."""
 
+    width_mm: Range = (32, 44)
     focus_under_surface_mm: Range = (1.0, 3.5)
     surface_ripple_mm: Range = (0.05, 0.3)
     sound_speed_m_per_s: Range = (1560, 1610)
@@ -30,8 +31,9 @@ class Family:
     oxygenation: Range = (0.0, 0.3)
     fat_share: Range = (0.01, 0.08)
     scattering_per_cm: Range = (4.0, 8.0)  # reduced, at 800 nm
-    ablated_scattering_factor: Range = (1.5, 4.0)
+    ablated_scattering_factor: Range = (1.5, 3.5)
     ablated_absorption_factor: Range = (0.7, 2.3)
+    ablated_graininess: Range = (0.8, 3.5)  # only fine structure radiates in the probe's band
     ablated_spectral_power: Range = (-0.5, 1.5)
     ablated_native_share: Range = (0.05, 0.3)
 
@@ -61,6 +63,7 @@ class Block:
         self.ablated_attenuation_factor = draw(*family.ablated_attenuation_factor)
         self.ablated_scattering_factor = draw(*family.ablated_scattering_factor)
         self.ablated_absorption_factor = draw(*family.ablated_absorption_factor)
+        self.ablated_graininess = draw(*family.ablated_graininess)
         self.ablated_spectral_power = draw(*family.ablated_spectral_power)
         self.ablated_native_share = draw(*family.ablated_native_share)
         self.ablated_methaemoglobin_share = draw(0, 0.3)
@@ -70,7 +73,7 @@ class Block:
         self.surface_mm = focus_z_mm - draw(*family.focus_under_surface_mm) + relief - relief[len(X_MM) // 2]
         self.surface_mm = np.maximum(self.surface_mm, 1.0)
         depth_mm = Z_MM[:, None] - self.surface_mm
-        self.inside = (depth_mm >= 0) & (abs(X_MM - draw(-2, 2)) < draw(20, 25))
+        self.inside = (depth_mm >= 0) & (abs(X_MM - draw(-1, 1)) < draw(*family.width_mm) / 2)
 
         grain = draw(-0.6, 0.6)
         fibres = self._texture(2.5, 0.2, grain)
@@ -107,7 +110,7 @@ class Block:
         return (field - field.mean()) / field.std()
 
     def _spot(self, radius_mm: float, depth_mm: NDArray) -> NDArray:
-        x_mm, z_mm, stretch = self._rng.uniform((-18, 0.5, 0.6), (18, 8, 1.8))
+        x_mm, z_mm, stretch = self._rng.uniform((-15, 0.5, 0.6), (15, 8, 1.8))
         return 1 / (1 + ((((X_MM - x_mm) / stretch) ** 2 + (depth_mm - z_mm) ** 2) / radius_mm**2) ** 4)
 
     def _scatter(self, echogenicity: NDArray) -> Scatterers:

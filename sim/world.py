@@ -10,7 +10,7 @@ from .sound import CHANNELS, FULL_SCALE, SAMPLING, Arrivals, digitise, receive
 from .tissue import Block, Family, Floats
 
 FOCUS_MM = (0.0, 9.0)  # (x, z) in the image: the HIFU head and the array move together
-NOISE_COUNTS = 40.0
+NOISE_COUNTS = 150.0
 COUNTS_PER_PRESSURE = 4000.0
 COUNTS_PER_ECHO = 1000.0
 CLUTTER_PER_MJ = 0.4

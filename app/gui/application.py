@@ -1,0 +1,69 @@
+"""Start Qt, or say what stands in its way."""
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PyQt6.QtWidgets import QApplication
+
+# What Qt's xcb plug-in loads, and the Debian package of each.
+LIBRARIES = dict(line.split() for line in Path(__file__).with_name("libraries.txt").read_text().splitlines())
+
+
+def require_display() -> None:
+    """Qt aborts the process when it cannot open a window, so look first."""
+    if sys.platform != "linux":
+        return
+    platform = os.environ.get("QT_QPA_PLATFORM") or (
+        "wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb"
+    )
+    needed = [
+        name for name in LIBRARIES if platform == "xcb" or not name.startswith(("libxcb", "libxkbcommon-x"))
+    ]
+    if missing := [name for name in needed if not _loads(name)]:
+        packages = " ".join(LIBRARIES[name] for name in missing)
+        raise OSError(
+            f"Qt needs {', '.join(missing)}; on Debian or Ubuntu run: sudo apt-get install {packages}"
+        )
+    if platform == "xcb" and not _x_server_answers():
+        where = (
+            f"the display {os.environ['DISPLAY']} does not answer"
+            if os.environ.get("DISPLAY")
+            else "no display"
+        )
+        raise OSError(f"cannot open a window: {where} (demo, run and replay also work with --headless)")
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
+
+
+def _x_server_answers() -> bool:
+    xcb = ctypes.CDLL("libxcb.so.1")
+    xcb.xcb_connect.restype = ctypes.c_void_p
+    connection = ctypes.c_void_p(xcb.xcb_connect(None, None))
+    failed = xcb.xcb_connection_has_error(connection)
+    xcb.xcb_disconnect(connection)
+    return not failed
+
+
+def create_application() -> "QApplication":
+    require_display()
+    from PyQt6.QtWidgets import QApplication
+
+    from .theme import apply_theme
+
+    application = QApplication.instance()
+    if not isinstance(application, QApplication):
+        application = QApplication(["LesionScope"])
+    application.setOrganizationName("LesionScope")
+    application.setApplicationName("LesionScope")
+    apply_theme(application)
+    return application

@@ -1,0 +1,1 @@
+"""Making, training on and scoring labelled data."""

@@ -1,0 +1,101 @@
+"""How each ablation network is fed, trained and exported."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import scipy.ndimage
+import torch
+from numpy.typing import NDArray
+
+from ..card import Card
+from ..preprocessing import POOL, Floats, max_normalised, pooled
+from .export import export
+from .loop import Batches, fit
+from .losses import cross_entropy_and_dice, weighted_cross_entropy
+from .networks import LiveNet, PaperCnn, Unpooled
+
+Example = tuple[NDArray, NDArray]  # (channel, z, x) features and (z, x) targets
+Augment = Callable[[np.random.Generator, NDArray, NDArray], Example]
+
+
+def live_example(images: Floats, labels: NDArray) -> Example:
+    """A cell's target is the ablated share of its pixels, or -1 if any is unlabelled."""
+    padded = np.pad(labels, [(0, -size % POOL) for size in labels.shape], "edge")
+    cells = padded.reshape(len(padded) // POOL, POOL, -1, POOL)
+    targets = np.where(cells.min(axis=(1, 3)) < 0, -1, cells.mean(axis=(1, 3)))
+    return pooled(images).astype(np.float16), targets.astype(np.float16)
+
+
+def paper_example(images: Floats, labels: NDArray) -> Example:
+    return max_normalised(images).astype(np.float16), labels.astype(np.int8)
+
+
+def train_live(
+    examples: Sequence[Example], card: Card, path: Path, steps: int, seed: int, checkpoint: Path
+) -> None:
+    def mirror(rng: np.random.Generator, features: NDArray, targets: NDArray) -> Example:
+        return (features[..., ::-1], targets[:, ::-1]) if rng.random() < 0.5 else (features, targets)
+
+    torch.manual_seed(seed)
+    network = LiveNet(len(card.wavelengths_nm))
+    batches = _crops(examples, (64, 64), 16, mirror)
+    fit(
+        network,
+        batches,
+        cross_entropy_and_dice,
+        steps=steps,
+        learning_rate=4e-3,
+        seed=seed,
+        checkpoint=checkpoint,
+    )
+    export(Unpooled(network, card.shape), examples[-1][0].astype(np.float32), card, path)
+
+
+def train_paper(
+    examples: Sequence[Example], card: Card, path: Path, steps: int, seed: int, checkpoint: Path
+) -> None:
+    torch.manual_seed(seed)
+    network = PaperCnn(len(card.wavelengths_nm))
+    batches = _crops(examples, (128, 128), 8, paper_augmentation)
+    fit(
+        network,
+        batches,
+        weighted_cross_entropy,
+        steps=steps,
+        learning_rate=1e-3,
+        seed=seed,
+        checkpoint=checkpoint,
+    )
+    export(network, examples[-1][0].astype(np.float32), card, path)
+
+
+def paper_augmentation(rng: np.random.Generator, features: NDArray, targets: NDArray) -> Example:
+    """One of the paper's 24: plain, three blurs or two noises, times four flips. The noise level is ours."""
+    kind = rng.integers(6)
+    if kind in (1, 2, 3):
+        features = scipy.ndimage.uniform_filter(features, 2 * int(kind) + 1, axes=(1, 2))
+    elif kind:
+        features = features + 0.01 * rng.standard_normal(features.shape, np.float32)
+    down, across = rng.choice([1, -1], 2)
+    return features[:, ::down, ::across], targets[::down, ::across]
+
+
+def _crops(examples: Sequence[Example], shape: tuple[int, int], count: int, augment: Augment) -> Batches:
+    """Lesions are a few per cent of an image, so most crops are drawn to hold part of one."""
+
+    def crop(rng: np.random.Generator) -> Example:
+        features, targets = examples[rng.integers(len(examples))]
+        size = np.minimum(shape, targets.shape)
+        corner = rng.integers(targets.shape - size + 1)
+        if rng.random() < 0.6 and (ablated := np.flatnonzero(targets > 0.5)).size:
+            pixel = np.unravel_index(rng.choice(ablated), targets.shape)
+            corner = np.clip(pixel - rng.integers(size), 0, targets.shape - size)
+        window = tuple(slice(start, start + length) for start, length in zip(corner, size, strict=True))
+        return augment(rng, features[:, *window].astype(np.float32), targets[window].astype(np.float32))
+
+    def batch(rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        features, targets = zip(*(crop(rng) for _ in range(count)), strict=True)
+        return np.stack(features), np.stack(targets)
+
+    return batch
