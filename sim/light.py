@@ -1,11 +1,9 @@
 """The laser's pulses, their way through the tissue, and the pressure that they raise."""
 
-import functools
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
+from ..drivers.absorption import absorption_per_cm
 from .heat import BATH_C, Heat
 from .jit import kernel
 from .tissue import CELL_MM, X_MM, Block, Floats
@@ -18,13 +16,6 @@ FIBRE_HALF_LENGTH_MM = 20.0
 def pulse_energy_mj(wavelength_nm: float) -> float:
     """Wu et al. give the greatest (715 nm) and the least (950 nm); the curve between is ours."""
     return float(np.interp(wavelength_nm, (690, 715, 800, 880, 950), (13.4, 14.74, 12.6, 10.2, 7.93)))
-
-
-@functools.cache
-def absorption_per_cm(wavelength_nm: float) -> NDArray[np.float64]:
-    """Of oxy-, deoxy- and methaemoglobin, which stand in for the myoglobins, then of water and fat."""
-    table = np.loadtxt(Path(__file__).with_name("absorption.csv"), delimiter=",")
-    return np.array([np.interp(wavelength_nm, table[:, 0], column) for column in table.T[1:]])
 
 
 def ablated_absorption_per_cm(block: Block, wavelength_nm: float) -> NDArray[np.float64]:
