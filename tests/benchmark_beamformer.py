@@ -5,7 +5,8 @@ import time
 import numpy as np
 from support import reference
 
-from lesionscope.app.imaging.beamformer import Beamformer, Focusing
+from lesionscope.app.imaging.beamformer import Beamformer
+from lesionscope.app.imaging.focusing import Focusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.drivers.probe import L7_4, Sampling
 

@@ -5,13 +5,12 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, Literal
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from ...drivers.probe import Probe, Sampling
+from .focusing import Focusing
 from .grid import Grid
 from .kernels import filter_channels, sum_to_envelope
 from .lanes import LANES
@@ -23,16 +22,6 @@ COLUMNS_PER_CYCLE = 2.5
 RESAMPLING_TAPS = 12
 STOP_BAND_DB = 50.0
 TAPERED_SHARE = {"none": 0.0, "tukey": 0.5, "hann": 1.0}
-
-
-class Focusing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """The choices that shape an image. An f-number of 0 is the full aperture, untapered."""
-
-    sound_speed_m_per_s: Annotated[float, msgspec.Meta(ge=1000, le=2500)] = 1540.0
-    f_number: Annotated[float, msgspec.Meta(ge=0, le=10)] = 1.0
-    apodisation: Literal["none", "tukey", "hann"] = "tukey"
-    band_mhz: tuple[float, float] | None = None  # -6 dB; by default a little wider than the probe's
-    time_zero_us: Annotated[float, msgspec.Meta(ge=-50, le=50)] = 0.0  # how long the pulse lags its trigger
 
 
 class Beamformer:

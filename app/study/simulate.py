@@ -12,6 +12,7 @@ from ...sim.light import pulse_energy_mj
 from ...sim.sound import SAMPLING
 from ...sim.world import World
 from ..imaging.beamformer import Beamformer
+from ..imaging.focusing import BathFocusing
 from ..imaging.grid import Grid
 
 Frame = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (wavelength, z, x) envelopes per mJ, and the truth
@@ -24,7 +25,7 @@ FIRST_TRAINING_SEED = 2**32  # above every seed that a user can give, so that th
 
 @functools.cache
 def _beamformer() -> Beamformer:
-    return Beamformer(L7_4, SAMPLING, GRID, threads=1)
+    return Beamformer(L7_4, SAMPLING, GRID, BathFocusing(), threads=1)
 
 
 def acquire(
