@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from .link import NUMBER, Baud, Dialect, Link, LinkedInstrument, require_range
-from .roles import LinkSettings, StageStatus
+from .roles import StageSettings, StageStatus
 
 _ENABLED, _HOMED, _IN_POSITION, _MOVE_ACTIVE, _HOMING = 1, 1 << 1, 1 << 2, 1 << 3, 1 << 14
 _SETTLE_S = 2.0
@@ -34,13 +34,7 @@ _FAULTS = {
 
 
 class Ensemble(LinkedInstrument):
-    class Settings(LinkSettings, frozen=True, kw_only=True):
-        min_mm: Annotated[
-            float, Meta(ge=-2000, le=2000, description="Lowest position that is safe to visit.")
-        ]
-        max_mm: Annotated[
-            float, Meta(ge=-2000, le=2000, description="Highest position that is safe to visit.")
-        ]
+    class Settings(StageSettings, frozen=True, kw_only=True):
         speed_mm_s: Annotated[float, Meta(ge=0.01, le=100, description="Speed of a move.")] = 10.0
         axis: Annotated[int, Meta(ge=0, le=9, description="Index of the axis on the controller.")] = 0
         tolerance_mm: Annotated[
@@ -50,10 +44,6 @@ class Ensemble(LinkedInstrument):
             float, Meta(ge=0.1, le=600, description="Longest that homing may take.")
         ] = 60.0
         baud: Baud = 9600
-
-        def __post_init__(self) -> None:
-            if not self.min_mm < self.max_mm:
-                raise ValueError("min_mm must be below max_mm")
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

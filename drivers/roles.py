@@ -12,6 +12,7 @@ from typing import Annotated, Protocol, runtime_checkable
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from .probe import Probe, Sampling
@@ -27,8 +28,21 @@ class InstrumentError(OSError):
 class LinkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """The keys that every instrument's table has. No instrument has a default address."""
 
-    address: Annotated[str, msgspec.Meta(min_length=1)]
-    timeout_s: Annotated[float, msgspec.Meta(ge=0.05, le=5)] = 0.5
+    address: Annotated[
+        str, Meta(min_length=1, description="A serial port, socket://HOST:PORT, or a VISA resource name.")
+    ]
+    timeout_s: Annotated[float, Meta(ge=0.05, le=5, description="Longest wait for one reply.")] = 0.5
+
+
+class StageSettings(LinkSettings, frozen=True, kw_only=True):
+    """A stage's settings also bound its travel, which plans are checked against."""
+
+    min_mm: Annotated[float, Meta(ge=-2000, le=2000, description="Lowest position that is safe to visit.")]
+    max_mm: Annotated[float, Meta(ge=-2000, le=2000, description="Highest position that is safe to visit.")]
+
+    def __post_init__(self) -> None:
+        if not self.min_mm < self.max_mm:
+            raise ValueError("min_mm must be below max_mm")
 
 
 @runtime_checkable

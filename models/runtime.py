@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from .card import METADATA_KEY, Card
 
-WEIGHTS = Path(__file__).with_name("weights")
 MAX_THREADS = 4
 
 

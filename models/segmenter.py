@@ -1,26 +1,12 @@
-"""Ablation models: finding one, checking that it suits the data, and applying it."""
+"""Ablation models: checking that one suits the data, and applying it."""
 
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from .catalogue import listed
 from .preprocessing import PREPROCESSING, Floats
-from .runtime import WEIGHTS, Network
-
-
-def listed(wavelengths_nm: Sequence[float], separator: str = ",") -> str:
-    return separator.join(f"{nm:g}" for nm in wavelengths_nm)
-
-
-def find_model(name: str, wavelengths_nm: Sequence[float], folder: Path = Path()) -> Path:
-    """A shipped model, by its kind ("live" or "paper"), or else a file relative to `folder`."""
-    shipped = sorted(WEIGHTS.glob(f"{name}-*.onnx")) if name.isalpha() else []
-    if not shipped:
-        return folder / name
-    if (path := WEIGHTS / f"{name}-{listed(wavelengths_nm, '-')}.onnx") not in shipped:
-        sets = " and ".join(",".join(each.stem.split("-")[1:]) for each in shipped)
-        raise ValueError(f"no {name} model is shipped for {listed(wavelengths_nm)} nm, only for {sets}")
-    return path
+from .runtime import Network
 
 
 class Segmenter:

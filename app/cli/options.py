@@ -2,8 +2,9 @@
 
 import argparse
 import importlib.util
+import json
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Number = TypeVar("Number", int, float)
@@ -43,3 +44,26 @@ def require_extra(extra: str, *modules: str) -> None:
         raise ImportError(
             f'this needs {", ".join(missing)}: in the LesionScope checkout, run pip install ".[{extra}]"'
         )
+
+
+def add_live_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--headless", action="store_true", help="run the same processes with no window")
+    parser.add_argument(
+        "--seconds", type=between(float, 0.5, 86400, "s"), metavar="N", help="end after N s of shots"
+    )
+    parser.add_argument("--json", action="store_true", help="print the run's figures as one JSON object")
+
+
+def check_live_options(args: argparse.Namespace) -> None:
+    if not args.headless:
+        from ..gui.application import require_display
+
+        require_display()
+
+
+def print_figures(figures: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(figures))
+    else:
+        for name, value in figures.items():
+            print(f"{name:24} {'-' if value is None else value}")

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ..runtime import WEIGHTS, Network
+from ..catalogue import WEIGHTS
+from ..runtime import Network
 from .frame import Grey, Mask, find_scan, label, paste, resize
 
 SHIPPED = WEIGHTS / "breast.onnx"

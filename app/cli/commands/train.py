@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     from tqdm import trange
 
     from ....models.card import Card
-    from ....models.segmenter import listed
+    from ....models.catalogue import listed
     from ....models.training import ablation
     from ...storage.atomic import replacing
     from ...study import simulate

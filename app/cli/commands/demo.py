@@ -1,0 +1,29 @@
+"""lesionscope demo"""
+
+import argparse
+
+from .. import options
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    text = "watch three lesions grow in a simulated block; needs no hardware"
+    parser = subparsers.add_parser("demo", help=text, description=text)
+    parser.add_argument("--seed", type=options.seed, help="which block (default: a fresh one)")
+    parser.add_argument(
+        "--wavelengths",
+        type=options.wavelengths,
+        default=(780.0, 775.0),
+        metavar="NM,NM",
+        help="default: 780,775",
+    )
+    parser.add_argument("--model", default="live", help="live (default), paper, or an ONNX file")
+    options.add_live_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    options.check_live_options(args)
+    from ...demo.run import run_demo
+
+    if figures := run_demo(args.seed, args.wavelengths, args.model, args.seconds, headless=args.headless):
+        options.print_figures(figures, args.json)

@@ -1,0 +1,132 @@
+"""One spell of imaging: bring the light up, then turn captures into tagged shots."""
+
+from collections import deque
+from collections.abc import Callable
+
+from ...drivers.roles import Capture
+from ..imaging.records import Problem, Shot
+from .calls import Call, FaultError, Outcome, Task
+from .rig import Rig
+from .tagger import Tagger
+from .watch import Watch
+
+RECEPTION_S = 0.002  # from the pulse to the end of the B-mode frame
+MAX_WARM_UP_S = 900.0
+MAX_SILENCE_S = 1.5
+ASK_EVERY_S = 0.004
+COUNTERS = {"tuner": "pulse_count", "meter": "read"}
+
+
+class Acquisition:
+    def __init__(
+        self, rig: Rig, watch: Watch, scans: bool, first_number: int, clock: Callable[[], float]
+    ) -> None:
+        self._rig, self._watch, self._clock = rig, watch, clock
+        self.next_number = self._first_number = first_number
+        wavelengths_nm = rig.imaging.wavelengths_nm
+        # Two shots at each wavelength, one for each half of the array.
+        self._schedule_nm = [nm for nm in wavelengths_nm for _ in range(2)] if scans else None
+        self.period_s = 1 / rig.timing.rate_hz
+        self.tagger = Tagger(self._schedule_nm, bool(rig.meter), self.period_s, rig.timing.transfer_ms / 1000)
+        self.dwells = not scans and len(wavelengths_nm) > 1
+        self.activity = "starting"
+        self.lit_s: float | None = None
+        self.bursts: deque[tuple[float, float]] = deque(maxlen=64)  # when HIFU may have been on
+        self._captured_s = 0.0
+        self._asking: dict[str, Call] = {}
+        self._asked_s = dict.fromkeys(COUNTERS, 0.0)
+
+    def run(self) -> Task:
+        rig, wavelengths_nm = self._rig, self._rig.imaging.wavelengths_nm
+        yield Call("laser", "start_lamp")
+        self.activity = "homing the tuner"
+        yield Call("tuner", "home")
+        if self._schedule_nm:
+            yield Call("tuner", "start_scan", (self._schedule_nm,))
+        else:
+            yield from self._tune(wavelengths_nm[0])
+        self.activity = "warming the laser"
+        give_up_s = self._clock() + MAX_WARM_UP_S
+        while not (yield Call("laser", "is_warm")).value:
+            if self._clock() > give_up_s:
+                raise FaultError("the laser did not warm up")
+            yield from self._wait(0.05)
+        while name := self._watch.unready():
+            self.activity = f"preparing the {name} (the first run compiles code)"
+            yield
+        if rig.meter:
+            yield Call("meter", "start")
+        yield Call("laser", "allow_pulses")
+        delay_us = rig.timing.qswitch_delay_us
+        yield Call("scanner", "start", (None if rig.timer else delay_us,))
+        if rig.timer:
+            yield Call("timer", "start", (delay_us,))
+        self.lit_s = self._captured_s = self._clock()
+        self.activity = ""
+        while self.dwells:
+            for wavelength_nm in (*wavelengths_nm[1:], wavelengths_nm[0]):
+                yield from self._wait((2 * rig.imaging.averages_at(rig.timing.rate_hz) + 3) * self.period_s)
+                yield from self._tune(wavelength_nm)
+
+    def capture(self, capture: Capture, received_s: float) -> None:
+        self._captured_s = received_s
+        self.next_number = self._first_number + capture.count + 1
+        self.tagger.capture(capture, received_s)
+
+    def outcome(self, outcome: Outcome) -> None:
+        role = outcome.call.role
+        if self._asking.get(role) is outcome.call:
+            del self._asking[role]
+            if role == "meter":
+                self.tagger.readings(outcome.value, outcome.began_s, outcome.ended_s)
+            else:
+                self.tagger.count(role, outcome.value, outcome.began_s, outcome.ended_s)
+
+    def step(self) -> list[Call | Shot]:
+        now_s, out = self._clock(), []
+        if self.lit_s is not None and now_s - self._captured_s > MAX_SILENCE_S:
+            raise FaultError("no shots are coming from the scanner")
+        for tagged in self.tagger.release(now_s):
+            capture, problem, energy_mj = tagged.capture, tagged.problem, 0.0
+            if not problem:
+                energy_mj = self._rig.pulse_energy_mj(tagged.wavelength_nm, tagged.reading_mj)
+                if not energy_mj <= self._rig.limits.max_pulse_energy_mj:
+                    reading = "was over the meter's range" if energy_mj > 1e9 else f"had {energy_mj:.1f} mJ"
+                    raise FaultError(f"a laser pulse {reading}: see limits.max_pulse_energy_mj")
+                if any(
+                    start < tagged.time_s + RECEPTION_S and tagged.time_s < end for start, end in self.bursts
+                ):
+                    problem = Problem.HIFU
+            shot = Shot(
+                number=self._first_number + capture.count,
+                time_s=tagged.time_s,
+                received_s=tagged.received_s,
+                wavelength_nm=tagged.wavelength_nm,
+                half=capture.half,
+                energy_mj=energy_mj,
+                stage_mm=self._watch.stage_mm,
+                problem=problem if tagged.time_s > self._watch.at_rest_since_s else Problem.MOVING,
+                samples=capture.samples,
+                echo=capture.echo,
+            )
+            out.append(shot)
+        if self.tagger.hopeless(now_s):
+            raise FaultError(
+                "the scanner, tuner and meter do not agree on the pulses: check the trigger cables, "
+                "the meter's trigger level and timing.rate_hz, and that each shot arrives before the next"
+            )
+        for role in self.tagger.wanted():
+            if role not in self._asking and now_s - self._asked_s[role] >= ASK_EVERY_S:
+                self._asked_s[role], self._asking[role] = now_s, Call(role, COUNTERS[role])
+                out.append(self._asking[role])
+        return out
+
+    def _tune(self, wavelength_nm: float) -> Task:
+        self.tagger.dwell(None, self._clock())
+        yield Call("tuner", "tune", (wavelength_nm,))
+        self.tagger.dwell(wavelength_nm, self._clock())
+
+    def _wait(self, seconds: float) -> Task:
+        end_s = self._clock() + seconds
+        while self._clock() < end_s:
+            yield

@@ -1,0 +1,76 @@
+"""The state machine joined to real instruments and to the log."""
+
+import os
+import queue
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import msgspec
+
+from ...drivers.roles import ScanningTuner
+from ..imaging.records import Shot
+from .calls import Call, Outcome
+from .files import to_tables
+from .machine import Machine
+from .messages import Event
+from .rig import Rig
+from .worker import Worker
+
+LOG_VERSION = 1
+CLOSING_S = 1.5
+clock = time.perf_counter  # on Windows, time.monotonic may tick only every 16 ms
+
+
+class Controller:
+    """Call `step` whenever `wake` is called, and every few milliseconds."""
+
+    def __init__(self, rig: Rig, services: Iterable[str], log: Path | None, wake: Callable[[], None]) -> None:
+        drivers = rig.instruments()
+        self.machine = Machine(rig, isinstance(drivers["tuner"], ScanningTuner), clock, services)
+        self._log = log.open("ab", buffering=0) if log else None
+        self.machine.log("run_began", "", version=LOG_VERSION, rig=to_tables(rig))
+        self._outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
+
+        def report(outcome: Outcome) -> None:
+            self._outcomes.put(outcome)
+            wake()
+
+        self._workers = {role: Worker(role, driver, clock, report) for role, driver in drivers.items()}
+
+    def step(self) -> list[Shot | Event]:
+        """Returns what is to be published."""
+        machine, published = self.machine, []
+        while not self._outcomes.empty():
+            machine.outcome(self._outcomes.get())
+        machine.step()
+        while machine.outbox:
+            item = machine.outbox.pop(0)
+            if isinstance(item, Call):
+                self._workers[item.role].submit(item)
+            else:
+                published.append(item)
+                if isinstance(item, Event):
+                    self._write(item)
+        return published
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.close()
+        deadline_s = clock() + CLOSING_S
+        for worker in self._workers.values():
+            worker.join(max(deadline_s - clock(), 0))
+        self._write(Event(clock(), "run_ended", ""))
+        if self._log:
+            self._log.close()
+
+    def _write(self, event: Event) -> None:
+        if not self._log:
+            return
+        line = {"t": time.time(), "time_s": event.time_s, "event": event.kind, "text": event.text or None}
+        try:
+            self._log.write(msgspec.json.encode(to_tables(line) | event.details) + b"\n")
+            if event.kind == "sonication_began":  # its caps bound the exposure even if the power fails
+                os.fsync(self._log.fileno())
+        except OSError as error:
+            self.machine.fault(f"the log cannot be written: {error}")

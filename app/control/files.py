@@ -1,0 +1,44 @@
+"""Read and write the TOML files that people edit."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+MAX_BYTES = 1 << 20
+Kind = TypeVar("Kind")
+
+
+class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A table in which a misspelt key is an error. Give each number a range, which also refuses NaN."""
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_BYTES >> 20} MB, so it is no rig or plan file")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not TOML in UTF-8: {error}") from error
+
+
+def checked(table: Any, kind: type[Kind], where: str, prefix: str = "") -> Kind:
+    """Convert to a struct, or raise a ValueError that names the key."""
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        problem, _, at = str(error).partition(" - at `$")
+        key = (prefix + at.rstrip("`")).lstrip(".")
+        problem = re.sub("Object (contains )?", "", problem).replace("field", "key").replace(" | null", "")
+        problem = re.sub("`float`", "a number", problem).replace("required key", "key")
+        raise ValueError(f"{where}: {key + ': ' if key else ''}{problem[0].lower()}{problem[1:]}") from error
+
+
+def to_tables(value: Any) -> Any:
+    """Plain data for a TOML writer, which has no null."""
+    plain = msgspec.to_builtins(value)
+    if isinstance(plain, dict):
+        return {key: to_tables(item) for key, item in plain.items() if item is not None}
+    return [to_tables(item) for item in plain] if isinstance(plain, list | tuple) else plain

@@ -1,0 +1,319 @@
+"""The one owner of output: safe, imaging, armed, sonicating, fault.
+
+It does no I/O. It is told of commands and outcomes, and puts calls, shots and events in its outbox.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ...drivers.probe import Probe, Sampling
+from ..imaging.focusing import Focusing
+from ..imaging.records import Setup, Shot, Summary
+from . import messages as m
+from .acquisition import Acquisition
+from .calls import Call, FaultError, Outcome, Task
+from .files import checked, to_tables
+from .messages import State
+from .plan import Plan, check_plan
+from .procedure import LATCH_S, MAX_TUNING_S, Procedure, move
+from .rig import Rig
+from .watch import Watch
+
+MAX_COMMAND_AGE_S = 1.0
+MAX_BACKLOG_S = 5.0
+EMITTERS = ("hifu", "timer", "scanner", "laser")  # the order of stopping: triggers before the lamp
+UNLOGGED = ("poll", "status", "read", "pulse_count", "is_warm")
+
+
+@dataclass
+class _Running:
+    task: Task
+    awaited: Call | None = None
+    outcome: Outcome | None = None
+
+
+class Machine:
+    def __init__(
+        self, rig: Rig, scans: bool, clock: Callable[[], float], services: Iterable[str] = ("processor",)
+    ) -> None:
+        self.rig, self._scans, self._clock = rig, scans, clock
+        self.outbox: list[Call | Shot | m.Event] = []
+        self.watch = Watch(rig.roles, services)
+        self.state = State.SAFE
+        self._fault: str | None = None
+        self._tasks: dict[str, _Running] = {}
+        self._acquisition: Acquisition | None = None
+        self._procedure: Procedure | None = None
+        self._plan: Plan | None = None
+        self._armed_s = self._stopped_s = -math.inf
+        self._stopping: dict[str, Call] = {}
+        self._scanner: tuple[Probe, Sampling, Sampling] | None = None
+        self._next_shot = 0
+
+    def command(self, command: m.Command, seen_s: float) -> None:
+        """`seen_s` is the time of the newest status that the sender had. A refusal raises ValueError."""
+        if isinstance(command, m.Stop):
+            self._stop_all("the operator stopped it")
+        name = type(command).__name__
+        try:
+            if reason := self._refusals().get(name):
+                raise ValueError(reason)
+            if isinstance(command, m.Image | m.Move | m.Arm | m.Start):
+                if not 0 <= self._clock() - seen_s <= MAX_COMMAND_AGE_S or seen_s < self._stopped_s:
+                    raise ValueError("the command was given before the rig last stopped, or was held up")
+                self.watch.operator_s = max(self.watch.operator_s, seen_s)
+            self.log("command", "", command=msgspec.to_builtins(command))
+            self._obey(command)
+        except ValueError as error:
+            self.log("refused", f"{name} was refused: {error}")
+            raise
+
+    def outcome(self, outcome: Outcome) -> None:
+        call, watch = outcome.call, self.watch
+        if outcome.error:
+            if not watch.health[call.role].problem:
+                self.log("instrument_failed", "", role=call.role, method=call.method, error=outcome.error)
+            watch.health[call.role] = m.Health(problem=outcome.error)
+            self.fault(outcome.error)
+            return
+        if call.method not in UNLOGGED:
+            self.log("skipped" if outcome.skipped else "confirmed", "", role=call.role, method=call.method)
+        if not outcome.skipped and not (
+            call.role == "scanner" and call.method == "read" and not outcome.value
+        ):
+            watch.heard_s[call.role] = outcome.ended_s
+        if call.method == "open":  # which also stops it
+            watch.health[call.role] = m.Health(outcome.value[0])
+            self._stopping.pop(call.role, None)
+            if call.role == "scanner":
+                self._scanner = outcome.value[1:]
+                self._set_up()
+        elif self._stopping.get(call.role) is call:
+            del self._stopping[call.role]
+        elif call.method == "status":
+            self._stage_reported(outcome)
+        elif self._acquisition and call.role == "scanner" and call.method == "read":
+            if outcome.value and "scanner" not in self._stopping:
+                self._acquisition.capture(outcome.value, outcome.ended_s)
+        elif self._acquisition:
+            self._acquisition.outcome(outcome)
+        for running in self._tasks.values():
+            if running.awaited is call:
+                running.awaited, running.outcome = None, outcome
+
+    def report(self, message: Summary | m.Alive) -> None:
+        if isinstance(message, Summary):
+            self.watch.summary = message
+            if not message.problem:
+                self.watch.imaged_s = message.time_s
+        elif message.problem:
+            self.fault(f"the {message.name} failed: {message.problem}")
+        else:
+            self.watch.services[message.name] = message
+
+    def step(self) -> None:
+        """Call after anything happens, and every few milliseconds."""
+        try:
+            self._check_limits()
+            if self._acquisition:
+                self.outbox += self._acquisition.step()
+            if self._procedure:
+                self._procedure.check()
+            for name, running in list(self._tasks.items()):
+                if running.awaited is None:
+                    self._resume(name, running)
+        except FaultError as error:
+            self.fault(str(error))
+
+    def fault(self, reason: str) -> None:
+        if self.state is not State.FAULT:
+            self._stop_all(f"a fault: {reason}")
+            self.state, self._fault = State.FAULT, reason
+            self.log("fault", f"Fault: {reason}", reason=reason)
+
+    def log(self, kind: str, text: str, **details: Any) -> None:
+        self.outbox.append(m.Event(self._clock(), kind, text, details))
+
+    def status(self) -> m.Status:
+        watch, processor = self.watch, self.watch.services.get("processor")
+        doing = self._procedure or self._acquisition
+        return m.Status(
+            time_s=self._clock(),
+            state=self.state,
+            activity="moving the stage" if "move" in self._tasks else doing.activity if doing else "",
+            fault=self._fault,
+            unconfirmed=tuple(role for role in self._stopping if role in (*EMITTERS, "stage")),
+            health=dict(watch.health),
+            refusals=self._refusals(),
+            setup=watch.setup,
+            card=processor and processor.card,
+            maps_address=processor and processor.maps_address,
+            focus_mm=self.rig.calibration.focus_mm,
+            stage_mm=watch.stage_mm,
+            plan=self._plan,
+            progress=self._procedure and self._procedure.progress,
+        )
+
+    def _refusals(self) -> dict[str, str]:
+        watch, state = self.watch, self.state
+        absent = next((role for role, health in watch.health.items() if not health.identity), None)
+        trouble = absent and (watch.health[absent].problem or f"the {absent} is not connected yet")
+        busy = {
+            State.FAULT: f"reset the fault first ({self._fault})",
+            State.SONICATING: "a plan is running",
+        }.get(state)
+        dwells = self._acquisition and self._acquisition.dwells
+        unfit = (
+            "start imaging first"
+            if state is State.SAFE
+            else watch.blind(self._clock(), MAX_TUNING_S if dwells else LATCH_S)
+        )
+        reasons = {
+            "Image": busy or trouble,
+            "Move": busy or trouble or (not self.rig.stage and "this rig has no stage"),
+            "Arm": busy or (not self.rig.hifu and "this rig has no HIFU source") or unfit,
+            "Start": busy or (state is not State.ARMED and "arm a plan first"),
+            "Disarm": state not in (State.ARMED, State.SONICATING) and "nothing is armed",
+            "Reset": (state is not State.FAULT and "there is no fault")
+            or trouble
+            or (self._stopping and "not every instrument has confirmed that it stopped"),
+        }
+        return {name: reason for name, reason in reasons.items() if isinstance(reason, str)}
+
+    def _obey(self, command: m.Command) -> None:
+        match command:
+            case m.Image(imaging) if imaging or self.state is State.SAFE:
+                if imaging:
+                    tables = to_tables(self.rig) | {"imaging": to_tables(imaging)}
+                    self.rig = checked(tables, Rig, "the imaging settings")
+                    self._set_up()
+                if self.state is not State.SAFE:
+                    self._stop_all("the imaging settings changed")
+                self._acquisition = Acquisition(
+                    self.rig, self.watch, self._scans, self._next_shot, self._clock
+                )
+                self._tasks["image"] = _Running(self._image(self._acquisition))
+                self.state = State.IMAGING
+            case m.Move(stage_mm):
+                low, high = self.rig.travel_mm
+                if not low <= stage_mm <= high:
+                    raise ValueError(f"{stage_mm:g} mm is outside the stage's travel, {low:g} to {high:g}")
+                self._disarm("the stage was moved")
+                self.watch.at_rest_since_s = math.inf
+                self._tasks["move"] = _Running(move(self.watch, self.rig, stage_mm))
+            case m.Arm(plan):
+                self._disarm("the plan was changed")
+                check_plan(plan, self.rig)
+                self.state, self._plan, self._armed_s = State.ARMED, plan, self._clock()
+                self.log("armed", "Armed", plan=msgspec.to_builtins(plan))
+            case m.Start() if self._plan and self._acquisition:
+                parts = (self._plan, self.rig, self.watch, self._acquisition, self._clock, self.log)
+                self._procedure = Procedure(*parts)
+                self._tasks["plan"] = _Running(self._carry_out(self._procedure))
+                self.state = State.SONICATING
+            case m.Disarm():
+                self._disarm("the operator disarmed it")
+            case m.Reset():
+                self.state, self._fault, self._stopped_s = State.SAFE, None, self._clock()
+                self.log("reset", "The fault was reset")
+            case m.Note(text):
+                self.log("note", text)
+
+    def _image(self, acquisition: Acquisition) -> Task:
+        while self._stopping:  # counts can be zeroed only once the triggers have ended
+            yield
+        yield from acquisition.run()
+
+    def _carry_out(self, procedure: Procedure) -> Task:
+        yield from procedure.run()
+        self.log("plan_finished", "The plan is finished")
+        self.state, self._plan, self._procedure = State.IMAGING, None, None
+
+    def _resume(self, name: str, running: _Running) -> None:
+        outcome, running.outcome = running.outcome, None
+        try:
+            running.awaited = running.task.send(outcome)
+        except StopIteration:
+            del self._tasks[name]
+        if call := running.awaited:
+            if call.method not in UNLOGGED:
+                self.log("commanded", "", role=call.role, method=call.method, arguments=call.arguments)
+            self.outbox.append(call)
+
+    def _stage_reported(self, outcome: Outcome) -> None:
+        commanded = "move" in self._tasks or (self._procedure and self._procedure.moving)
+        # Until a move has been accepted, being at rest says nothing about its end.
+        if commanded and any(
+            each.awaited or each.outcome for name, each in self._tasks.items() if name != "image"
+        ):
+            return
+        if (
+            self.watch.stage(outcome.value, self.rig.calibration.stage_direction, outcome.ended_s)
+            and not commanded
+        ):
+            if self.state is State.SONICATING:
+                self.fault("the stage moved by itself")
+            self._disarm("the stage moved")
+
+    def _check_limits(self) -> None:
+        now_s, limits = self._clock(), self.rig.limits
+        if self.state is State.ARMED and now_s - self._armed_s > limits.arm_timeout_s:
+            self._disarm("arming lapsed")
+        if self._acquisition and self._acquisition.lit_s is not None:
+            for name, alive in self.watch.services.items():
+                if alive and now_s - alive.seen_s > MAX_BACKLOG_S:
+                    raise FaultError(f"the {name} has fallen {MAX_BACKLOG_S:g} s behind, or died")
+            if now_s - self._acquisition.lit_s > limits.max_laser_on_s:
+                raise FaultError("the laser has been on for limits.max_laser_on_s")
+
+    def _set_up(self) -> None:
+        if self._scanner:
+            rig, (probe, sampling, echo_sampling) = self.rig, self._scanner
+            self.watch.setup = Setup(
+                probe=probe,
+                sampling=sampling,
+                echo_sampling=echo_sampling,
+                focusing=Focusing(**msgspec.structs.asdict(rig.focusing)),
+                wavelengths_nm=rig.imaging.wavelengths_nm,
+                averages=rig.imaging.averages_at(rig.timing.rate_hz),
+                rate_hz=rig.timing.rate_hz,
+                min_snr_db=rig.imaging.min_snr_db,
+                model=rig.imaging.model,
+                simulated=rig.simulated,
+            )
+
+    def _stop(self, roles: Iterable[str]) -> None:
+        calls = [Call(role, "stop") for role in roles if role in self.rig.roles]
+        self._stopping |= {call.role: call for call in calls}
+        # Nothing that was about to be asked of them may follow, and a stop waits for no log.
+        stopped = {call.role for call in calls}
+        self.outbox[:] = [
+            *calls,
+            *(each for each in self.outbox if not (isinstance(each, Call) and each.role in stopped)),
+        ]
+        self.log("commanded", "", roles=[call.role for call in calls], method="stop")
+
+    def _disarm(self, reason: str) -> None:
+        if self._procedure:
+            self._stop(("hifu", "stage"))
+            self._procedure.end(reason)
+            self._tasks.pop("plan")
+        if self._plan:
+            self.log("disarmed", f"Disarmed: {reason}", reason=reason)
+            self.state, self._plan, self._procedure = State.IMAGING, None, None
+
+    def _stop_all(self, reason: str) -> None:
+        self._disarm(reason)
+        self._stop((*EMITTERS, "stage", "tuner", "meter"))
+        if self._acquisition:
+            self._next_shot = self._acquisition.next_number
+            self.log("stopped", f"Imaging ended: {reason}")
+        self._tasks.clear()
+        self._acquisition, self._stopped_s = None, self._clock()
+        self.watch.summary, self.watch.imaged_s = None, -math.inf
+        if self.state is not State.FAULT:
+            self.state = State.SAFE

@@ -1,0 +1,47 @@
+"""The demo: the whole product, with emulators at the far end of its wires."""
+
+import secrets
+import statistics
+import time
+from contextlib import closing
+from typing import Any
+
+import msgspec
+
+from ...models.catalogue import find_model
+from ...models.metrics import dice
+from ..control.rig import Imaging
+from ..imaging.grid import Grid
+from ..imaging.records import THRESHOLD, LesionMap
+from ..pipeline.headless import drive, say
+from ..pipeline.session import launch
+from .link import Simulator
+from .messages import PLAN
+
+MIN_SCORED_MM2 = 1.0
+
+
+def run_demo(
+    seed: int | None, wavelengths_nm: tuple[float, ...], model: str, seconds: float | None, *, headless: bool
+) -> dict[str, Any] | None:
+    launched_at, seed = time.time(), secrets.randbelow(10**6) if seed is None else seed
+    imaging = Imaging(wavelengths_nm=wavelengths_nm, model=str(find_model(model, wavelengths_nm).resolve()))
+    say(f"SIMULATION: making block {seed} (the first run compiles code, which takes a while)...")
+    with closing(Simulator(seed)) as simulator, launch() as run:
+        rig = msgspec.structs.replace(simulator.wait().rig, imaging=imaging)
+        client, scores, pixel_mm2 = run.connect(rig), [], Grid().pixel_mm ** 2
+
+        def score(lesion_map: LesionMap) -> None:
+            truth = simulator.truth()
+            if lesion_map.probability is not None and truth.sum() * pixel_mm2 > MIN_SCORED_MM2:
+                scores.append(dice(lesion_map.probability > THRESHOLD, truth))
+
+        figures = drive(client, PLAN, seconds, score)
+        return {
+            "simulated": True,
+            "seed": seed,
+            **figures.report(),
+            "first_map_s": figures.first_map_at and round(figures.first_map_at - launched_at, 2),
+            "true_area_mm2": round(float(simulator.truth().sum()) * pixel_mm2, 2),
+            "dice": round(statistics.median(scores), 3) if scores else None,
+        }

@@ -1,0 +1,56 @@
+"""The tissue's surface, and the size of each lesion."""
+
+import numpy as np
+import scipy.ndimage
+from numpy.typing import NDArray
+
+from .grid import Grid
+from .records import Lesion
+
+MIN_AREA_MM2 = 0.1  # about one resolution cell
+RING_DOWN_MM = 1.0
+STRIP_MM = 0.6
+PULSE_MM = 0.4
+
+
+def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float32]:
+    """The depth of the first strong echo under the water, at each x."""
+    width = min(max(round(STRIP_MM / grid.pixel_mm), 1), grid.columns)
+    starts = np.arange(0, grid.columns - width + 1, width)
+    strips = np.add.reduceat(image[:, : starts[-1] + width], starts, axis=1)
+    strips[grid.z_mm < RING_DOWN_MM] = 0
+    first = (strips > 0.3 * np.median(strips.max(axis=0))).argmax(axis=0)
+    pulse = np.minimum(first + np.arange(round(PULSE_MM / grid.pixel_mm) + 1)[:, None], grid.rows - 1)
+    rows = first + np.take_along_axis(strips, pulse, axis=0).argmax(axis=0)
+    found = strips.max(axis=0) > 0.3 * np.median(strips.max(axis=0))  # not beside the block
+    if not found.any():
+        return np.full(grid.columns, grid.top_mm, np.float32)
+    depth_mm = grid.top_mm + grid.pixel_mm * scipy.ndimage.median_filter(rows[found], 5, mode="nearest")
+    return np.interp(np.arange(grid.columns), starts[found] + (width - 1) / 2, depth_mm).astype(np.float32)
+
+
+def find_lesions(
+    mask: NDArray[np.bool_], surface_mm: NDArray[np.float32], grid: Grid, stage_mm: float = 0.0
+) -> tuple[Lesion, ...]:
+    """The mask's connected regions, from left to right."""
+    used = np.flatnonzero(mask.any(axis=1))
+    if not used.size:
+        return ()
+    labels, _ = scipy.ndimage.label(mask[used[0] : used[-1] + 1])  # pyright: ignore[reportGeneralTypeIssues]
+    x_mm, z_mm, half = grid.x_mm + stage_mm, grid.z_mm[used[0] :], grid.pixel_mm / 2
+    lesions = []
+    for label, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), 1):
+        area_mm2 = np.count_nonzero(labels[rows, columns] == label) * grid.pixel_mm**2
+        if area_mm2 >= MIN_AREA_MM2:
+            bottom_mm = float(z_mm[rows.stop - 1] + half)
+            lesions.append(
+                Lesion(
+                    left_mm=float(x_mm[columns.start] - half),
+                    right_mm=float(x_mm[columns.stop - 1] + half),
+                    top_mm=float(z_mm[rows.start] - half),
+                    bottom_mm=bottom_mm,
+                    depth_mm=bottom_mm - float(surface_mm[columns].mean()),
+                    area_mm2=float(area_mm2),
+                )
+            )
+    return tuple(sorted(lesions, key=lambda lesion: lesion.left_mm))

@@ -1,0 +1,149 @@
+"""Shots to lesion maps: average, beamform, segment, measure. Live data and replay both come through here."""
+
+from collections import deque
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.catalogue import find_model
+from ...models.segmenter import Segmenter
+from .beamformer import THREADS, Beamformer
+from .measure import find_lesions, find_surface_mm
+from .quality import judge
+from .records import ROUTINE, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
+
+SAME_PLACE_MM = 0.02
+
+
+class _Average:
+    """The last few shots of one wavelength and half. Whole-number sums cannot drift."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shots: deque[Shot] = deque()
+        self._sum = np.zeros(shape, np.int32)
+
+    def add(self, shot: Shot, count: int, span_s: float) -> None:
+        self.shots.append(shot)
+        self._sum += shot.samples
+        while len(self.shots) > count or shot.time_s - self.shots[0].time_s > span_s:
+            self._sum -= self.shots.popleft().samples
+
+    def per_mj(self, out: NDArray[np.float32]) -> None:
+        np.multiply(self._sum, 1 / sum(shot.energy_mj for shot in self.shots), out=out, dtype=np.float32)
+
+
+class Processor:
+    """Call `add` for every shot, and `map` as often as there is time."""
+
+    def __init__(self, setup: Setup, threads: int = THREADS) -> None:
+        self.setup = setup
+        grid, probe, wavelengths_nm = setup.grid, setup.probe, setup.wavelengths_nm
+        self.segmenter = None
+        if setup.model:
+            path = find_model(setup.model, wavelengths_nm)
+            self.segmenter = Segmenter(path, wavelengths_nm, grid.shape, grid.pixel_mm, threads)
+        self._photoacoustic = Beamformer(probe, setup.sampling, grid, setup.focusing, threads=threads)
+        unlagged = msgspec.structs.replace(setup.focusing, time_zero_us=0.0)  # the lag is the laser's
+        self._echo = Beamformer(probe, setup.echo_sampling, grid, unlagged, echo=True, threads=threads)
+        self._frame = np.zeros((2, probe.elements // 2, setup.sampling.samples), np.float32)
+        self._images = np.zeros((len(wavelengths_nm), *grid.shape), np.float32)
+        self._counts = dict.fromkeys(("shots", "shots_lost", "maps_withheld", "maps_skipped"), 0)
+        self._newest: Shot | None = None
+        self._problem: Problem | None = None
+        self._snr_db = 0.0
+        self._unmapped = False
+        self._empty()
+
+    def warm_up(self) -> None:
+        """Run every stage once, so that compiling and first-use costs do not fall on a live map."""
+        setup = self.setup
+        judge(np.zeros(self._frame.shape[1:], np.int16))
+        self._echo(np.zeros((setup.probe.elements, setup.echo_sampling.samples), np.int16))
+        self._photoacoustic(self._frame.reshape(setup.probe.elements, -1))
+        if self.segmenter:
+            self.segmenter(self._images)
+
+    def add(self, shot: Shot) -> None:
+        setup, previous = self.setup, self._newest
+        self._counts["shots"] += 1
+        self._counts["maps_skipped"] += self._unmapped
+        if previous:
+            self._counts["shots_lost"] += max(shot.number - previous.number - 1, 0)
+            paused = shot.time_s - previous.time_s > setup.sweep_s + 1
+            if paused or abs(shot.stage_mm - previous.stage_mm) > SAME_PLACE_MM:
+                self._empty()
+        self._snr_db, swamped = judge(shot.samples)
+        problem = shot.problem or (Problem.HIFU if swamped else None)
+        if not problem and shot.wavelength_nm not in setup.wavelengths_nm:
+            problem = Problem.TUNING
+        if not problem and not (self._snr_db >= setup.min_snr_db and shot.energy_mj > 0):
+            problem = Problem.NO_SIGNAL
+        if problem in (Problem.MOVING, Problem.NO_SIGNAL):
+            self._empty()
+        if problem is None:
+            index = setup.wavelengths_nm.index(shot.wavelength_nm)
+            self._averages[index][shot.half].add(shot, setup.averages, (setup.averages - 0.5) * setup.sweep_s)
+            self._stale.add(index)
+            if shot.echo is not None:
+                self._new_echo = shot.echo
+        elif problem not in ROUTINE:
+            self._counts["maps_withheld"] += 1
+        self._newest, self._problem, self._unmapped = shot, problem, problem is None
+
+    def map(self) -> LesionMap:
+        """The map as of the newest shot."""
+        self._unmapped = False
+        averages = [average for halves in self._averages for average in halves]
+        if self._problem or not all(average.shots for average in averages):
+            return LesionMap(summary=self._summary(problem=self._problem or Problem.REFILLING))
+        setup, grid = self.setup, self.setup.grid
+        while self._stale:
+            index = self._stale.pop()
+            for average, half in zip(self._averages[index], self._frame, strict=True):
+                average.per_mj(half)
+            self._images[index] = self._photoacoustic(self._frame.reshape(setup.probe.elements, -1))
+        if self._new_echo is not None:
+            self._bmode, self._new_echo = self._echo(self._new_echo), None
+            self._surface_mm = find_surface_mm(self._bmode, grid)
+        surface_mm = find_surface_mm(self._images[0], grid) if self._surface_mm is None else self._surface_mm
+        summary = self._summary(oldest_s=min(average.shots[0].time_s for average in averages))
+        probability = None
+        if self.segmenter:
+            probability = self.segmenter(self._images)
+            if probability.shape == grid.shape and probability.min() >= 0 and probability.max() <= 1:
+                lesions = find_lesions(probability > THRESHOLD, surface_mm, grid, summary.stage_mm)
+                summary = msgspec.structs.replace(summary, lesions=lesions)
+            else:
+                self._counts["maps_withheld"] += 1
+                return LesionMap(summary=self._summary(problem=Problem.MODEL))
+        return LesionMap(
+            summary=summary,
+            images=self._images.copy(),
+            probability=probability,
+            bmode=self._bmode,
+            surface_mm=surface_mm,
+        )
+
+    def _summary(self, problem: Problem | None = None, oldest_s: float | None = None) -> Summary:
+        if (shot := self._newest) is None:
+            raise ValueError("there can be no map before the first shot")
+        return Summary(
+            shot=shot.number,
+            time_s=shot.time_s,
+            received_s=shot.received_s,
+            oldest_s=shot.time_s if oldest_s is None else oldest_s,
+            stage_mm=shot.stage_mm,
+            problem=problem,
+            energy_mj=shot.energy_mj,
+            snr_db=self._snr_db,
+            **self._counts,  # pyright: ignore[reportArgumentType]
+        )
+
+    def _empty(self) -> None:
+        shape = (self._frame.shape[1], self._frame.shape[2])
+        self._averages = [(_Average(shape), _Average(shape)) for _ in self.setup.wavelengths_nm]
+        self._stale: set[int] = set()
+        self._new_echo: NDArray | None = None
+        self._bmode: NDArray[np.float32] | None = None
+        self._surface_mm: NDArray[np.float32] | None = None

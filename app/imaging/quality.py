@@ -1,0 +1,44 @@
+"""Whether a shot holds a signal. Normalising lifts noise to full scale, so this comes first."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.jit import kernel
+
+WINDOWS = 16
+CLIPPED_COUNTS = 8000  # of a 14-bit converter
+SWAMPED_SHARE = 0.3
+
+
+def judge(samples: NDArray[np.int16]) -> tuple[float, bool]:
+    """The signal-to-noise ratio in dB, and whether HIFU swamped some part of the record.
+
+    The loudest stretch of the record is taken as signal plus noise, and the quietest as noise.
+    """
+    frozen = np.ascontiguousarray(samples).view()
+    frozen.flags.writeable = False
+    power, clipped = _windows(frozen)
+    power = power[1:]  # the laser's electrical pick-up is in the first
+    excess = (power.max() - power.min()) / max(power.min(), 1e-3)
+    return 10 * math.log10(max(excess, 1e-3)), bool(clipped.max() > SWAMPED_SHARE)
+
+
+@kernel
+def _windows(samples: NDArray[np.int16]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each window's variance and clipped share, averaged over the channels."""
+    length = samples.shape[1] // WINDOWS
+    power, clipped = np.zeros(WINDOWS), np.zeros(WINDOWS)
+    for channel in samples:
+        for window in range(WINDOWS):
+            part = channel[window * length : (window + 1) * length]
+            total = squares = count = np.float32(0)
+            for i in range(length):
+                value = np.float32(part[i])
+                total += value
+                squares += value * value
+                count += np.float32(abs(value) >= CLIPPED_COUNTS)
+            power[window] += squares / length - (total / length) ** 2
+            clipped[window] += count / length
+    return power / len(samples), clipped / len(samples)

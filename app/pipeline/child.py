@@ -1,0 +1,90 @@
+"""Child processes that cannot outlive their parent.
+
+A child reads its settings as one line of JSON from its standard input, and ends when that pipe closes,
+which happens however the parent dies.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+
+GRACE_S = 2.0
+Kind = TypeVar("Kind")
+
+
+class Child:
+    def __init__(self, module: str) -> None:
+        self.name = module.rpartition(".")[2]
+        # -P keeps the working folder's own modules out. Idle BLAS threads would spin.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        )
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+        self.pid = self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def tell(self, message: Any) -> None:
+        self._input.write(msgspec.json.encode(message) + b"\n")
+        self._input.flush()
+
+    def answer(self, kind: type[Kind]) -> Kind:
+        """What the child passed to `announce`."""
+        if not (line := self._output.readline()):
+            raise ChildProcessError(f"the {self.name} ended before it was ready")
+        if isinstance(answer := msgspec.json.decode(line), str):
+            raise ChildProcessError(answer)
+        return msgspec.convert(answer, kind)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._input.close()
+        try:
+            self._process.wait(GRACE_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._output.close()
+
+
+def announce(answer: Any) -> None:
+    """Tell the parent that this child is ready or, with a string, why it cannot be."""
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), msgspec.json.encode(answer) + b"\n")
+
+
+def attach(kind: type[Kind], on_line: Callable[[bytes], None] | None = None) -> tuple[Kind, threading.Event]:
+    """In a child: its settings, and an event that is set when it must end."""
+    ending = threading.Event()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, which stops things in order
+    signal.signal(signal.SIGTERM, lambda *_: ending.set())
+    pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")  # the interpreter cannot exit while its own is read
+    if not (first := pipe.readline()):
+        sys.exit()
+
+    def watch() -> None:
+        try:
+            for line in pipe:
+                if on_line:
+                    on_line(line)
+        finally:
+            ending.set()
+            time.sleep(GRACE_S)
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return msgspec.json.decode(first, type=kind), ending

@@ -1,0 +1,145 @@
+"""The one way in for windows, commands and scripts."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import zmq
+
+from ..control.messages import Command, Event, State, Status, Stop
+from ..control.tagger import CLOCK_DRIFT
+from ..imaging.records import LesionMap, Shot
+from . import wire
+
+REPLY_TIMEOUT_S = 2.0
+LOST_S = 2.0
+
+
+class RefusedError(ValueError):
+    """The controller would not carry out a command."""
+
+
+class RigFaultError(OSError):
+    """The controller latched a fault, or is gone."""
+
+
+class Client:
+    """With the run's secret it is the operator, and output lasts only while it keeps calling `poll`.
+
+    Without the secret it can only watch. Use it from one thread.
+    """
+
+    def __init__(self, addresses: wire.Addresses, secret: str | None = None, *, shots: bool = False) -> None:
+        self._context, self._secret = zmq.Context(), secret
+        self._stream = wire.subscribe(self._context, addresses.stream, *[Shot] * shots, Event, Status)
+        self._requests = wire.open_socket(self._context, zmq.DEALER)
+        self._requests.connect(addresses.requests)
+        self._maps: zmq.Socket | None = None
+        self._poller = zmq.Poller()
+        self._poller.register(self._stream, zmq.POLLIN)
+        self._news: list[Event | Shot | LesionMap] = []
+        self._serial, self._clock_offset_s = 0, math.inf
+        self._heard_s = time.perf_counter()
+        self.status = Status(time_s=-math.inf, state=State.SAFE, activity="connecting")
+        self.map: LesionMap | None = None  # the newest, which may be a withheld one
+        self.maps_dropped = 0  # because this client was slow
+
+    def now_s(self) -> float:
+        """The controller's clock, judged from its quickest status, so no two clocks need agree."""
+        return time.perf_counter() - self._clock_offset_s
+
+    @property
+    def lost(self) -> bool:
+        """Whether the controller has gone quiet, so that `status` is no longer to be believed."""
+        return time.perf_counter() - self._heard_s > LOST_S
+
+    def poll(self, timeout_s: float = 0.0) -> list[Event | Shot | LesionMap]:
+        """New events and shots, then the newest map if there is a new one. Updates `status` and `map`."""
+        self._poller.poll(math.ceil(1000 * timeout_s))
+        self._read_stream()
+        news, self._news = self._news, []
+        if self._maps is None and self.status.maps_address:
+            self._maps = wire.subscribe(self._context, self.status.maps_address, LesionMap, queued=2)
+            self._poller.register(self._maps, zmq.POLLIN)
+        if self._maps and (waiting := wire.drain(self._maps)):
+            newest: LesionMap = wire.decode(waiting[-1][-1].buffer)
+            if self.map:
+                made = [each.summary.shots - each.summary.maps_skipped for each in (self.map, newest)]
+                self.maps_dropped += max(made[1] - made[0] - 1, 0)
+            self.map = newest
+            news.append(newest)
+        return news
+
+    def send(self, command: Command) -> None:
+        """Returns once the controller has accepted the command."""
+        if not self._secret:
+            raise RefusedError("a viewer cannot give commands")
+        if not isinstance(command, Stop):
+            self._read_stream()  # a command must cite a recent status
+        self._serial += 1
+        self._request(command)
+        deadline_s = time.perf_counter() + REPLY_TIMEOUT_S
+        while self._requests.poll(max(round(1000 * (deadline_s - time.perf_counter())), 0)):
+            reply = wire.decode(self._requests.recv())
+            if reply.serial == self._serial:
+                self._take(reply.status)
+                if reply.refusal:
+                    raise RefusedError(reply.refusal)
+                return
+        raise RigFaultError(
+            "the controller is not answering, so the output's state is unknown: use the hardware stop"
+        )
+
+    def follow(
+        self, until: Callable[[], bool], seconds: float = math.inf
+    ) -> Iterator[Event | Shot | LesionMap]:
+        """Keep polling until a condition holds or the time is up. A fault raises."""
+        end_s = time.perf_counter() + seconds
+        while not until() and time.perf_counter() < end_s:
+            yield from self.poll(0.02)
+            self.check()
+
+    def wait(self, until: Callable[[], bool], seconds: float = math.inf) -> None:
+        for _ in self.follow(until, seconds):
+            pass
+
+    def ready_for(self, kind: type) -> bool:
+        """Whether a command of this kind would be accepted now."""
+        return bool(self.status.health) and kind.__name__ not in self.status.refusals
+
+    def check(self) -> None:
+        if self.status.fault:
+            raise RigFaultError(self.status.fault)
+        if self.lost:
+            raise RigFaultError("the controller is gone: check that the laser is off")
+
+    def close(self) -> None:
+        self._context.destroy(linger=100)
+
+    def _read_stream(self) -> None:
+        before = self.status
+        for message in wire.receive(self._stream, 10_000):
+            if isinstance(message, Status):
+                self._take(message)
+            else:
+                self._news.append(message)
+        if self._secret and self.status is not before:
+            self._request(None)
+
+    def _take(self, status: Status) -> None:
+        now_s = time.perf_counter()
+        drift_s = CLOCK_DRIFT * (now_s - self._heard_s)
+        self._clock_offset_s, self._heard_s = (
+            min(self._clock_offset_s + drift_s, now_s - status.time_s),
+            now_s,
+        )
+        if status.time_s > self.status.time_s:
+            self.status = status
+
+    def _request(self, command: Command | None) -> None:
+        request = wire.Request(
+            secret=self._secret or "", serial=self._serial, seen_s=self.status.time_s, content=command
+        )
+        with suppress(zmq.Again):
+            self._requests.send(wire.encode(request), zmq.NOBLOCK)

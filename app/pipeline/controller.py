@@ -1,0 +1,104 @@
+"""The controller's process: requests in; shots, events and status out."""
+
+import gc
+import hmac
+import socket
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import zmq
+
+from ..control.controller import Controller, clock
+from ..control.machine import Machine
+from ..control.messages import Alive, State, Stop
+from ..control.rig import Rig
+from ..imaging.records import Summary
+from . import wire
+from .child import announce, attach
+
+STATUS_EVERY_S = 0.04
+QUEUED_MESSAGES = 2000  # for each subscriber: far more than the backlog that is a fault
+
+
+class Settings(msgspec.Struct):
+    rig: Rig
+    secret: str
+    services: list[str]
+    log: str | None
+
+
+def _answer(machine: Machine, request: wire.Request) -> wire.Reply | None:
+    if request.content is None:
+        machine.watch.operator_s = max(machine.watch.operator_s, min(request.seen_s, clock()))
+        return None
+    if isinstance(request.content, Summary | Alive):
+        machine.report(request.content)
+        return None
+    try:
+        machine.command(request.content, request.seen_s)
+    except ValueError as error:
+        return wire.Reply(request.serial, str(error), machine.status())
+    return wire.Reply(request.serial, None, machine.status())
+
+
+def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> None:
+    requests = wire.open_socket(context, zmq.ROUTER)
+    stream = wire.open_socket(context, zmq.PUB, QUEUED_MESSAGES)
+    bell, ear = socket.socketpair()
+    bell.setblocking(False)
+
+    def wake() -> None:
+        with suppress(BlockingIOError):
+            bell.send(b"!")
+
+    try:
+        log = Path(settings.log) if settings.log else None
+        controller = Controller(settings.rig, settings.services, log, wake)
+    except (OSError, ValueError) as error:
+        announce(str(error))
+        return
+    machine, poller, status_due_s = controller.machine, zmq.Poller(), 0.0
+    poller.register(requests, zmq.POLLIN)
+    poller.register(ear, zmq.POLLIN)
+    try:
+        announce(wire.Addresses(wire.listen(requests), wire.listen(stream)))
+        gc.freeze()
+        while not ending.is_set():
+            ready = dict(poller.poll(3 if machine.state is State.SONICATING else 8))
+            if ear.fileno() in ready:
+                ear.recv(4096)
+            for sender, *_, body in wire.drain(requests) if requests in ready else ():
+                with suppress(msgspec.DecodeError, ValueError, RecursionError):
+                    request = wire.decode(body.buffer)
+                    if (
+                        isinstance(request, wire.Request)
+                        and hmac.compare_digest(request.secret.encode(), settings.secret.encode())
+                        and (reply := _answer(machine, request))
+                    ):
+                        requests.send_multipart([sender, wire.encode(reply)])
+            published = controller.step()
+            if clock() >= status_due_s:
+                status_due_s = clock() + STATUS_EVERY_S
+                wire.publish(stream, machine.status())
+            for message in published:
+                wire.publish(stream, message)
+    finally:
+        try:
+            machine.command(Stop(), clock())
+            for message in controller.step():
+                wire.publish(stream, message)
+        finally:
+            controller.close()
+
+
+if __name__ == "__main__":
+    sys.setswitchinterval(0.001)
+    settings, ending = attach(Settings)
+    context = zmq.Context()
+    try:
+        serve(settings, context, ending)
+    finally:
+        context.destroy(linger=200)

@@ -1,0 +1,41 @@
+"""Start the processes of a run, and stop them in order."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from ..control.rig import Rig
+from . import wire
+from .child import Child
+from .client import Client
+from .controller import Settings
+from .service import Connection
+
+
+class Launch:
+    """The processes begin loading at once, which overlaps with whatever the caller does before `connect`."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        # They close in reverse, so the controller goes first.
+        self.children = {name: self.child(f"{__package__}.{name}") for name in ("processor", "controller")}
+
+    def child(self, module: str) -> Child:
+        return self._stack.enter_context(closing(Child(module)))
+
+    def connect(self, rig: Rig, *, log: Path | None = None, shots: bool = False) -> Client:
+        """The operator's client. The instruments are still connecting when this returns."""
+        secret, controller = secrets.token_hex(16), self.children["controller"]
+        services = [name for name in self.children if name != "controller"]
+        controller.tell(Settings(rig, secret, services, log and str(log)))
+        self.addresses = controller.answer(wire.Addresses)
+        self.children["processor"].tell(Connection(self.addresses, secret))
+        self._stack.callback(controller.close)
+        return self._stack.enter_context(closing(Client(self.addresses, secret, shots=shots)))
+
+
+@contextmanager
+def launch() -> Iterator[Launch]:
+    with ExitStack() as stack:
+        yield Launch(stack)

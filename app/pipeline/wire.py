@@ -1,0 +1,97 @@
+"""Messages between the processes of a run: a topic frame, then typed MessagePack with raw arrays inside."""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+import zmq
+
+from ..control.messages import Alive, Command, Event, Message, Status
+from ..imaging.records import LesionMap, Shot, Summary
+
+MAX_MESSAGE_BYTES = 128 << 20
+DTYPES = ("<i2", "<f4", "|b1", "|u1")
+
+
+class Addresses(msgspec.Struct, frozen=True):
+    """Where the controller listens."""
+
+    requests: str
+    stream: str
+
+
+class Request(Message, frozen=True, kw_only=True):
+    """Anything sent to the controller. With no content, it is the operator's heartbeat."""
+
+    secret: str
+    serial: int = 0
+    seen_s: float = 0.0  # the time of the newest status that the sender has
+    content: Command | Summary | Alive | None = None
+
+
+class Reply(Message, frozen=True):
+    serial: int
+    refusal: str | None
+    status: Status
+
+
+def _encode_array(array: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        raise NotImplementedError(f"cannot send a {type(array)}")
+    return array.dtype.str, array.shape, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _decode_array(_: type, value: Any) -> np.ndarray:
+    dtype, shape, content = msgspec.convert(value, tuple[str, tuple[int, ...], bytes])
+    if (
+        dtype not in DTYPES
+        or min(shape, default=0) < 0
+        or math.prod(shape) * np.dtype(dtype).itemsize != len(content)
+    ):
+        raise ValueError("an array's type, shape and length disagree")
+    return np.frombuffer(content, dtype).reshape(shape)
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
+decode = msgspec.msgpack.Decoder(
+    Shot | LesionMap | Status | Event | Request | Reply, dec_hook=_decode_array
+).decode
+
+
+def open_socket(context: zmq.Context, kind: int, queued: int = 1000) -> zmq.Socket:
+    socket = context.socket(kind)
+    socket.linger = 0
+    socket.maxmsgsize = MAX_MESSAGE_BYTES
+    socket.sndhwm = socket.rcvhwm = queued
+    return socket
+
+
+def listen(socket: zmq.Socket) -> str:
+    socket.bind("tcp://127.0.0.1:*")
+    return socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+
+def subscribe(context: zmq.Context, address: str, *kinds: type, queued: int = 1000) -> zmq.Socket:
+    """A first message of the last kind proves that all the subscriptions have arrived."""
+    socket = open_socket(context, zmq.SUB, queued)
+    socket.connect(address)
+    for kind in kinds:
+        socket.subscribe(kind.__name__)
+    return socket
+
+
+def publish(socket: zmq.Socket, message: msgspec.Struct) -> None:
+    socket.send_multipart([type(message).__name__.encode(), encode(message)], copy=False)
+
+
+def drain(socket: zmq.Socket, most: int = 1000) -> list[list[zmq.Frame]]:
+    """The messages that are waiting, oldest first. The last frame of each is its body."""
+    messages = []
+    while len(messages) < most and socket.poll(0):
+        messages.append(socket.recv_multipart(copy=False))
+    return messages
+
+
+def receive(socket: zmq.Socket, most: int = 1000) -> list[Any]:
+    return [decode(frames[-1].buffer) for frames in drain(socket, most)]
