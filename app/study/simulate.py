@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.ndimage
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 
 from ...drivers.probe import L7_4
 from ...sim.light import pulse_energy_mj
-from ...sim.sound import SAMPLING
+from ...sim.sound import ECHO_SAMPLING, SAMPLING
+from ...sim.tissue import Family
 from ...sim.world import World
 from ..imaging.beamformer import Beamformer
 from ..imaging.focusing import BathFocusing
@@ -21,15 +23,39 @@ SHOT_S = 0.05
 METER_ERROR = 0.004  # of each wavelength's calibration
 UNLABELLED_MM = (0.6, 0.3)  # to either side of the edge, along z and x
 FIRST_TRAINING_SEED = 2**32  # above every seed that a user can give, so that those blocks are unseen
+FAMILIES = {
+    "usual": Family(),
+    # No range here overlaps the one that the shipped models were trained on.
+    "shifted": Family(
+        width_mm=(24, 30),
+        focus_under_surface_mm=(3.5, 4.5),
+        surface_ripple_mm=(0.35, 0.6),
+        sound_speed_m_per_s=(1620, 1680),
+        oxygenation=(0.3, 0.45),
+        ablated_spectral_power=(1.5, 2.5),
+        ablated_native_share=(0.3, 0.4),
+    ),
+}
+
+
+class Settled(NamedTuple):
+    images: dict[int, NDArray[np.float32]]  # (wavelength, z, x) envelopes per mJ, by number of averages
+    bmode: NDArray[np.float32]  # linear envelope
+    truth: NDArray[np.bool_]
 
 
 @functools.cache
-def _beamformer() -> Beamformer:
-    return Beamformer(L7_4, SAMPLING, GRID, BathFocusing(), threads=1)
+def _beamformer(echo: bool = False) -> Beamformer:
+    return Beamformer(L7_4, ECHO_SAMPLING if echo else SAMPLING, GRID, BathFocusing(), echo=echo, threads=1)
 
 
 def acquire(
-    world: World, wavelengths_nm: Sequence[float], averages: int, power_w: float = 0, first: int = 0
+    world: World,
+    wavelengths_nm: Sequence[float],
+    averages: int,
+    power_w: float = 0,
+    first: int = 0,
+    shot_s: float = SHOT_S,
 ) -> NDArray:
     """One sweep, beginning at shot `first` of it, while the tissue goes on heating or cooling."""
     channels = np.empty((len(wavelengths_nm), 2, L7_4.elements // 2, SAMPLING.samples), np.float32)
@@ -39,18 +65,18 @@ def acquire(
         channels[index, half] = world.shot(
             wavelengths_nm[index], energy_mj, half, averages=averages
         ) / np.float32(energy_mj)
-        world.advance(SHOT_S, power_w * SHOT_S)
+        world.advance(shot_s, power_w * shot_s)
     return np.stack([_beamformer()(frame.reshape(L7_4.elements, -1)) for frame in channels])
 
 
-def _random_world(seed: int) -> tuple[World, np.random.Generator]:
+def _random_world(seed: int, family: Family | None) -> tuple[World, np.random.Generator]:
     rng = np.random.default_rng([seed, 1])
-    return World(seed, focus_mm=(rng.uniform(-3, 3), rng.uniform(6, 13))), rng
+    return World(seed, focus_mm=(rng.uniform(-3, 3), rng.uniform(6, 13)), family=family), rng
 
 
-def live_frames(seed: int, wavelengths_nm: Sequence[float]) -> Iterator[Frame]:
+def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | None = None) -> Iterator[Frame]:
     """Frames from a random procedure, in which some sonications only warm the tissue."""
-    world, rng = _random_world(seed)
+    world, rng = _random_world(seed, family)
     gain = rng.normal(1, METER_ERROR, (len(wavelengths_nm), 1, 1)).astype(np.float32)
     sweep_s = 2 * len(wavelengths_nm) * SHOT_S
 
@@ -80,17 +106,26 @@ def live_frames(seed: int, wavelengths_nm: Sequence[float]) -> Iterator[Frame]:
     yield from frames(30, 0, 2)
 
 
-def settled_frames(seed: int, wavelengths_nm: Sequence[float], averages: int = 100) -> Iterator[Frame]:
+def settled_frames(
+    seed: int, wavelengths_nm: Sequence[float], averages: Sequence[int] = (100,), family: Family | None = None
+) -> Iterator[Settled]:
     """The paper's four acquisitions of a block: before ablation, then after each of three lesions."""
-    world, rng = _random_world(seed)
+    world, rng = _random_world(seed, family)
+    # Drawn first, so that a seed gives the same lesions at any wavelengths.
+    exposures = rng.uniform((8, 2), (20, 4), (3, 2))
     gain = rng.normal(1, METER_ERROR, (len(wavelengths_nm), 1, 1)).astype(np.float32)
-    for position_mm in (None, -5.0, 0.0, 5.0):
-        if position_mm is not None:
-            world.stage_mm, seconds = position_mm, rng.uniform(8, 20)
-            world.advance(seconds, seconds * rng.uniform(2, 4))
-            world.advance(60)
+
+    def settled() -> Settled:
         world.stage_mm = 0.0
-        yield acquire(world, wavelengths_nm, averages) * gain, world.lesion(GRID.x_mm, GRID.z_mm)
+        images = {count: acquire(world, wavelengths_nm, count, shot_s=0) * gain for count in averages}
+        return Settled(images, _beamformer(echo=True)(world.echo()), world.lesion(GRID.x_mm, GRID.z_mm))
+
+    yield settled()
+    for position_mm, (seconds, power_w) in zip((-5.0, 0.0, 5.0), exposures, strict=True):
+        world.stage_mm = position_mm
+        world.advance(seconds, seconds * power_w)
+        world.advance(60)
+        yield settled()
 
 
 def with_unlabelled_band(truth: NDArray[np.bool_]) -> NDArray[np.int8]:
