@@ -1,13 +1,12 @@
 """Parse the command line, run the command, and turn a failure into one line."""
 
 import argparse
-import importlib
-import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from . import commands
+from .discovery import add_commands
 
 INTERRUPTED = 130
 
@@ -25,9 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     parser.add_argument("--traceback", action="store_true", help="show where an error was raised")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").add_parser(subparsers)
+    add_commands(parser, commands)
     return parser
 
 

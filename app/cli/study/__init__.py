@@ -1,0 +1,1 @@
+"""The sub-commands of `lesionscope study`, one to a module."""

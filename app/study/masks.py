@@ -1,0 +1,52 @@
+"""Labels, and the PNG files that hold them."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Labels = NDArray[np.int8]  # (z, x)
+ABLATED, NOT_ABLATED, UNLABELLED = 1, 0, -1
+
+
+def encode_mask(labels: NDArray) -> bytes:
+    """White is ablated, black is not, and mid-grey is unlabelled."""
+    if not np.isin(labels, (ABLATED, NOT_ABLATED, UNLABELLED)).all():
+        raise ValueError("labels must be 1 (ablated), 0 (not ablated) or -1 (unlabelled)")
+    buffer = io.BytesIO()
+    Image.fromarray(np.array([0, 255, 128], np.uint8)[labels.astype(np.int8)]).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def check_mask_size(shape: tuple[int, ...], wanted: tuple[int, int], source: object) -> None:
+    if shape != wanted:
+        raise ValueError(
+            f"mask of the wrong size: {source} is {' x '.join(map(str, shape[::-1]))} pixels, "
+            f"and the study's images are {wanted[1]} x {wanted[0]} (width x height)"
+        )
+
+
+def read_mask(path: Path, shape: tuple[int, int]) -> Labels:
+    """White or 1 is ablated, black is not, and mid-grey or transparent is unlabelled."""
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            check_mask_size(image.size[::-1], shape, path)
+            if image.mode.startswith("I"):
+                deep = np.asarray(image)
+                grey, clear = deep if deep.max() <= 255 else deep >> 8, np.zeros(shape, bool)
+            else:
+                rgba = np.asarray(image.convert("RGBA"))
+                grey, clear = rgba[..., 0], rgba[..., 3] == 0
+                if np.ptp(rgba[~clear][:, :3], axis=1).any():
+                    raise ValueError(f"{path} is in colour: a mask is white, black and mid-grey")
+    except (Image.UnidentifiedImageError, Image.DecompressionBombError, SyntaxError) as error:
+        raise ValueError(f"{path} is not a PNG mask") from error
+    white = 1 if grey[~clear].max(initial=0) == 1 else 255
+    unlabelled = clear | (grey == 127) | (grey == 128)
+    if (other := np.setdiff1d(grey[~unlabelled], (0, white))).size:
+        raise ValueError(
+            f"{path} has grey level {other[0]}: a mask is 255 (ablated), 0 (not ablated) and 128 (unlabelled)"
+        )
+    return np.where(unlabelled, UNLABELLED, grey == white).astype(np.int8)
