@@ -1,5 +1,6 @@
 """Labelled frames from simulated blocks."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -110,9 +111,13 @@ def settled_frames(
     seed: int, wavelengths_nm: Sequence[float], averages: Sequence[int] = (100,), family: Family | None = None
 ) -> Iterator[Settled]:
     """The paper's four acquisitions of a block: before ablation, then after each of three lesions."""
-    world, rng = _random_world(seed, family)
-    # Drawn first, so that a seed gives the same lesions at any wavelengths.
-    exposures = rng.uniform((8, 2), (20, 4), (3, 2))
+    # The paper gives neither depth nor exposure. These are calibrated to its per-pixel QDA scores.
+    family = family or Family()
+    least_mm, most_mm = family.focus_under_surface_mm
+    shallow = dataclasses.replace(family, focus_under_surface_mm=(least_mm, (least_mm + most_mm) / 2))
+    world, rng = _random_world(seed, shallow)
+    # Seconds and watts, drawn first so that a seed gives the same lesions at any wavelengths.
+    exposures = rng.uniform((6, 1.8), (12, 2.8), (3, 2))
     gain = rng.normal(1, METER_ERROR, (len(wavelengths_nm), 1, 1)).astype(np.float32)
 
     def settled() -> Settled:
