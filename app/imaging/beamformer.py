@@ -40,7 +40,7 @@ class Beamformer:
         self.grid = grid = grid or Grid()
         focusing = focusing or Focusing()
         self._shape = (probe.elements, sampling.samples)
-        band_mhz = focusing.band_mhz or (0.75 * probe.band_mhz[0], 1.15 * probe.band_mhz[1])
+        band_mhz = focusing.band_mhz or pass_band(probe.band_mhz)
         taps = analytic_taps(band_mhz, sampling.rate_mhz)
         self._taps = np.stack([taps.real, taps.imag], axis=-1).astype(np.float32)
         upsampling = len(taps)
@@ -120,10 +120,15 @@ class Beamformer:
             other.result()
 
 
+def pass_band(probe_band_mhz: tuple[float, float]) -> tuple[float, float]:
+    """The default filter: a little wider than the probe."""
+    return 0.75 * probe_band_mhz[0], 1.15 * probe_band_mhz[1]
+
+
 def analytic_taps(band_mhz: tuple[float, float], rate_mhz: float) -> NDArray[np.complex128]:
     """A (sub-sample, tap) filter that passes only the band's positive frequencies, and upsamples.
 
-    The band may lie above half the sampling rate, as in band-pass sampled data, but not across a multiple of it.
+    The band may lie above half the sampling rate, as in band-pass sampling, but not across a multiple of it.
     """
     low, high = band_mhz
     if not 0 < low < high:

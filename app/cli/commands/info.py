@@ -1,0 +1,44 @@
+"""`lesionscope info`: say what a file holds, what would be assumed, and what is missing."""
+
+import argparse
+import math
+
+from ..file_options import add_file_options, hints_from
+from ..options import Subparsers
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "info",
+        help="say what was understood of a data file, and what is missing",
+        description="Describe a file as reconstruct and segment would read it with the same options.",
+        usage="%(prog)s FILE [options]",
+    )
+    add_file_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...readers.geometry import Acquisition
+    from ...readers.opening import open_file
+    from ...readers.planning import Imaging, plan
+    from ...readers.source import IncompleteError
+
+    try:
+        with open_file(args.file, hints_from(args)) as source:
+            notes = source.notes
+            if math.isnan(source.wavelengths_nm[0]) and "wavelengths" in notes.understood:
+                notes.missing.append("the wavelengths, which segment and --unmix need (--wavelengths)")
+            if isinstance(source.layout, Acquisition):
+                grid, _ = plan(source.layout, Imaging(), notes)
+                size = f"{grid.columns} x {grid.rows} pixels of {grid.pixel_mm:.3g} mm"
+                notes.understood["default image"] = f"{size}, z {grid.z_mm[0]:.1f} to {grid.z_mm[-1]:.1f} mm"
+    except IncompleteError as error:
+        notes = error.notes
+    understood = [f"{name:<18} {text}" for name, text in notes.understood.items()]
+    for heading, lines in (
+        ("Understood", understood),
+        ("Assumed", notes.assumed),
+        ("Missing", notes.missing),
+    ):
+        print(f"{heading}:", *(lines or ["nothing"]), sep="\n  ")

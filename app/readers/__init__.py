@@ -1,0 +1,1 @@
+"""Other people's files: open one, make its images, and map its lesions."""

@@ -1,0 +1,202 @@
+"""MAT-files of either generation, behind one interface. Large arrays stay on disk."""
+
+import io
+import math
+import os
+import struct
+import warnings
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from typing import IO, Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from .source import MAX_METADATA_BYTES
+from .stored import PIECE_BYTES, Mapped, Reversed, Stored, small, unpack
+
+# From "MAT-File Format" (MathWorks): element types, then array classes.
+TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
+COMPRESSED = 15
+CELL, NUMERIC, COMPLEX_FLAG = 1, range(6, 16), 0x800
+
+Struct = dict[str, Any]
+
+
+class _Header(NamedTuple):
+    flags: int
+    shape: tuple[int, ...]
+    name: str
+    size: int  # in bytes, with its tag
+
+
+class Mat5:
+    """Versions 5 to 7. SciPy reads only whole variables, which may unpack to GB, so it gets the structs."""
+
+    version = "v7"
+
+    def __init__(self, file: IO[bytes], stack: ExitStack) -> None:
+        self._file, self._stack = file, stack
+        self._variables: dict[str, tuple[_Header, int, int]] = {}
+        end = file.seek(0, os.SEEK_END)
+        file.seek(126)
+        if file.read(2) != b"IM":
+            raise ValueError("only little-endian MAT-files are read: load it in MATLAB and save it again")
+        while (start := file.tell()) < end:
+            kind, size = struct.unpack("<II", file.read(8))
+            if start + 8 + size > end:
+                raise ValueError("it is truncated: a variable runs past its end")
+            packed = size if kind == COMPRESSED else 0
+            file.seek(start)
+            header = _header(io.BytesIO(next(self._inflate(start, packed, 4096))) if packed else file)
+            self._variables[header.name] = (header, start, packed)
+            file.seek(start + 8 + size)
+        self.names = list(self._variables)
+        self.shapes = {name: h.shape for name, (h, *_) in self._variables.items() if h.flags & 255 in NUMERIC}
+
+    def structs(self, name: str, fields: Collection[str]) -> list[Struct]:
+        """A struct array's elements; none if it is absent. Fields that are not named may be left out."""
+        from scipy.io import loadmat
+        from scipy.io.matlab import MatReadError
+
+        if name not in self._variables:
+            return []
+        header, start, packed = self._variables[name]
+        if max(header.size, 8 * math.prod(header.shape)) > MAX_METADATA_BYTES:
+            raise ValueError(f"{name} declares over {MAX_METADATA_BYTES >> 20} MB, the limit for metadata")
+        if packed:  # SciPy can crash on damaged bytes, which it parses before it reaches their checksum
+            self._unpacked(name)
+        self._file.seek(0)
+        alone = self._file.read(128)
+        self._file.seek(start)
+        alone += self._file.read(packed + 8 if packed else header.size)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return listed(loadmat(io.BytesIO(alone), simplify_cells=True)[name])
+        except MatReadError as error:
+            raise ValueError(f"{name} is damaged: {error}") from error
+
+    def array(self, name: str, cell: int = 0) -> Stored:
+        """A numeric variable, or one cell of a cell array."""
+        file = self._unpacked(name)
+        header = _header(file)
+        is_cell = header.flags & 255 == CELL
+        if cell >= (math.prod(header.shape) if is_cell else 1):
+            raise ValueError(f"{name} has no cell {cell + 1}")
+        if is_cell:
+            for _ in range(cell):
+                file.seek(_tag(file)[1], os.SEEK_CUR)
+            header = _header(file)
+        if header.flags & 255 not in NUMERIC or header.flags & COMPLEX_FLAG:
+            raise ValueError(f"{name} must be an array of real numbers")
+        kind, size, _ = _tag(file)
+        dtype = np.dtype("<" + TYPES[kind])
+        if size != math.prod(header.shape) * dtype.itemsize:
+            raise ValueError(f"{name} declares the shape {header.shape}, but holds {size} bytes")
+        return Mapped(file, file.tell(), header.shape, dtype, "F")
+
+    def _unpacked(self, name: str) -> IO[bytes]:
+        header, start, packed = self._variables[name]
+        file = unpack(self._inflate(start, packed), header.size, self._stack) if packed else self._file
+        file.seek(0 if packed else start)
+        return file
+
+    def _inflate(self, start: int, packed: int, piece_bytes: int = PIECE_BYTES) -> Iterator[bytes]:
+        self._file.seek(start + 8)
+        stream = zlib.decompressobj()
+        while not stream.eof:
+            data = stream.unconsumed_tail or self._file.read(
+                min(piece_bytes, start + 8 + packed - self._file.tell())
+            )
+            piece = stream.decompress(data, piece_bytes)
+            if not (data or piece):
+                raise ValueError("it is truncated: a compressed variable ends early")
+            yield piece
+
+
+def _tag(file: IO[bytes]) -> tuple[int, int, int]:
+    """An element's type, its size, and its size with padding. Up to four bytes share a word with the tag."""
+    (word,) = struct.unpack("<I", file.read(4))
+    if word >> 16:
+        return word & 0xFFFF, word >> 16, 4
+    (size,) = struct.unpack("<I", file.read(4))
+    return word, size, size + -size % 8
+
+
+def _header(file: IO[bytes]) -> _Header:
+    def element() -> bytes:
+        _, size, padded = _tag(file)
+        return file.read(min(padded, 1024))[:size]
+
+    size = _tag(file)[1] + 8
+    (flags,) = struct.unpack_from("<I", element())
+    if flags & 255 > NUMERIC[-1]:  # a function handle or an object, such as one of the scanner's windows
+        return _Header(flags, (), "", size)
+    shape = tuple(np.frombuffer(element(), "<i4").tolist())
+    return _Header(flags, shape, element().decode("latin-1"), size)
+
+
+class Mat73:
+    """Version 7.3: HDF5, with axes reversed, text as character codes, and cells as references."""
+
+    version = "v7.3"
+
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+        self.names = [name for name in file if not name.startswith("#")]
+        datasets = {name: item for name in self.names if isinstance(item := file[name], h5py.Dataset)}
+        self.shapes = {
+            name: d.shape[::-1] for name, d in datasets.items() if d.dtype.kind != "O" and not _is_text(d)
+        }
+
+    def structs(self, name: str, fields: Collection[str]) -> list[Struct]:
+        return listed(self._value(self._file[name], fields)) if name in self.names else []
+
+    def array(self, name: str, cell: int = 0) -> Stored:
+        item = self._file[name]
+        cells = self._cells(item) if _is_references(item) else [item]
+        if cell >= len(cells):
+            raise ValueError(f"{name} has no cell {cell + 1}")
+        if not isinstance(dataset := cells[cell], h5py.Dataset):
+            raise ValueError(f"{name} must be an array of real numbers")
+        return Reversed(dataset)
+
+    def _cells(self, references: Any) -> list[Any]:
+        return [self._file[reference] for reference in small(references).ravel()]
+
+    def _value(self, item: Any, fields: Collection[str]) -> Any:
+        if isinstance(item, h5py.Group):
+            values = {name: self._value(item[name], fields) for name in item if name in fields}
+            if values and all(_is_references(item[name]) for name in values):
+                return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+            return values
+        if _is_references(item):
+            return [self._value(cell, fields) for cell in self._cells(item)]
+        if "MATLAB_empty" in item.attrs:
+            return np.empty(0)
+        return "".join(map(chr, small(item).ravel())) if _is_text(item) else small(item).T.squeeze()
+
+
+def _is_references(item: Any) -> bool:
+    return isinstance(item, h5py.Dataset) and h5py.check_ref_dtype(item.dtype) is not None
+
+
+def _is_text(dataset: h5py.Dataset) -> bool:
+    return dataset.attrs.get("MATLAB_class") in (b"char", "char")
+
+
+def listed(value: Any) -> list[Struct]:
+    """The elements of a struct array, which loads as a bare struct when it has only one."""
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def numbers(fields: Struct, name: str) -> np.ndarray | None:
+    """A field as doubles, since whole numbers load as small integer types. None if absent or empty."""
+    values = np.asarray(fields.get(name, ()), np.float64)
+    return values if values.size else None
+
+
+def number(fields: Struct, name: str) -> float | None:
+    values = numbers(fields, name)
+    return None if values is None else float(values.flat[0])

@@ -1,0 +1,129 @@
+"""Arrays that stay on disk, and their division into frames."""
+
+import functools
+import math
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import IO, Any, Literal, Protocol
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from .source import MAX_METADATA_BYTES, Frame, check_size
+
+BLOCK_BYTES = 2**26
+PIECE_BYTES = 2**22
+MAX_UNPACKED_BYTES = 2**33
+
+
+class Stored(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+@dataclass
+class Mapped:
+    """Raw values in an open file. Each read maps it afresh, so that its pages do not pile up in memory."""
+
+    file: IO[bytes]
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    order: Literal["C", "F"]
+
+    def __post_init__(self) -> None:
+        needed = self.offset + math.prod(self.shape) * self.dtype.itemsize
+        if min(self.shape, default=0) < 0 or needed > self.file.seek(0, os.SEEK_END):
+            raise ValueError(f"it is truncated: an array of shape {self.shape} does not fit in it")
+
+    def __getitem__(self, index: Any) -> NDArray:
+        check_real(self)
+        return np.array(np.memmap(self.file, self.dtype, "r", self.offset, self.shape, self.order)[index])
+
+
+class Reversed:
+    """An HDF5 dataset in the axis order of MATLAB, which wrote it."""
+
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self._dataset, self.shape, self.dtype = dataset, dataset.shape[::-1], dataset.dtype
+
+    def __getitem__(self, index: tuple[Any, ...]) -> NDArray:
+        return self._dataset[index[::-1]].T
+
+
+def check_real(array: Stored) -> None:
+    if array.dtype.kind not in "iufb":
+        raise ValueError(f"its data must be real numbers, not {array.dtype}")
+
+
+def small(dataset: h5py.Dataset) -> NDArray:
+    """All of a dataset that should be metadata."""
+    if dataset.shape is None:
+        return np.empty(0)
+    if dataset.nbytes > MAX_METADATA_BYTES:
+        raise ValueError(
+            f"{dataset.name} declares over {MAX_METADATA_BYTES >> 20} MB, the limit for metadata"
+        )
+    return np.asarray(dataset[()])
+
+
+def unpack(pieces: Iterable[bytes], declared_bytes: int, stack: ExitStack) -> IO[bytes]:
+    """Spill compressed data into a temporary file, from which any part can be read."""
+    from tqdm import tqdm
+
+    if declared_bytes > MAX_UNPACKED_BYTES:
+        raise ValueError(
+            f"it declares {declared_bytes:,} bytes packed, and the limit is {MAX_UNPACKED_BYTES:,}"
+        )
+    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    with tqdm(desc="Unpacking", total=declared_bytes, unit="B", unit_scale=True, **BAR) as bar:
+        for piece in pieces:
+            if np.frombuffer(piece, np.uint8).any():
+                file.write(piece)
+            else:  # a scanner's spare rows need no disk
+                file.seek(len(piece), os.SEEK_CUR)
+            bar.update(len(piece))
+            if file.tell() > declared_bytes:
+                raise ValueError("it unpacks to more than it declares")
+    file.truncate()
+    return file
+
+
+BAR: dict[str, Any] = {"delay": 1, "leave": False, "disable": None}  # on a terminal, after a second
+
+
+def split(array: Stored, axes: Sequence[str], plane: tuple[str, str]) -> tuple[list[Frame], tuple[int, int]]:
+    """The frames, wavelengths changing fastest, and their shape. Other axes are "wavelength" and "frame"."""
+    check_real(array)
+    sizes = dict(zip(axes, array.shape, strict=True))
+    shape = (sizes[plane[0]], sizes[plane[1]])
+    wavelengths, repeats = sizes.get("wavelength", 1), sizes.get("frame", 1)
+    check_size(shape, wavelengths, wavelengths * repeats)
+    # Where frames are the fastest axis, as in IPASC, reading one costs as much as reading a block of them.
+    fit = max(BLOCK_BYTES // (math.prod(shape) * array.dtype.itemsize), 1)
+    steps = {"wavelength": min(fit, wavelengths), "frame": max(fit // wavelengths, 1)}
+
+    @functools.lru_cache(1)
+    def block(*numbers: int) -> NDArray:
+        cuts = {
+            axis: slice(n * step, (n + 1) * step)
+            for (axis, step), n in zip(steps.items(), numbers, strict=True)
+        }
+        values = array[tuple(cuts.get(axis, slice(None)) for axis in axes)]
+        present = [*axes, *(axis for axis in steps if axis not in axes)]
+        values = values.reshape(values.shape + (1,) * (len(present) - len(axes)))
+        return values.transpose([present.index(axis) for axis in (*steps, *plane)])
+
+    def read(wavelength: int, repeat: int) -> NDArray:
+        numbers, within = np.divmod((wavelength, repeat), list(steps.values()))
+        return block(*numbers.tolist())[tuple(within)]
+
+    frames = [Frame(functools.partial(read, w, r), w) for r in range(repeats) for w in range(wavelengths)]
+    return frames, shape
