@@ -1,6 +1,7 @@
 """A study on disk: blocks of tissue, their acquisitions, and labels. docs/study.md describes the folder."""
 
 import io
+import itertools
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from ..control.files import checked
 from ..imaging.grid import Grid
 from .masks import UNLABELLED, Labels, check_mask_size, encode_mask, read_mask
 from .takes import add_take, latest, takes, write_durably
@@ -86,7 +88,7 @@ def _read(path: Path, *names: str) -> dict[str, NDArray | None]:
 
 @dataclass(frozen=True)
 class Acquisition:
-    """One view of a block: "0" before ablation, "1" after the first lesion, ..., or a frame of a recording."""
+    """One view of a block: "0" before ablation, "1" after the first lesion, or a frame of a recording."""
 
     folder: Path
     design: Design
@@ -147,6 +149,12 @@ class Acquisition:
         """(z, x): every ablated pixel. Only a simulation knows it."""
         return read_mask(path, self.design.grid.shape) > 0 if (path := latest(self.folder, "truth")) else None
 
+    def notes(self, wavelength_nm: float) -> dict[str, Any]:
+        """How that image was made."""
+        path = latest(self.folder, _stem(wavelength_nm))
+        notes = _read(path, "notes").get("notes") if path else None
+        return {} if notes is None else msgspec.json.decode(notes.tobytes())
+
     def add_images(self, wavelength_nm: float, by_averages: Mapping[int, NDArray], **notes: Any) -> None:
         """Store one wavelength as a new take. The noisier images need only half precision."""
         if _stem(wavelength_nm) not in map(_stem, self.design.wavelengths_nm):
@@ -199,6 +207,10 @@ def _counts(path: Path) -> tuple[int, ...]:
     return tuple(sorted(int(name[4:]) for name in _read(path) if re.fullmatch(r"mean\d+", name)))
 
 
+def _write_design(folder: Path, design: Design) -> None:
+    write_durably(folder / "study.json", msgspec.json.format(msgspec.json.encode(design)) + b"\n")
+
+
 class Study:
     """An existing study. Nothing is cached, so it shows what another process has added."""
 
@@ -219,22 +231,46 @@ class Study:
 
     @classmethod
     def create(cls, path: Path, design: Design) -> "Study":
-        content = msgspec.json.encode(design)
-        try:
-            msgspec.json.decode(content, type=Design)
-        except msgspec.ValidationError as error:
-            raise ValueError(f"the study's design: {error}") from error
+        checked(msgspec.to_builtins(design), Design, "the study's design")
         path = Path(path)
         if path.exists() and any(path.iterdir()):
             raise FileExistsError(f"{path} is not empty, and a study is never overwritten")
         path.mkdir(parents=True, exist_ok=True)
-        write_durably(path / "study.json", msgspec.json.format(content) + b"\n")
+        _write_design(path, design)
         return cls(path)
+
+    def admit(self, simulated: bool, source: object) -> None:
+        """The first data decides whether a study is simulated. The two kinds never mix."""
+        if simulated == self.simulated:
+            return
+        if self.acquisitions():
+            kinds = ("measured", "simulated")
+            raise ValueError(
+                f"{source} is {kinds[simulated]} and the study is {kinds[self.simulated]}: "
+                "the two are never mixed"
+            )
+        self.design, self.simulated = msgspec.structs.replace(self.design, simulated=simulated), simulated
+        _write_design(self.path, self.design)
+
+    def require_wavelengths(self, wavelengths_nm: Sequence[float]) -> None:
+        if unknown_nm := [nm for nm in wavelengths_nm if nm not in self.wavelengths_nm]:
+            raise ValueError(
+                f"mixed wavelengths: the study has {list_nm(self.wavelengths_nm)}, not {list_nm(unknown_nm)}"
+            )
 
     @property
     def blocks(self) -> list[str]:
         """Those that have been begun."""
         return _subfolders(self.path / "blocks")
+
+    def new_block_name(self) -> str:
+        taken = {name.lower() for name in self.blocks}
+        names = (f"block-{number:02}" for number in itertools.count(len(taken) + 1))
+        return next(name for name in names if name not in taken)
+
+    def steps(self, block: str) -> list[Acquisition]:
+        """The planned acquisitions, begun or not: before ablation, then after each lesion."""
+        return [self.acquisition(block, step) for step in range(self.design.lesions + 1)]
 
     def block_folder(self, block: str) -> Path:
         return self.path / "blocks" / _checked_name(block)
@@ -255,8 +291,7 @@ class Study:
         self, wavelengths_nm: Sequence[float] | None = None, min_blocks: int = 2
     ) -> dict[str, list[Acquisition]]:
         """What can be trained on at these wavelengths, by block. Frames taken at others are left out."""
-        if unknown_nm := [nm for nm in wavelengths_nm or () if nm not in self.wavelengths_nm]:
-            raise ValueError(f"the study has {list_nm(self.wavelengths_nm)}, not {list_nm(unknown_nm)}")
+        self.require_wavelengths(wavelengths_nm or ())
         labelled = [each for each in self.acquisitions() if each.labels() is not None]
         if not labelled:
             raise ValueError(f"no labels in {self.path}: paint some with lesionscope study label")

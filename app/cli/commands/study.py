@@ -10,6 +10,6 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "study",
         help=text,
         description=text,
-        epilog="The usual order: new, collect, label, select, train, report. With no rig, begin with simulate.",
+        epilog="The usual order: new, collect, label, select, train, report. No rig? Begin with simulate.",
     )
     add_commands(parser, study, required=True)

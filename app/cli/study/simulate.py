@@ -1,0 +1,22 @@
+"""lesionscope study simulate"""
+
+import argparse
+
+from .. import options
+from ._shared import add_design_options, design_from, study_parser
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    parser = study_parser(subparsers, "simulate", "make a labelled study of simulated blocks; needs no rig")
+    add_design_options(parser)
+    parser.add_argument("--seed", type=options.seed, default=0, help="which blocks (default: 0)")
+    text = "shifted blocks lie outside the shipped models' training range (default: usual)"
+    parser.add_argument("--family", choices=("usual", "shifted"), default="usual", help=text)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...study.status import Status
+    from ...study.synthetic import simulate_study
+
+    print(Status.of(simulate_study(args.study, design_from(args, simulated=True), args.seed, args.family)))

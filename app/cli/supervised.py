@@ -1,0 +1,44 @@
+"""Run a command for a window. It is interrupted, as by Ctrl-C, when the window closes its input or dies."""
+
+import _thread
+import math
+import signal
+import sys
+import threading
+import time
+
+import msgspec
+
+from ..pipeline.child import attach
+from .main import main
+
+SILENCE_S = 1.0
+
+
+class Job(msgspec.Struct):
+    arguments: list[str]
+    watched: bool  # also interrupted if the window stops sending lines, as its Stop would then not work
+
+
+def supervise() -> int:
+    heard_s = time.perf_counter()
+
+    def hear(_: bytes) -> None:
+        nonlocal heard_s
+        heard_s = time.perf_counter()
+
+    def watch() -> None:
+        while not ending.wait(0.05):
+            if time.perf_counter() - heard_s > (SILENCE_S if job.watched else math.inf):
+                print("The window is not responding", file=sys.stderr, flush=True)
+                break
+        _thread.interrupt_main()
+
+    job, ending = attach(Job, hear)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=watch, daemon=True).start()
+    return main(job.arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(supervise())

@@ -1,0 +1,100 @@
+"""What may be collected next. Ablation cannot be undone, so each lesion is on record before it is made."""
+
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from ..control.plan import Plan
+from .store import Acquisition, Study, list_nm
+from .takes import add_take, latest
+
+LesionState = Literal["begun", "made"]
+
+
+class LesionRecord(msgspec.Struct, kw_only=True):
+    version: Literal[1] = 1
+    state: LesionState
+    unix_time_s: float
+    plan: Plan | None  # None where the operator made it
+
+
+@dataclass(frozen=True)
+class Step:
+    acquisition: Acquisition
+    wavelengths_nm: tuple[float, ...]
+    sonicate: Plan | None = None  # beforehand
+
+
+def record_lesion(acquisition: Acquisition, state: LesionState, plan: Plan | None = None) -> None:
+    record = LesionRecord(state=state, unix_time_s=time.time(), plan=plan)
+    add_take(acquisition.folder, "lesion", ".json", msgspec.json.encode(record))
+
+
+def lesion_state(acquisition: Acquisition) -> LesionState | None:
+    """Of the lesion that comes before this acquisition."""
+    if acquisition.name == "0" or acquisition.wavelengths_nm:
+        return "made"
+    path = latest(acquisition.folder, "lesion")
+    return msgspec.json.decode(path.read_bytes(), type=LesionRecord).state if path else None
+
+
+def present_step(study: Study, block: str) -> int:
+    """How many lesions the tissue has, or may have."""
+    return max(index for index, each in enumerate(study.steps(block)) if lesion_state(each))
+
+
+def remaining(study: Study, block: str) -> list[Acquisition]:
+    """Those that can still be collected: an earlier state of the tissue is gone."""
+    return [each for each in study.steps(block)[present_step(study, block) :] if each.missing_nm()]
+
+
+def current_block(study: Study) -> str:
+    """The one block that is under way, or else a new one."""
+    begun = [each.block for each in study.acquisitions() if not each.is_frame]
+    unfinished = [block for block in dict.fromkeys(begun) if remaining(study, block)]
+    if len(unfinished) > 1:
+        raise ValueError(f"{' and '.join(unfinished)} are unfinished: say which is in the bath with --block")
+    return unfinished[0] if unfinished else study.new_block_name()
+
+
+def next_steps(study: Study, block: str, plan: Plan | None = None, lesion_made: bool = False) -> list[Step]:
+    """With a plan, the rest of the block. Without, one acquisition."""
+    if plan and len(plan.sonication) != study.design.lesions:
+        raise ValueError(
+            f"the plan has {len(plan.sonication)} sonication(s), and needs one for each of the study's "
+            f"{study.design.lesions} lesion(s)"
+        )
+    if not (left := remaining(study, block)):
+        raise FileExistsError(f"{block} is complete and is never overwritten: name a new block, or retake")
+    first, state = left[0], lesion_state(left[0])
+    if lesion_made and first.name == "0":
+        raise ValueError(f"{block} has yet to be imaged before ablation: leave out --lesion-made")
+    if state == "begun" and not lesion_made:
+        raise ValueError(
+            f"lesion {first.name} of {block} was interrupted, and is never sonicated twice: "
+            "add --lesion-made to image it as it is"
+        )
+    if not (state or plan or lesion_made):
+        raise ValueError(
+            f"{block} is ready for lesion {first.name}: make it and add --lesion-made, or give --plan and --arm"
+        )
+    steps = [Step(first, first.missing_nm())] if state or lesion_made else []
+    if plan:
+        for each in left[len(steps) :]:
+            one = msgspec.structs.replace(plan, sonication=(plan.sonication[int(each.name) - 1],))
+            steps.append(Step(each, each.missing_nm(), one))
+    return steps
+
+
+def retake_step(study: Study, block: str, wavelengths_nm: tuple[float, ...]) -> Step:
+    """Only the block's present state can be imaged again."""
+    study.require_wavelengths(wavelengths_nm)
+    acquisition = study.acquisition(block, present_step(study, block))
+    if not acquisition.wavelengths_nm:
+        raise ValueError(
+            f"nothing to retake at {list_nm(wavelengths_nm)}: acquisition {acquisition}, which is how the "
+            "tissue is now, has no images yet"
+        )
+    return Step(acquisition, tuple(dict.fromkeys(wavelengths_nm)))

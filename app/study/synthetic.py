@@ -1,0 +1,49 @@
+"""A whole labelled study from the simulator, in virtual time."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+from tqdm import tqdm
+
+from .simulate import FAMILIES, settled_frames, with_unlabelled_band
+from .status import disk_bytes, require_disk
+from .store import Design, Study
+
+STUDY_SEEDS = 2**96  # above every seed of the shipped models' training blocks
+
+
+def simulate_study(path: Path, design: Design, seed: int = 0, family: str = "usual") -> Study:
+    """The same call again resumes it, and with more blocks extends it."""
+    if not 690 <= min(design.wavelengths_nm) <= max(design.wavelengths_nm) <= 950:
+        raise ValueError("the simulated laser tunes from 690 to 950 nm")
+    made_by = {"seed": seed, "family": family}
+    study = _resumed(path, design, made_by) or Study.create(path, design)
+    blocks = [f"block-{number + 1:02}" for number in range(design.blocks)]
+    left = [block for block in blocks if study.steps(block)[-1].labels() is None]
+    steps = design.lesions + 1
+    require_disk(study, len(left) * steps * disk_bytes(design, len(design.wavelengths_nm)))
+    with tqdm(desc="Simulating", total=len(left) * steps, unit="acquisition", mininterval=1) as bar:
+        for block in left:
+            block_seed = STUDY_SEEDS + (seed << 16) + blocks.index(block)
+            frames = settled_frames(block_seed, design.wavelengths_nm, design.all_averages, FAMILIES[family])
+            for acquisition, frame in zip(study.steps(block), frames, strict=False):
+                if acquisition.labels() is None:
+                    for nm in acquisition.missing_nm():
+                        index = design.wavelengths_nm.index(nm)
+                        images = {count: cube[index] for count, cube in frame.images.items()}
+                        acquisition.add_images(nm, images, **made_by)
+                    acquisition.add_bmode(frame.bmode, **made_by)
+                    acquisition.add_truth(frame.truth)
+                    acquisition.add_labels(with_unlabelled_band(frame.truth))  # last: it marks the end
+                bar.update()
+    return study
+
+
+def _resumed(path: Path, design: Design, made_by: dict[str, object]) -> Study | None:
+    if not (path / "study.json").exists():
+        return None
+    study = Study(path)
+    notes = [each.notes(nm) for each in study.acquisitions() for nm in each.wavelengths_nm[:1]]
+    if replace(study.design, blocks=design.blocks) != design or any(each != made_by for each in notes):
+        raise FileExistsError(f"{path} holds another study, and a study is never overwritten")
+    return study
