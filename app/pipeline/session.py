@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from ..control.rig import Rig
-from . import wire
+from ..storage.writer import check_destination, create_recording
+from . import recorder, wire
 from .child import Child
 from .client import Client
 from .controller import Settings
@@ -24,14 +25,33 @@ class Launch:
     def child(self, module: str) -> Child:
         return self._stack.enter_context(closing(Child(module)))
 
-    def connect(self, rig: Rig, *, log: Path | None = None, shots: bool = False) -> Client:
-        """The operator's client. The instruments are still connecting when this returns."""
+    def connect(
+        self,
+        rig: Rig,
+        *,
+        log: Path | None = None,
+        shots: bool = False,
+        record: Path | None = None,
+        only_when_armed: bool = False,
+    ) -> Client:
+        """The operator's client. The instruments are still connecting when this returns.
+
+        The recording in `record` is created here or, with `only_when_armed`, once a plan is armed.
+        """
+        if record:
+            check_destination(record)
+            self.children["recorder"] = self.child(f"{__package__}.recorder")
         secret, controller = secrets.token_hex(16), self.children["controller"]
         services = [name for name in self.children if name != "controller"]
         controller.tell(Settings(rig, secret, services, log and str(log)))
         self.addresses = controller.answer(wire.Addresses)
-        self.children["processor"].tell(Connection(self.addresses, secret))
-        self._stack.callback(controller.close)
+        self._stack.callback(controller.close)  # before the recorder, which stores its last events
+        connection = Connection(self.addresses, secret)
+        self.children["processor"].tell(connection)
+        if record:
+            if not only_when_armed:
+                create_recording(record, rig)
+            self.children["recorder"].tell(recorder.Settings(connection, str(record), rig, only_when_armed))
         return self._stack.enter_context(closing(Client(self.addresses, secret, shots=shots)))
 
 

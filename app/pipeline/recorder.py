@@ -1,0 +1,128 @@
+"""The recorder's process: it stores shots, maps and events, and vouches only for what is written."""
+
+import math
+import sqlite3
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+import zmq
+
+from ..control.messages import Alive, Event, Status
+from ..control.rig import Rig
+from ..imaging.records import LesionMap, Shot
+from ..storage.layout import Row
+from ..storage.rows import Transcriber
+from ..storage.writer import Writer, check_room, create_recording
+from . import wire
+from .child import GRACE_S, attach
+from .service import Connection, Service
+
+WRITE_EVERY_S = 0.1
+HELD_S = 5.0
+RESERVE_BYTES = 10**8  # so that the run's last events still fit
+QUEUED_MAPS = 100  # the backlog that is a fault
+QUIET_S = 0.25
+
+
+class Settings(msgspec.Struct):
+    """With `only_when_armed` the recorder creates the recording; otherwise the parent has."""
+
+    connection: Connection
+    folder: str
+    rig: Rig
+    only_when_armed: bool = False
+
+
+class Recorder:
+    """Rows that cannot be written wait in memory, so nothing is lost if room is made before the run ends."""
+
+    def __init__(self, folder: Path, rig: Rig, only_when_armed: bool = False) -> None:
+        self._folder, self._rig = folder, rig
+        self._holding, self._created = only_when_armed, not only_when_armed
+        self._transcriber = Transcriber()
+        self._writer: Writer | None = None
+        self._rows: list[Row] = []
+        self._bulk: list[Row] = []
+        self._imaged_s = -math.inf
+
+    def add(self, message: Status | Event | Shot | LesionMap) -> None:
+        for row in self._transcriber.rows(message):
+            (self._rows if row.time_s == math.inf else self._bulk).append(row)
+        if isinstance(message, Shot):
+            self._imaged_s = message.time_s
+        elif isinstance(message, Event) and message.kind == "armed":
+            self._holding = False
+
+    def flush(self) -> str | None:
+        """Returns why the run must not go on, if it must not."""
+        if self._holding:
+            self._bulk = [row for row in self._bulk if row.time_s >= self._imaged_s - HELD_S]
+            return None
+        try:
+            if not self._created:
+                create_recording(self._folder, self._rig)
+                self._created = True
+            self._writer = self._writer or Writer(self._folder)
+            for rows in (self._rows, self._bulk):  # what was delivered matters most, and is smallest
+                self._writer.write(rows)
+                rows.clear()
+            check_room(self._folder, RESERVE_BYTES)
+        except sqlite3.Error as error:
+            return f"{self._folder} cannot be written: {error}"
+        except OSError as error:
+            return str(error)
+        return None
+
+    def close(self) -> None:
+        self.flush()
+        if self._writer:
+            if not self._rows and not self._bulk:
+                self._rows.append(Row("about", ("finished", "true")))
+                self.flush()
+            self._writer.close()
+
+
+def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> None:
+    service = Service(context, settings.connection, Shot, Event)
+    recorder = Recorder(Path(settings.folder), settings.rig, settings.only_when_armed)
+    maps = wire.open_socket(context, zmq.SUB, QUEUED_MAPS)
+    maps.subscribe(LesionMap.__name__)
+    # The subscription leaves with the handshake, so it reaches the processor before any shot can.
+    handshake = maps.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
+    poller, address, status = zmq.Poller(), None, None
+    poller.register(service.stream, zmq.POLLIN)
+    poller.register(maps, zmq.POLLIN)
+
+    def gather(seconds: float) -> int:
+        nonlocal address, status
+        end_s, count = time.perf_counter() + seconds, 0
+        while (left_s := end_s - time.perf_counter()) > 0 and poller.poll(math.ceil(1000 * left_s)):
+            for message in (*wire.receive(service.stream, 100), *wire.receive(maps, 20)):
+                recorder.add(message)
+                count += 1
+                if isinstance(message, Status):
+                    status = message
+            if status and status.maps_address and not address:
+                maps.connect(address := status.maps_address)
+        return count
+
+    while not ending.is_set():
+        gather(WRITE_EVERY_S)
+        problem = recorder.flush()
+        if status and (problem or handshake.poll(0)):
+            service.report(Alive(name="recorder", seen_s=status.time_s, problem=problem))
+    give_up_s = time.perf_counter() + GRACE_S / 2
+    while gather(QUIET_S) and time.perf_counter() < give_up_s:  # the controller's last words
+        recorder.flush()
+    recorder.close()
+
+
+if __name__ == "__main__":
+    settings, ending = attach(Settings)
+    context = zmq.Context()
+    try:
+        serve(settings, context, ending)
+    finally:
+        context.destroy()

@@ -1,0 +1,1 @@
+"""Play a recording back, or put its shots through the processor again."""
