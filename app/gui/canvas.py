@@ -1,0 +1,177 @@
+"""An image in tissue coordinates, with millimetre axes and a veil for when it is not to be believed."""
+
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from PyQt6.QtCore import QPointF, QRectF, Qt, pyqtSignal
+from PyQt6.QtGui import QBrush, QColor, QFont, QPainter, QPaintEvent, QPen
+from PyQt6.QtWidgets import QGraphicsItem, QWidget
+
+from ..imaging.grid import Grid
+from . import theme
+from .condition import Condition
+from .widgets import label, row, sentence
+
+GREYS = pg.ColorMap(None, ["#000000", "#ffffff"])
+BLUES = pg.ColorMap(None, ["#03050c", "#122451", "#1d5c96", "#4fb0d4", "#f2fbff"])
+HEAT = pg.ColorMap(
+    [0, 0.1, 0.5, 1], [(150, 30, 20, 0), (150, 30, 20, 0), (213, 80, 0, 200), (255, 176, 30, 255)]
+)
+
+# The colour of the words, how much of the image is hidden (of 255), and the hatching.
+VEILS = {
+    Condition.WAITING: (theme.TEXT, 255, None),
+    Condition.STOPPED: (theme.TEXT, 120, None),
+    Condition.PAUSED: (theme.ACCENT, 110, None),
+    Condition.STALE: (theme.ORANGE, 130, Qt.BrushStyle.BDiagPattern),
+    Condition.WITHHELD: (theme.YELLOW, 200, Qt.BrushStyle.HorPattern),
+    Condition.NO_SIGNAL: (theme.PURPLE, 255, Qt.BrushStyle.DiagCrossPattern),
+}
+
+
+def style_axes(plot: pg.PlotItem) -> None:
+    plot.hideButtons()
+    plot.setMenuEnabled(False)
+    for side in ("left", "bottom"):
+        axis = plot.getAxis(side)
+        axis.setPen(theme.LINE)
+        axis.setTextPen(theme.MUTED)
+        axis.setStyle(tickLength=4, maxTickLevel=1, maxTextLevel=0)
+        axis.enableAutoSIPrefix(False)
+        axis.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+
+
+def curve(colour: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> pg.PlotCurveItem:
+    return pg.PlotCurveItem(pen=pg.mkPen(colour, width=width, style=style), connect="finite", antialias=True)
+
+
+class Picture(pg.ImageItem):
+    """Bytes through a colour table, so there are no levels that could rescale."""
+
+    def __init__(self, colours: pg.ColorMap) -> None:
+        super().__init__(axisOrder="row-major", lut=colours.getLookupTable(nPts=256))
+
+    def draw(self, pixels: NDArray[np.uint8], grid: Grid, shift_mm: float = 0.0) -> None:
+        left, right, bottom, top = grid.extent_mm
+        self.setImage(pixels, autoLevels=False)
+        self.setRect(left + shift_mm, top, right - left, bottom - top)
+
+
+class Veil(pg.GraphicsWidget):
+    def __init__(self, box: pg.ViewBox) -> None:
+        super().__init__(box)
+        self.condition, self.words = Condition.WAITING, ""
+        self.setZValue(1000)
+        self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        box.sigResized.connect(lambda: self.setGeometry(box.rect()))
+
+    def set(self, condition: Condition, words: str) -> None:
+        if (condition, words) != (self.condition, self.words):
+            self.condition, self.words = condition, words
+            self.setVisible(condition in VEILS)
+            self.update()
+
+    def paint(self, painter: QPainter, *_: Any) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        colour, cover, hatching = VEILS[self.condition]
+        area, font = self.rect(), QFont(self.font())
+        painter.fillRect(area, QColor(11, 13, 16, cover))
+        if hatching:
+            painter.fillRect(area, QBrush(pg.mkColor(f"{colour}60"), hatching))
+            painter.setPen(QPen(QColor(colour), 6))
+            painter.drawRect(area)
+        line = painter.fontMetrics().height()
+        plate = QRectF(0, 0, min(area.width() - 16, 30 * line), (4 if self.words else 2.6) * line)
+        waiting = self.condition is Condition.WAITING
+        plate.moveCenter(area.center() + QPointF(0, 0 if waiting else area.height() / 4))
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(11, 13, 16, 225))
+        painter.drawRoundedRect(plate, 6, 6)
+        painter.setPen(QColor(theme.TEXT))
+        painter.drawText(
+            plate.adjusted(0, 2 * line, 0, 0), Qt.AlignmentFlag.AlignCenter, sentence(self.words)
+        )
+        font.setPointSizeF(1.7 * font.pointSizeF())
+        font.setBold(True)
+        painter.setFont(font)
+        painter.setPen(QColor(colour))
+        plate.setHeight(2.6 * line)
+        painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, self.condition.value.upper())
+
+
+class Box(pg.ViewBox):
+    """Reports the left button in millimetres. Unless it is `drawing`, a drag pans."""
+
+    clicked = pyqtSignal(QPointF)
+    dragged = pyqtSignal(QPointF, QPointF, bool)  # from, to, finished
+    drawing = False
+
+    def mouseClickEvent(self, ev: Any) -> None:
+        if ev.button() == Qt.MouseButton.LeftButton:
+            ev.accept()
+            self.clicked.emit(self.mapToView(ev.pos()))
+
+    def mouseDragEvent(self, ev: Any, axis: int | None = None) -> None:
+        if self.drawing and axis is None and ev.button() == Qt.MouseButton.LeftButton:
+            ev.accept()
+            self.dragged.emit(self.mapToView(ev.buttonDownPos()), self.mapToView(ev.pos()), ev.isFinish())
+        else:
+            super().mouseDragEvent(ev, axis)
+
+
+class Canvas(pg.GraphicsView):
+    def __init__(self, colours: pg.ColorMap) -> None:
+        super().__init__(background=theme.PANEL)
+        self.box = Box(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
+        self.box.setBackgroundColor(theme.INK)
+        plot = pg.PlotItem(viewBox=self.box)
+        style_axes(plot)
+        plot.setLabel("left", "z (mm)")
+        plot.setLabel("bottom", "x in the tissue (mm)")
+        self.setCentralItem(plot)
+        self.setMinimumSize(220, 150)
+        self.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        self.picture, self.veil = Picture(colours), Veil(self.box)
+        self.add(self.picture)
+        self._grid, self._stage_mm, self._zoomed = Grid(), 0.0, False
+        self.box.sigRangeChangedManually.connect(lambda: setattr(self, "_zoomed", True))
+        self.box.sigResized.connect(lambda: self._zoomed or self.fit())
+
+    def add(self, *items: QGraphicsItem) -> None:
+        for item in items:
+            self.box.addItem(item, ignoreBounds=True)
+
+    def follow(self, grid: Grid, stage_mm: float) -> None:
+        """Keep the array's field in view as the stage carries it along."""
+        if (grid, stage_mm) != (self._grid, self._stage_mm):
+            moved_mm, self._grid, self._stage_mm = stage_mm - self._stage_mm, grid, stage_mm
+            if self._zoomed:
+                self.box.translateBy(x=moved_mm)
+            else:
+                self.fit()
+
+    def fit(self) -> None:
+        left, right, bottom, top = self._grid.extent_mm
+        self._zoomed = False
+        self.box.setRange(QRectF(left + self._stage_mm, top, right - left, bottom - top), padding=0)
+
+
+class _Ramp(QWidget):
+    def __init__(self, colours: pg.ColorMap) -> None:
+        super().__init__()
+        self._colours = colours
+        self.setFixedSize(4 * self.fontMetrics().height(), 8)
+
+    def paintEvent(self, a0: QPaintEvent | None) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor(theme.INK))
+            painter.fillRect(self.rect(), self._colours.getGradient(QPointF(), QPointF(self.width(), 0)))
+
+
+class ColourBar(QWidget):
+    def __init__(self, name: str, colours: pg.ColorMap, low: str = "", high: str = "") -> None:
+        super().__init__()
+        self.low, self.high = label(low, "muted"), label(high, "muted")
+        self.setLayout(row(label(name), self.low, _Ramp(colours), self.high, spacing=5))

@@ -1,0 +1,144 @@
+"""Curves: the growth of the lesion at the focus, and one pixel's spectrum and history."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import QLabel
+
+from ..imaging.grid import Grid
+from ..imaging.records import LesionMap
+from . import theme
+from .canvas import curve, style_axes
+from .history import KEPT_S, History
+from .widgets import Card, label, row, tint
+
+SHOWN_S = 60.0
+PIXEL_S = 30.0
+
+
+def key(text: str, colour: str) -> QLabel:
+    tint(made := label(text), colour)
+    return made
+
+
+class Chart(pg.PlotWidget):
+    """Its scale starts at zero and only ever grows, in steps, so that the axis stands still."""
+
+    def __init__(self, up: str, across: str, top: float, *curves: pg.GraphicsObject) -> None:
+        super().__init__(background=theme.PANEL)
+        self.box, self._top = self.getViewBox(), top
+        style_axes(self.getPlotItem())
+        self.setLabel("left", up)
+        self.setLabel("bottom", across)
+        self.setMinimumSize(110, 90)
+        self.box.setMouseEnabled(False, False)
+        self.box.setRange(xRange=(0, 1), yRange=(0, top), padding=0.02)
+        for each in curves:
+            self.box.addItem(each, ignoreBounds=True)
+
+    def make_room(self, values: np.ndarray | Sequence[float]) -> None:
+        if (highest := np.max(values, initial=0, where=np.isfinite(values))) > self._top:
+            self._top = 1.5 * float(highest)
+            self.box.setYRange(0, self._top, padding=0.02)
+
+
+class Growth(Card):
+    def __init__(self) -> None:
+        super().__init__()
+        dashed = Qt.PenStyle.DashLine
+        self.depth, self.width_, self.area = (curve(c, 2) for c in (theme.ORANGE, theme.ACCENT, theme.GREEN))
+        self.target_depth, self.target_width = curve(theme.ORANGE, 1, dashed), curve(theme.ACCENT, 1, dashed)
+        self._hifu = pg.PlotCurveItem(pen=None, brush="#ffffff12", fillLevel=0)
+        lengths = self._hifu, self.target_depth, self.target_width, self.width_, self.depth
+        self._lengths = Chart("mm", "time (s)", 8, *lengths)
+        self._areas = Chart("mm²", "time (s)", 20, self.area)
+        for chart in (self._lengths, self._areas):
+            chart.box.setLimits(xMin=-KEPT_S, xMax=1)
+            chart.box.setXRange(-SHOWN_S, 0, padding=0.01)
+            chart.box.setMouseEnabled(True, False)
+        keys = key("━ depth", theme.ORANGE), key("━ width", theme.ACCENT), key("━ area", theme.GREEN)
+        charts = row(self._lengths, self._areas)
+        charts.setStretch(0, 3)
+        charts.setStretch(1, 2)
+        legend = *keys, label("╌ target", "muted"), label("▒ HIFU", "muted")
+        self.fill(row(label("Growth at the focus", "title"), None, *legend, spacing=10), charts, grow=charts)
+
+    def draw(self, history: History) -> None:
+        if not history.growth:
+            return
+        earliest_s = history.growth[-1][0] + min(
+            c.box.viewRange()[0][0] for c in (self._lengths, self._areas)
+        )
+        time_s, *sizes, hifu = np.array(
+            [history.growth[0], *(s for s in history.growth if s[0] >= earliest_s)]
+        ).T
+        time_s = time_s - time_s[-1]
+        curves = self.depth, self.width_, self.area, self.target_depth, self.target_width
+        for each, values in zip(curves, sizes, strict=True):
+            each.setData(time_s[1:], values[1:])
+            (self._areas if each is self.area else self._lengths).make_room(values[1:])
+        self._hifu.setData(np.repeat(time_s[1:], 2)[1:], np.repeat(1000 * (hifu[1:] == 1), 2)[:-1])
+
+
+class Pixel(Card):
+    """Follows a point in the tissue, wherever the stage takes the image."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.point_mm: tuple[float, float] | None = None
+        self.samples: deque[tuple[float, float, float]] = deque(maxlen=1000)  # time, signal, probability
+        self.spectrum = pg.PlotDataItem(
+            pen=theme.ACCENT, symbolPen=None, symbolBrush=theme.ACCENT, symbolSize=7
+        )
+        self._signal, self._probability = curve(theme.ACCENT, 1.5), curve(theme.ORANGE, 1.5)
+        self._spectrum = Chart("signal / peak", "wavelength (nm)", 1.05, self.spectrum)
+        self._history = Chart("", "time (s)", 1.05, self._signal, self._probability)
+        self._history.box.setXRange(-PIXEL_S, 0, padding=0.02)
+        self._spectrum.box.setXRange(700, 900)
+        self._where = label("Click either image", "muted", squeeze=True)
+        self._newest: tuple[Sequence[float], np.ndarray] = (), np.empty(0)
+        charts = row(self._spectrum, self._history)
+        heading = row(
+            label("Pixel", "title"), self._where, key("━ probability", theme.ORANGE), grow=self._where
+        )
+        self.fill(heading, charts, grow=charts)
+
+    def pick(self, x_mm: float, z_mm: float) -> None:
+        self.point_mm = x_mm, z_mm
+        self.samples.clear()
+        self._where.setText(f"x {x_mm:.1f}, z {z_mm:.1f} mm")
+
+    def add(self, lesion_map: LesionMap, grid: Grid, wavelengths_nm: Sequence[float]) -> None:
+        if not self.point_mm:
+            return
+        summary, images, probability = lesion_map.summary, lesion_map.images, lesion_map.probability
+        z = round((self.point_mm[1] - grid.top_mm) / grid.pixel_mm)
+        x = round((self.point_mm[0] - summary.stage_mm - grid.x_mm[0]) / grid.pixel_mm)
+        if (
+            images is None
+            or len(images) != len(wavelengths_nm)
+            or not (0 <= z < grid.rows and 0 <= x < grid.columns)
+        ):
+            self._newest = (), np.empty(0)
+            self.samples.append((summary.time_s, math.nan, math.nan))
+        else:
+            self._newest = wavelengths_nm, images[:, z, x].copy()
+            chance = math.nan if probability is None else probability[z, x]
+            self.samples.append((summary.time_s, float(images[:, z, x].max()), float(chance)))
+
+    def draw(self) -> None:
+        if not self.samples:
+            return
+        time_s, signal, probability = np.array(self.samples).T
+        peak = np.max(signal, initial=1e-9, where=np.isfinite(signal))
+        self._signal.setData(time_s - time_s[-1], signal / peak)
+        self._probability.setData(time_s - time_s[-1], probability)
+        wavelengths_nm, values = self._newest
+        order = np.argsort(wavelengths_nm)
+        self.spectrum.setData(np.array(wavelengths_nm)[order], values[order] / peak)
+        if wavelengths_nm:
+            self._spectrum.box.setXRange(min(wavelengths_nm) - 5, max(wavelengths_nm) + 5, padding=0.05)

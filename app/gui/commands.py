@@ -1,0 +1,98 @@
+"""The operator's commands, and what is known of their fate. No Qt here."""
+
+import time
+from collections.abc import Callable
+
+from ..control.messages import Arm, Command, Disarm, Image, Start, State, Stop
+from ..pipeline.client import Client, RefusedError, RigFaultError
+from .draft import Draft
+
+MOMENT_S = 0.5
+OFF = (State.SAFE, State.FAULT)
+
+
+class Commands:
+    """With `guided`, which is for the demo alone, Start also images and arms."""
+
+    def __init__(
+        self, client: Client, draft: Draft, complain: Callable[[str], None], *, guided: bool
+    ) -> None:
+        self._client, self._draft, self._complain, self.guided = client, draft, complain, guided
+        self._steps: list[type] = []  # that a guided Start has still to take
+        self._stop_sent_s: float | None = None  # until the controller has shown that it heard
+        self._confirmed_s = time.perf_counter()
+
+    @property
+    def starting(self) -> bool:
+        return bool(self._steps)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the controller has heard the last Stop, and every instrument has confirmed it."""
+        return not (self._stop_sent_s or self._client.status.unconfirmed)
+
+    def send(self, command: Command) -> bool:
+        """Returns False if it was refused."""
+        try:
+            self._client.send(command)
+        except RefusedError as error:
+            self._steps = []
+            self._complain(str(error))
+            return False
+        except RigFaultError:
+            pass  # the status will show what became of it, or `unknown` will say that nothing is known
+        return True
+
+    def stop(self) -> None:
+        self._steps = []
+        self._stop_sent_s = self._stop_sent_s or time.perf_counter()
+        self.send(Stop())
+
+    def disarm(self) -> None:
+        self._steps = []
+        self.send(Disarm())
+
+    def arm(self) -> None:
+        if problem := self._draft.problem():
+            self._steps = []
+            self._complain(problem)
+        else:
+            self.send(Arm(self._draft.to_arm()))
+
+    def start(self) -> None:
+        if self.guided and self._client.status.state is not State.ARMED:
+            self._steps = [Image, Arm, Start] if self._draft.remaining else [Image]
+        else:
+            self.send(Start())
+
+    def step(self) -> None:
+        """Call after each poll."""
+        client, status = self._client, self._client.status
+        if status.state in OFF and self._stop_sent_s:
+            if client.now_s() - status.time_s < time.perf_counter() - self._stop_sent_s:
+                self._stop_sent_s = None
+        if not status.unconfirmed:
+            self._confirmed_s = time.perf_counter()
+        if status.state is State.FAULT or (client.lost and status.health):
+            self._steps = []
+        if self._steps and client.ready_for(self._steps[0]):
+            {Image: lambda: self.send(Image()), Arm: self.arm, Start: self.start}[self._steps.pop(0)]()
+
+    def refusal(self, name: str) -> str | None:
+        """Why this command cannot be given now."""
+        status = self._client.status
+        if self._client.lost or not status.health:
+            return "the controller is not answering" if status.health else "the controller is starting"
+        if name == "Start" and self.starting:
+            return "it is starting already"
+        if name == "Start" and self.guided and status.state in (State.SAFE, State.IMAGING):
+            return status.refusals.get("Image") if status.state is State.SAFE else self._draft.problem()
+        return status.refusals.get(name) or (self._draft.problem() if name == "Arm" else None)
+
+    def unknown(self) -> str | None:
+        now_s, status = time.perf_counter(), self._client.status
+        if self._client.lost or (self._stop_sent_s and now_s - self._stop_sent_s > MOMENT_S):
+            return "the controller is not answering"
+        if status.unconfirmed and now_s - self._confirmed_s > MOMENT_S:
+            return f"no confirmation from: {', '.join(status.unconfirmed)}"
+        return None

@@ -1,0 +1,44 @@
+"""How far the picture on the screen can be believed."""
+
+from enum import Enum
+
+from ..control.messages import State, Status
+from ..imaging.records import MAX_MAP_AGE_S, ROUTINE, Problem, Summary
+
+MAX_SILENCE_S = 0.5
+
+
+class Condition(Enum):
+    WAITING = "No image yet"
+    STOPPED = "Not live"
+    PAUSED = "Paused"
+    STALE = "Stale"
+    WITHHELD = "Map withheld"
+    NO_SIGNAL = "No signal"
+    NO_MODEL = "Images only"
+    NO_LESION = "No lesion"
+    LESION = "Lesion"
+
+    @property
+    def live(self) -> bool:
+        return self in (Condition.NO_MODEL, Condition.NO_LESION, Condition.LESION)
+
+
+def judge(status: Status, summary: Summary | None, now_s: float) -> tuple[Condition, str]:
+    """The condition of the newest map, and a few words on it."""
+    off = status.state in (State.SAFE, State.FAULT)
+    if summary is None:
+        return Condition.WAITING, status.activity or ("the laser is off" if off else "")
+    if off:
+        return Condition.STOPPED, "the laser is off; this is the last image"
+    if now_s - summary.time_s > MAX_SILENCE_S:
+        return Condition.STALE, status.activity or f"no new map for {now_s - summary.time_s:.0f} s"
+    if summary.problem is Problem.NO_SIGNAL:
+        return Condition.NO_SIGNAL, "a lesion could not be seen: check the beam and the coupling"
+    if summary.problem:
+        return Condition.PAUSED if summary.problem in ROUTINE else Condition.WITHHELD, summary.problem
+    if now_s - summary.oldest_s > MAX_MAP_AGE_S:
+        return Condition.STALE, f"its oldest shot is over {MAX_MAP_AGE_S:g} s old"
+    if summary.lesions is None:
+        return Condition.NO_MODEL, ""
+    return Condition.LESION if summary.lesions else Condition.NO_LESION, ""

@@ -1,0 +1,64 @@
+"""Open the operator's console, on a live rig or on a recording."""
+
+import gc
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from PyQt6.QtWidgets import QApplication
+
+from ..control.plan import Plan
+from ..control.rig import Rig
+from ..imaging.records import LesionMap
+from ..pipeline.client import Client
+from ..pipeline.headless import Figures, say
+from .application import create_application
+from .banner import UNKNOWN
+from .guard import guarding
+from .live import Console, Simulator
+from .widgets import sentence
+from .window import Window
+
+CONFIRM_S = 2.0
+
+
+def run_console(
+    client: Client,
+    *,
+    rig: Rig,
+    plan: Plan | None = None,
+    simulator: Simulator | None = None,
+    faults: Mapping[str, Sequence[str]] | None = None,
+    autostart: bool = False,
+    seconds: float | None = None,
+    on_map: Callable[[LesionMap], None] | None = None,
+) -> Figures:
+    """Returns when the window is closed, which stops everything, or after `seconds` of shots.
+
+    `simulator`, `faults` and `autostart` are for the demo.
+    """
+    application = create_application()
+    window = Console(
+        client,
+        rig=rig,
+        plan=plan,
+        simulator=simulator,
+        faults=faults,
+        autostart=autostart,
+        seconds=seconds,
+        on_map=on_map,
+    )
+    _show(application, window)
+    end_s = time.perf_counter() + CONFIRM_S
+    while not window.commands.stopped and time.perf_counter() < end_s:
+        client.poll(0.02)
+        window.commands.step()
+    if not window.commands.stopped:
+        say(sentence(UNKNOWN))
+    return window.figures
+
+
+def _show(application: QApplication, window: Window) -> None:
+    with guarding(window):
+        window.show()
+        gc.freeze()  # a full collection of all that was imported would hold up the window
+        application.exec()

@@ -1,0 +1,85 @@
+"""What the console remembers of a run. All of it is bounded."""
+
+import itertools
+import math
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..control.messages import State, Status
+from ..control.plan import Sonication
+from ..control.stopping import lesion_at
+from ..imaging.grid import Grid
+from ..imaging.records import Lesion, LesionMap, Summary
+
+SAMPLE_S = 0.2
+KEPT_S = 600.0
+MAX_GAP_MM = 5.0  # lesions further apart than this are not a line
+GROWTH = ("time_s", "depth_mm", "width_mm", "area_mm2", "target_depth_mm", "target_width_mm", "hifu")
+
+
+def focus_x_mm(status: Status, stage_mm: float) -> float:
+    return stage_mm + (status.focus_mm[0] if status.focus_mm else 0.0)
+
+
+def current_sonication(status: Status) -> Sonication | None:
+    return status.plan.sonication[status.progress.index] if status.plan and status.progress else None
+
+
+def hifu_on(status: Status) -> bool:
+    return status.state is State.SONICATING and not status.activity
+
+
+def gaps(lesions: list[Lesion]) -> list[tuple[float, float, float]]:
+    """The left and right ends of each untreated stretch between neighbours, and its z."""
+    found, reach_mm = [], -math.inf
+    for one, other in itertools.pairwise(lesions):
+        reach_mm = max(reach_mm, one.right_mm)
+        if 0 < other.left_mm - reach_mm <= MAX_GAP_MM:
+            z_mm = (one.top_mm + one.bottom_mm + other.top_mm + other.bottom_mm) / 4
+            found.append((reach_mm, other.left_mm, z_mm))
+    return found
+
+
+class History:
+    def __init__(self) -> None:
+        self.growth: deque[tuple[float, ...]] = deque(maxlen=round(KEPT_S / SAMPLE_S))
+        self.lesions: list[Lesion] = []  # from left to right, with those that the stage has left behind
+        self.at_focus: Lesion | None = None
+        self.image: LesionMap | None = None  # the newest map that was not withheld
+        self._surface_mm: tuple[NDArray, NDArray] | None = None
+
+    def add(self, lesion_map: LesionMap, status: Status, grid: Grid) -> None:
+        summary = lesion_map.summary
+        if not summary.problem:
+            self.image = lesion_map
+            left_mm, right_mm = (edge + summary.stage_mm for edge in grid.extent_mm[:2])
+            unseen = [each for each in self.lesions if each.right_mm <= left_mm or each.left_mm >= right_mm]
+            self.lesions = sorted([*unseen, *(summary.lesions or ())], key=lambda lesion: lesion.left_mm)
+            self.at_focus = lesion_at(summary, focus_x_mm(status, summary.stage_mm))
+            if lesion_map.surface_mm is not None:
+                self._surface_mm = grid.x_mm + summary.stage_mm, lesion_map.surface_mm
+        since_s = summary.time_s - self.growth[-1][0] if self.growth else SAMPLE_S
+        if since_s > 5 * SAMPLE_S:
+            self.growth.append((summary.time_s, *[math.nan] * (len(GROWTH) - 1)))
+        if since_s >= 0.9 * SAMPLE_S:
+            self.growth.append(self._sample(summary, status))
+
+    def surface_at_mm(self, x_mm: float) -> float | None:
+        """The z of the tissue's surface, if the last image showed this place."""
+        if self._surface_mm is None:
+            return None
+        z_mm = float(np.interp(x_mm, *self._surface_mm, left=math.nan, right=math.nan))
+        return z_mm if math.isfinite(z_mm) else None
+
+    def _sample(self, summary: Summary, status: Status) -> tuple[float, ...]:
+        lesion, sonication = self.at_focus, current_sonication(status)
+        sizes = (lesion.depth_mm, lesion.width_mm, lesion.area_mm2) if lesion else (0.0,) * 3
+        targets = (sonication.target_depth_mm, sonication.target_width_mm) if sonication else (None, None)
+        return (
+            summary.time_s,
+            *((math.nan,) * 3 if summary.lesions is None else sizes),
+            *(target or math.nan for target in targets),
+            float(hifu_on(status)),
+        )

@@ -1,0 +1,51 @@
+"""Arrays to what is drawn: bytes for a colour table, and outlines."""
+
+from dataclasses import dataclass
+
+import contourpy
+import numpy as np
+from numpy.typing import NDArray
+
+from ..imaging.grid import Grid
+from ..imaging.records import THRESHOLD
+
+FAINTEST = 0.1  # a lower probability is not tinted
+MAX_OUTLINE_POINTS = 3000  # more is noise, and would take too long to draw
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Decibels above one unit of the envelope."""
+
+    top_db: float
+    range_db: float
+
+
+def log_compress(envelope: NDArray[np.float32], levels: Levels) -> NDArray[np.uint8]:
+    top, floor = (np.float32(10 ** (db / 20)) for db in (levels.top_db, levels.top_db - levels.range_db))
+    scaled = np.fmax(envelope, floor)  # which also makes NaN black
+    np.minimum(scaled, top, out=scaled)
+    scaled /= floor
+    np.log(scaled, out=scaled)
+    scaled *= np.float32(255.5) / np.log(top / floor)
+    return scaled.astype(np.uint8)
+
+
+def crop(probability: NDArray, grid: Grid, stage_mm: float) -> tuple[NDArray[np.float32], Grid] | None:
+    """The part that is worth drawing, and where it lies in the tissue."""
+    seen = probability > FAINTEST
+    rows, columns = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0))
+    if not rows.size:
+        return None
+    part = np.fmin(np.fmax(probability[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], 0), 1)
+    centre_x_mm = float(grid.x_mm[columns[[0, -1]]].mean()) + stage_mm
+    return part.astype(np.float32), Grid(*part.shape, grid.pixel_mm, centre_x_mm, float(grid.z_mm[rows[0]]))
+
+
+def outline_mm(probability: NDArray[np.float32], grid: Grid) -> NDArray[np.float64]:
+    """Closed curves as rows of (x, z), with NaN between them."""
+    contours = contourpy.contour_generator(z=np.pad(probability, 1), line_type="ChunkCombinedNan")
+    points = np.asarray(contours.lines(THRESHOLD)[0][0])
+    if points.ndim != 2:
+        return np.empty((0, 2))
+    return (points[:MAX_OUTLINE_POINTS] - 1) * grid.pixel_mm + (grid.x_mm[0], grid.top_mm)

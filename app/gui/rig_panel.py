@@ -1,0 +1,90 @@
+"""The imaging settings and the stage's jog."""
+
+from pathlib import Path
+
+from PyQt6.QtWidgets import QLineEdit
+
+from ...models.catalogue import find_model, listed
+from ..control.files import checked, to_tables
+from ..control.messages import Image, Move, Status
+from ..control.rig import Imaging, Rig
+from .commands import Commands
+from .widgets import Card, allow, ask_path, button, fields, label, number, row, sentence
+
+JOGS_MM = (-1.0, -0.1, 0.1, 1.0)
+
+
+class RigPanel(Card):
+    def __init__(self, rig: Rig, commands: Commands) -> None:
+        super().__init__()
+        self._imaging, self._commands, self._stage_mm = rig.imaging, commands, 0.0
+        self.wavelengths = QLineEdit(listed(rig.imaging.wavelengths_nm, ", "))
+        self.averages = number(0, 1000, "", 0, lowest_means="automatic")
+        self.averages.setValue(rig.imaging.averages or 0)
+        self.model = QLineEdit(rig.imaging.model or "")
+        self.model.setPlaceholderText("none: images only")
+        browse = button("Choose…", lambda: ask_path(self, "Choose a model", "onnx", self._chosen, save=False))
+        self.apply = button("Image with these settings", self._apply)
+        self.problem, self.in_use = label("", "warning", wrap=True), label("", "muted", wrap=True)
+        self.position, self.stage_note = label(), label("", "muted", wrap=True)
+        self.jogs = {mm: button(f"{mm:+g}", lambda mm=mm: self._move(self._stage_mm + mm)) for mm in JOGS_MM}
+        self.destination = number(*rig.travel_mm, "mm")
+        self.go = button("Go", lambda: self._move(self.destination.value()))
+        self.fill(
+            fields({"Wavelengths (nm)": self.wavelengths, "Averages": self.averages}, 2),
+            label("Model: live, paper or an ONNX file", "muted"),
+            row(self.model, browse, grow=self.model),
+            self.apply,
+            self.in_use,
+            self.problem,
+            row(label("Stage", "title"), None, self.position),
+            row(*self.jogs.values(), spacing=4),
+            row(label("Move to", "muted"), self.destination, self.go, grow=self.destination),
+            self.stage_note,
+            None,
+            style="page",
+        )
+
+    def refresh(self, status: Status) -> None:
+        self._stage_mm = status.stage_mm
+        self.position.setText(f"{status.stage_mm:.2f} mm")
+        allow(self.apply, self._commands.refusal("Image"))
+        refusal = self._commands.refusal("Move")
+        for each in (*self.jogs.values(), self.go):
+            allow(each, refusal)
+        self.stage_note.setText(sentence(refusal or "moving the stage disarms the plan"))
+        if setup := status.setup:
+            self.in_use.setText(
+                f"In use: {listed(setup.wavelengths_nm[:8], ', ')}{'…' * (len(setup.wavelengths_nm) > 8)} nm, "
+                f"{setup.averages} averages, {setup.averages * setup.sweep_s:.1f} s of shots in a map"
+            )
+
+    def _chosen(self, path: Path) -> None:
+        self.model.setText(str(path))
+
+    def _move(self, stage_mm: float) -> None:
+        self._commands.send(Move(round(stage_mm, 3)))
+
+    def _apply(self) -> None:
+        try:
+            imaging = self._read()
+        except (ValueError, OSError) as error:
+            self.problem.setText(sentence(str(error)))
+        else:
+            self.problem.clear()
+            self._commands.send(Image(imaging))
+
+    def _read(self) -> Imaging:
+        try:
+            wavelengths_nm = [float(word) for word in self.wavelengths.text().replace(",", " ").split()]
+        except ValueError:
+            raise ValueError("give the wavelengths as numbers, such as 780, 775") from None
+        changes = {
+            "wavelengths_nm": wavelengths_nm,
+            "averages": round(self.averages.value()) or None,
+            "model": self.model.text().strip() or None,
+        }
+        imaging = checked(to_tables(self._imaging) | changes, Imaging, "imaging")
+        if imaging.model:
+            find_model(imaging.model, imaging.wavelengths_nm)
+        return imaging

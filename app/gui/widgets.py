@@ -1,0 +1,178 @@
+"""Small parts that the panels share. All text in them is plain text."""
+
+import html
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import (
+    QBoxLayout,
+    QDoubleSpinBox,
+    QFileDialog,
+    QFrame,
+    QGridLayout,
+    QHeaderView,
+    QLabel,
+    QLayout,
+    QPushButton,
+    QSizePolicy,
+    QSplitter,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
+
+Part = QWidget | QLayout | None  # None is empty space that stretches
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def label(text: str = "", style: str = "", *, wrap: bool = False, squeeze: bool = False) -> QLabel:
+    """With `squeeze`, its text never widens the window."""
+    made = QLabel(text)
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setObjectName(style)
+    made.setWordWrap(wrap)
+    if squeeze:
+        made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    return made
+
+
+def tint(widget: QWidget, colour: str) -> None:
+    if widget.styleSheet() != (style := f"QLabel {{ color: {colour}; }}"):
+        widget.setStyleSheet(style)
+
+
+def set_tip(widget: QWidget, text: str) -> None:
+    widget.setToolTip(text and f"<p>{html.escape(sentence(text))}</p>")
+
+
+def allow(widget: QWidget, refusal: str | None) -> None:
+    """A disabled control says why."""
+    widget.setEnabled(not refusal)
+    set_tip(widget, refusal or "")
+
+
+def button(text: str, action: Callable[[], object], style: str = "") -> QPushButton:
+    made = QPushButton(text)
+    made.setObjectName(style)
+    # If a click gave it the focus, the focus would pass to its neighbour when it is disabled.
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def stop_button(stop: Callable[[], object]) -> QPushButton:
+    made = QPushButton("STOP")
+    made.setObjectName("stop")
+    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    made.setToolTip("Everything off (Esc)")
+    made.pressed.connect(stop)
+    return made
+
+
+def number(low: float, high: float, unit: str, decimals: int = 1, lowest_means: str = "") -> QDoubleSpinBox:
+    made = QDoubleSpinBox()
+    made.setDecimals(decimals)
+    made.setRange(low, high)
+    made.setSingleStep(0.5 if decimals else 1)
+    made.setSuffix(unit and f" {unit}")
+    made.setSpecialValueText(lowest_means)
+    made.setKeyboardTracking(False)
+    made.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+    return made
+
+
+def _box(direction: QBoxLayout.Direction, parts: Sequence[Part], grow: Part, spacing: int) -> QBoxLayout:
+    layout = QBoxLayout(direction)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(spacing)
+    for part in parts:
+        if part is None:
+            layout.addStretch(1)
+        elif isinstance(part, QWidget):
+            layout.addWidget(part, part is grow)
+        else:
+            layout.addLayout(part, part is grow)
+    return layout
+
+
+def row(*parts: Part, grow: Part = None, spacing: int = 6) -> QBoxLayout:
+    return _box(QBoxLayout.Direction.LeftToRight, parts, grow, spacing)
+
+
+def column(*parts: Part, grow: Part = None, spacing: int = 6) -> QBoxLayout:
+    return _box(QBoxLayout.Direction.TopToBottom, parts, grow, spacing)
+
+
+def fields(named: dict[str, QWidget], columns: int) -> QGridLayout:
+    grid = QGridLayout()
+    for index, (name, field) in enumerate(named.items()):
+        field.setAccessibleName(name)
+        grid.addLayout(column(label(name, "muted"), field, spacing=2), *divmod(index, columns))
+        grid.setColumnStretch(index % columns, 1)
+    return grid
+
+
+def splitter(orientation: Qt.Orientation, shares: dict[QWidget, int]) -> QSplitter:
+    made = QSplitter(orientation)
+    made.setHandleWidth(8)
+    made.setChildrenCollapsible(False)
+    for widget in shares:
+        made.addWidget(widget)
+    made.setSizes([100 * share for share in shares.values()])
+    return made
+
+
+class Card(QFrame):
+    """A rounded panel. As a `page` of a tab widget it has no background of its own."""
+
+    def fill(self, *parts: Part, grow: Part = None, style: str = "card") -> None:
+        self.setObjectName(style)
+        self.setLayout(layout := column(*parts, grow=grow))
+        layout.setContentsMargins(10, 8, 10, 8)
+
+
+class Table(QTreeWidget):
+    def __init__(self, *headings: str) -> None:
+        super().__init__()
+        self.setHeaderLabels(headings)
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setMinimumHeight(4 * self.fontMetrics().height())
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        if header := self.header():
+            header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+            header.setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
+            header.setMinimumSectionSize(2 * self.fontMetrics().height())
+        self.rows: list[Sequence[str]] = []
+
+    def show_rows(self, rows: list[Sequence[str]]) -> None:
+        """Keeps the selection and the scroll position."""
+        if rows != self.rows:
+            self.rows = rows
+            while self.topLevelItemCount() > len(rows):
+                self.takeTopLevelItem(len(rows))
+            for index, texts in enumerate(rows):
+                item = self.topLevelItem(index) or QTreeWidgetItem(self)
+                for place, text in enumerate(texts):
+                    item.setText(place, text)
+
+
+def ask_path(parent: QWidget, title: str, suffix: str, then: Callable[[Path], object], *, save: bool) -> None:
+    """Neither native nor modal: either would keep Stop and the Escape key from the console."""
+    dialog = QFileDialog(parent, title)
+    dialog.setOption(QFileDialog.Option.DontUseNativeDialog)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setNameFilters([f"*.{suffix}", "*"])
+    dialog.setDefaultSuffix(suffix)
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave if save else QFileDialog.AcceptMode.AcceptOpen)
+    dialog.setFileMode(QFileDialog.FileMode.AnyFile if save else QFileDialog.FileMode.ExistingFile)
+    dialog.fileSelected.connect(lambda name: then(Path(name)))
+    if (stop := getattr(parent.window(), "stop", None)) and isinstance(grid := dialog.layout(), QGridLayout):
+        grid.addWidget(stop_button(stop), grid.rowCount(), 0, 1, -1)
+    dialog.show()
