@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -51,6 +52,7 @@ def add_live_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seconds", type=between(float, 0.5, 86400, "s"), metavar="N", help="end after N s of shots"
     )
+    parser.add_argument("--record", type=Path, metavar="DIR", help="record the run in this new folder")
     parser.add_argument("--json", action="store_true", help="print the run's figures as one JSON object")
 
 

@@ -27,7 +27,7 @@ class Acquisition:
         # Two shots at each wavelength, one for each half of the array.
         self._schedule_nm = [nm for nm in wavelengths_nm for _ in range(2)] if scans else None
         self.period_s = 1 / rig.timing.rate_hz
-        self.tagger = Tagger(self._schedule_nm, bool(rig.meter), self.period_s, rig.timing.transfer_ms / 1000)
+        self.tagger = Tagger(self._schedule_nm, bool(rig.meter), rig.timing)
         self.dwells = not scans and len(wavelengths_nm) > 1
         self.activity = "starting"
         self.lit_s: float | None = None
@@ -115,7 +115,7 @@ class Acquisition:
                 "the scanner, tuner and meter do not agree on the pulses: check the trigger cables, "
                 "the meter's trigger level and timing.rate_hz, and that each shot arrives before the next"
             )
-        for role in self.tagger.wanted():
+        for role in self.tagger.wanted(now_s):
             if role not in self._asking and now_s - self._asked_s[role] >= ASK_EVERY_S:
                 self._asked_s[role], self._asking[role] = now_s, Call(role, COUNTERS[role])
                 out.append(self._asking[role])

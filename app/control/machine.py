@@ -11,12 +11,10 @@ from typing import Any
 import msgspec
 
 from ...drivers.probe import Probe, Sampling
-from ..imaging.focusing import Focusing
-from ..imaging.records import Setup, Shot, Summary
+from ..imaging.records import Shot, Summary
 from . import messages as m
 from .acquisition import Acquisition
 from .calls import Call, FaultError, Outcome, Task
-from .files import checked, to_tables
 from .messages import State
 from .plan import Plan, check_plan
 from .procedure import LATCH_S, MAX_TUNING_S, Procedure, move
@@ -40,6 +38,7 @@ class Machine:
     def __init__(
         self, rig: Rig, scans: bool, clock: Callable[[], float], services: Iterable[str] = ("processor",)
     ) -> None:
+        rig.check()
         self.rig, self._scans, self._clock = rig, scans, clock
         self.outbox: list[Call | Shot | m.Event] = []
         self.watch = Watch(rig.roles, services)
@@ -188,8 +187,9 @@ class Machine:
         match command:
             case m.Image(imaging) if imaging or self.state is State.SAFE:
                 if imaging:
-                    tables = to_tables(self.rig) | {"imaging": to_tables(imaging)}
-                    self.rig = checked(tables, Rig, "the imaging settings")
+                    rig = msgspec.structs.replace(self.rig, imaging=imaging)
+                    rig.check()
+                    self.rig = rig
                     self._set_up()
                 if self.state is not State.SAFE:
                     self._stop_all("the imaging settings changed")
@@ -272,18 +272,9 @@ class Machine:
 
     def _set_up(self) -> None:
         if self._scanner:
-            rig, (probe, sampling, echo_sampling) = self.rig, self._scanner
-            self.watch.setup = Setup(
-                probe=probe,
-                sampling=sampling,
-                echo_sampling=echo_sampling,
-                focusing=Focusing(**msgspec.structs.asdict(rig.focusing)),
-                wavelengths_nm=rig.imaging.wavelengths_nm,
-                averages=rig.imaging.averages_at(rig.timing.rate_hz),
-                rate_hz=rig.timing.rate_hz,
-                min_snr_db=rig.imaging.min_snr_db,
-                model=rig.imaging.model,
-                simulated=rig.simulated,
+            rig = self.rig
+            self.watch.setup = rig.imaging.setup(
+                self._scanner, rig.focusing, rig.timing.rate_hz, rig.simulated
             )
 
     def _stop(self, roles: Iterable[str]) -> None:

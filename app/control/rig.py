@@ -9,10 +9,11 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from ...drivers.probe import Probe, Sampling
 from ...drivers.registry import ROLES, driver_class
 from ...drivers.roles import MAX_BURST_S, QSWITCH_DELAY_RANGE_US, Instrument
-from ..imaging.focusing import BathFocusing
-from ..imaging.records import MAX_MAP_AGE_S
+from ..imaging.focusing import BathFocusing, Focusing
+from ..imaging.records import MAX_MAP_AGE_S, Setup
 from .files import Strict, checked, read_toml
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
@@ -45,6 +46,23 @@ class Imaging(Strict, frozen=True, kw_only=True):
     def averages_at(self, rate_hz: float) -> int:
         return self.averages or max(int(0.85 * MAX_MAP_AGE_S * rate_hz / (2 * len(self.wavelengths_nm))), 1)
 
+    def setup(
+        self, scanner: tuple[Probe, Sampling, Sampling], focusing: Focusing, rate_hz: float, simulated: bool
+    ) -> Setup:
+        """`scanner` is its probe, photoacoustic sampling and echo sampling."""
+        return Setup(
+            probe=scanner[0],
+            sampling=scanner[1],
+            echo_sampling=scanner[2],
+            focusing=Focusing(**msgspec.structs.asdict(focusing)),
+            wavelengths_nm=self.wavelengths_nm,
+            averages=self.averages_at(rate_hz),
+            rate_hz=rate_hz,
+            min_snr_db=self.min_snr_db,
+            model=self.model,
+            simulated=simulated,
+        )
+
 
 class Timing(Strict, frozen=True, kw_only=True):
     qswitch_delay_us: Annotated[
@@ -59,6 +77,10 @@ class Timing(Strict, frozen=True, kw_only=True):
     transfer_ms: Annotated[
         float, Meta(ge=0, le=30, description="Least time from a pulse until its samples reach this computer.")
     ] = 3.0
+    meter_ms: Annotated[
+        float,
+        Meta(ge=0, le=35, description="Longest time from a pulse until the meter has sent its reading."),
+    ] = 15.0
     burst_ms: Annotated[
         float, Meta(ge=1, le=1000 * MAX_BURST_S, description="The HIFU burst that fits between two shots.")
     ] = 30.0
@@ -130,12 +152,15 @@ class Rig(Strict, frozen=True, kw_only=True):
     stage: InstrumentTable | None = None
     meter: InstrumentTable | None = None
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """What no single table can show."""
         key, table = self._spectrum
         if table is None:
             raise ValueError(f"a rig with{'' if self.meter else 'out'} a meter needs calibration.{key}")
         if outside := [nm for nm in self.imaging.wavelengths_nm if not table[0][0] <= nm <= table[-1][0]]:
             raise ValueError(f"imaging.wavelengths_nm has {outside[0]:g}, which is outside calibration.{key}")
+        if self.meter and self.timing.meter_ms > 0.7 * 1000 / self.timing.rate_hz:
+            raise ValueError("timing.meter_ms must be under 0.7 of the time between shots")
         if self.hifu and self.timing.burst_ms > 0.8 * 1000 / self.timing.rate_hz:
             raise ValueError("timing.burst_ms must leave a fifth of the time between shots silent")
 
@@ -176,6 +201,7 @@ class Rig(Strict, frozen=True, kw_only=True):
 def load_rig(path: Path) -> Rig:
     rig = checked(read_toml(path), Rig, str(path))
     rig.instruments(str(path))
+    rig.check()
     if (model := rig.imaging.model) and not model.isalpha():
         imaging = msgspec.structs.replace(rig.imaging, model=str(path.resolve().parent / model))
         return msgspec.structs.replace(rig, imaging=imaging)

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 
 from ...drivers.roles import Capture
 from ..imaging.records import Problem
+from .rig import Timing
 
 CLOCK_DRIFT = 1e-4  # two crystals may differ by this much
 SETTLING_SHOTS = 20  # until the quickest transfer has shown how the two clocks relate
 MAX_UNCHECKED_S = 0.5
 MAX_DOUBT_S = 3.0
-# In periods after a pulse: when the meter has surely reported it, and when the next may come.
-REPORTED, GUARD = 0.3, 0.8
+# In periods after a pulse: when a count that is still short is a slip, and when the next may come.
+REPORTED, GUARD = 0.4, 0.8
 
 
 @dataclass
@@ -32,15 +33,16 @@ class Tagged:
 
 
 class Tagger:
-    """Does no I/O. `schedule_nm` is the tuner's scan; without one, the tuner dwells and reports by `dwell`."""
+    """Does no I/O. With no `schedule_nm` for the tuner's scan, the tuner dwells and reports by `dwell`."""
 
-    def __init__(
-        self, schedule_nm: list[float] | None, metered: bool, period_s: float, transfer_s: float
-    ) -> None:
-        self._schedule_nm, self._period_s, self._transfer_s = schedule_nm, period_s, transfer_s
+    def __init__(self, schedule_nm: list[float] | None, metered: bool, timing: Timing) -> None:
+        self._schedule_nm, self._period_s = schedule_nm, 1 / timing.rate_hz
+        self._transfer_s = timing.transfer_ms / 1000
+        # Asked any sooner, a meter that is one reading ahead would seem to be in step.
+        self._lag_s = {"tuner": 0.0, "meter": timing.meter_ms / 1000}
         # Every count starts from zero before the first trigger.
         self._offsets = {role: 0 for role, used in (("tuner", schedule_nm), ("meter", metered)) if used}
-        self._proven = {"meter"}
+        self._proven: set[str] = set()
         self._pending: deque[Tagged] = deque()
         self._clock_offset_s = math.inf
         self._beat: Capture | None = None  # the last capture that kept the lamp's rhythm
@@ -67,9 +69,13 @@ class Tagger:
             self._trusted_s = now_s
         self._pending.append(shot)
 
-    def wanted(self) -> list[str]:
-        """The instruments whose counts some shot is waiting for."""
-        return [role for role in self._offsets if self._pending and role not in self._pending[-1].indices]
+    def wanted(self, now_s: float) -> list[str]:
+        """The instruments whose counts are worth asking for now."""
+        if not self._pending:
+            return []
+        newest = self._pending[-1]
+        since_s = now_s - self._host_s(newest.capture)
+        return [role for role in self._offsets if role not in newest.indices and since_s >= self._lag_s[role]]
 
     def readings(self, readings_mj: list[float], asked_s: float, answered_s: float) -> None:
         self._readings_mj += readings_mj
@@ -78,7 +84,7 @@ class Tagger:
 
     def count(self, role: str, count: int, asked_s: float, answered_s: float) -> None:
         waiting = [shot for shot in self._pending if role not in shot.indices]
-        earlier = [shot for shot in waiting if self._host_s(shot.capture) <= asked_s]
+        earlier = [shot for shot in waiting if self._host_s(shot.capture) + self._lag_s[role] <= asked_s]
         if not earlier:
             return
         last = earlier[-1].capture
@@ -90,7 +96,7 @@ class Tagger:
             self._proven.add(role)
             for shot in earlier:
                 shot.indices[role] = shot.capture.count + offset
-        # Only a tuner that once agreed shows that shots arrive within their own period.
+        # Only a count that once agreed shows that shots and readings arrive within their own period.
         elif asked >= REPORTED and last.count >= SETTLING_SHOTS and role in self._proven:
             self._offsets[role] = offset
             for shot in earlier:

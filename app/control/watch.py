@@ -40,14 +40,13 @@ class Watch:
 
     def silent(self, now_s: float, limit_s: float, busy: Iterable[str] = ()) -> str | None:
         """Who has not been heard within the limit, if anyone."""
-        if now_s - self.operator_s > limit_s:
-            return "the operator's window or script is not responding"
-        for role, heard_s in self.heard_s.items():
-            if now_s - heard_s > limit_s and role not in busy:
-                return f"the {role} is not answering"
-        if not self.summary or now_s - self.summary.time_s > limit_s:
-            return "the processor is not making maps"
-        return None
+        heard = {f"the {role} is not answering": at for role, at in self.heard_s.items() if role not in busy}
+        heard["the operator's window or script is not responding"] = self.operator_s
+        heard["the processor is not making maps"] = self.summary.time_s if self.summary else -math.inf
+        if now_s - min(heard.values()) <= limit_s:
+            return None
+        # A silent instrument starves the processor too, so blame the first in line that is nearly as late.
+        return next(who for who, at in heard.items() if now_s - at > 0.7 * limit_s)
 
     def blind(self, now_s: float, limit_s: float) -> str | None:
         """Why there is no recent image of the place where the stage now rests, if there is none."""

@@ -25,5 +25,6 @@ def rig_for(bench: Bench) -> Rig:
         "pick_off": [(nm, round(bench.pick_off_ratio(nm), 6)) for nm in wavelengths_nm],
         "pulse_energy_mj": [(nm, pulse_energy_mj(nm)) for nm in wavelengths_nm],
     }
-    tables = {"simulated": True, "imaging": {"model": "live"}, "calibration": calibration}
+    tables: dict[str, object] = {"simulated": True, "imaging": {"model": "live"}, "calibration": calibration}
+    tables["timing"] = {"rate_hz": 1 / bench.period_s, "meter_ms": 1.0}  # the emulated meter is instant
     return checked(tables | {"limits": {"max_drive_vpp": 0.6}} | bench.settings(), Rig, "the simulated rig")

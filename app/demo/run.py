@@ -23,20 +23,30 @@ MIN_SCORED_MM2 = 1.0
 
 def run_demo(
     seed: int | None, wavelengths_nm: tuple[float, ...], model: str, seconds: float | None, *, headless: bool
-) -> dict[str, Any] | None:
+) -> dict[str, Any]:
     launched_at, seed = time.time(), secrets.randbelow(10**6) if seed is None else seed
     imaging = Imaging(wavelengths_nm=wavelengths_nm, model=str(find_model(model, wavelengths_nm).resolve()))
     say(f"SIMULATION: making block {seed} (the first run compiles code, which takes a while)...")
     with closing(Simulator(seed)) as simulator, launch() as run:
-        rig = msgspec.structs.replace(simulator.wait().rig, imaging=imaging)
-        client, scores, pixel_mm2 = run.connect(rig), [], Grid().pixel_mm ** 2
+        if not headless:
+            from ..gui.application import create_application
+
+            application = create_application()  # noqa: F841
+            from ..gui.console import run_console
+        ready = simulator.wait()
+        rig = msgspec.structs.replace(ready.rig, imaging=imaging)
+        client, scores, pixel_mm2 = run.connect(rig, record=record), [], Grid().pixel_mm ** 2
 
         def score(lesion_map: LesionMap) -> None:
             truth = simulator.truth()
             if lesion_map.probability is not None and truth.sum() * pixel_mm2 > MIN_SCORED_MM2:
                 scores.append(dice(lesion_map.probability > THRESHOLD, truth))
 
-        figures = drive(client, PLAN, seconds, score)
+        if headless:
+            figures = drive(client, PLAN, seconds, score)
+        else:
+            demo = {"simulator": simulator, "faults": ready.faults, "autostart": True}
+            figures = run_console(client, rig=rig, plan=PLAN, seconds=seconds, on_map=score, **demo)
         return {
             "simulated": True,
             "seed": seed,

@@ -2,18 +2,20 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 import zmq
 
-from ..control.messages import Command, Event, State, Status, Stop
+from ..control.messages import Alive, Command, Event, State, Status, Stop
 from ..control.tagger import CLOCK_DRIFT
 from ..imaging.records import LesionMap, Shot
 from . import wire
+from .child import Child
 
 REPLY_TIMEOUT_S = 2.0
 LOST_S = 2.0
+CONFIRM_S = 2.0
 
 
 class RefusedError(ValueError):
@@ -30,7 +32,15 @@ class Client:
     Without the secret it can only watch. Use it from one thread.
     """
 
-    def __init__(self, addresses: wire.Addresses, secret: str | None = None, *, shots: bool = False) -> None:
+    def __init__(
+        self,
+        addresses: wire.Addresses,
+        secret: str | None = None,
+        *,
+        shots: bool = False,
+        children: Mapping[str, Child] | None = None,
+    ) -> None:
+        self._children = children or {}
         self._context, self._secret = zmq.Context(), secret
         self._stream = wire.subscribe(self._context, addresses.stream, *[Shot] * shots, Event, Status)
         self._requests = wire.open_socket(self._context, zmq.DEALER)
@@ -52,7 +62,8 @@ class Client:
     @property
     def lost(self) -> bool:
         """Whether the controller has gone quiet, so that `status` is no longer to be believed."""
-        return time.perf_counter() - self._heard_s > LOST_S
+        controller = self._children.get("controller")
+        return time.perf_counter() - self._heard_s > LOST_S or bool(controller and not controller.alive)
 
     def poll(self, timeout_s: float = 0.0) -> list[Event | Shot | LesionMap]:
         """New events and shots, then the newest map if there is a new one. Updates `status` and `map`."""
@@ -91,6 +102,17 @@ class Client:
             "the controller is not answering, so the output's state is unknown: use the hardware stop"
         )
 
+    def stop(self) -> None:
+        """Stop everything, and raise unless each instrument confirms it."""
+        self.send(Stop())
+        deadline_s = time.perf_counter() + CONFIRM_S
+        while self.status.unconfirmed and time.perf_counter() < deadline_s:
+            self._stream.poll(20)
+            self._read_stream()
+        if roles := self.status.unconfirmed:
+            cause = f"{self.status.fault}; " if self.status.fault else ""
+            raise RigFaultError(f"{cause}output state unknown ({', '.join(roles)}): use the hardware stop")
+
     def follow(
         self, until: Callable[[], bool], seconds: float = math.inf
     ) -> Iterator[Event | Shot | LesionMap]:
@@ -126,6 +148,11 @@ class Client:
                 self._news.append(message)
         if self._secret and self.status is not before:
             self._request(None)
+            for name, child in self._children.items():
+                if not child.alive:
+                    self._request(
+                        Alive(name=name, seen_s=0, problem="its process ended, so start LesionScope again")
+                    )
 
     def _take(self, status: Status) -> None:
         now_s = time.perf_counter()
@@ -137,7 +164,7 @@ class Client:
         if status.time_s > self.status.time_s:
             self.status = status
 
-    def _request(self, command: Command | None) -> None:
+    def _request(self, command: Command | Alive | None) -> None:
         request = wire.Request(
             secret=self._secret or "", serial=self._serial, seen_s=self.status.time_s, content=command
         )

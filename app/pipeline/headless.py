@@ -1,6 +1,5 @@
 """Drive a run with no window, and keep its figures."""
 
-import math
 import sys
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..control.messages import Arm, Event, Image, Start, State, Stop
+from ..control.messages import Arm, Event, Image, Start, State
 from ..control.plan import Plan
 from ..imaging.records import ROUTINE, LesionMap, Summary
 from .client import Client
@@ -20,6 +19,7 @@ class Figures:
     """Rate leaves out stage moves and the refill after them."""
 
     maps: int = 0
+    elapsed_s: float = 0.0
     imaging_s: float = 0.0
     latencies_ms: list[float] = field(default_factory=list)
     first_map_at: float | None = None
@@ -27,6 +27,8 @@ class Figures:
 
     def add(self, summary: Summary, now_s: float) -> None:
         previous, self.newest = self.newest, summary
+        if previous:
+            self.elapsed_s += summary.time_s - previous.time_s
         if previous and summary.problem not in ROUTINE:
             self.imaging_s += summary.time_s - previous.time_s
             self.maps += not summary.problem
@@ -58,40 +60,41 @@ def drive(
     plan: Plan | None,
     seconds: float | None,
     on_map: Callable[[LesionMap], None] | None = None,
+    lead_s: float = 0.0,
 ) -> Figures:
-    """Image for `seconds` of shots, carrying out the plan meanwhile. With no time, end when the plan does."""
-    figures, first_s, activity = Figures(), math.inf, ""
+    """Image for `seconds` of shots, carrying out the plan after the first `lead_s` of them.
+
+    With no time it ends when the plan does, and with neither it runs until interrupted.
+    """
+    figures, told = Figures(), {""}
+
+    def timed_out() -> bool:
+        return bool(seconds) and figures.elapsed_s >= seconds
 
     def follow(until: Callable[[], bool]) -> bool:
-        nonlocal first_s, activity
-
-        def done() -> bool:
-            nonlocal activity
-            if activity != (activity := client.status.activity) and activity and not figures.latencies_ms:
+        while not (until() or timed_out()):
+            for news in client.poll(0.02):
+                if isinstance(news, LesionMap):
+                    figures.add(news.summary, client.now_s())
+                    if on_map:
+                        on_map(news)
+                elif isinstance(news, Event) and news.text and not client.status.fault:
+                    say(news.text)
+            client.check()
+            if (activity := client.status.activity) not in told and not figures.newest:
+                told.add(activity)
                 say(f"{activity[0].upper()}{activity[1:]}...")
-            return until() or timed_out()
-
-        def timed_out() -> bool:
-            return bool(seconds and figures.newest and figures.newest.time_s - first_s >= seconds - 0.075)
-
-        for news in client.follow(done):
-            if isinstance(news, LesionMap):
-                first_s = min(first_s, news.summary.time_s)
-                figures.add(news.summary, client.now_s())
-                if on_map:
-                    on_map(news)
-            elif isinstance(news, Event) and news.text and news.kind != "fault":
-                say(news.text)
         return not timed_out()
 
-    follow(lambda: client.ready_for(Image))
-    client.send(Image())
-    if plan and follow(lambda: client.ready_for(Arm)):
-        client.send(Arm(plan))
-        client.send(Start())
-        follow(lambda: client.status.state is not State.SONICATING)
-    if seconds or not plan:
-        follow(lambda: False)
-    client.send(Stop())
-    client.wait(lambda: not client.status.unconfirmed, 5)
+    try:
+        follow(lambda: client.ready_for(Image))
+        client.send(Image())
+        if plan and follow(lambda: client.ready_for(Arm) and figures.elapsed_s >= lead_s):
+            client.send(Arm(plan))
+            client.send(Start())
+            follow(lambda: client.status.state is not State.SONICATING)
+        if seconds or not plan:
+            follow(lambda: False)
+    finally:
+        client.stop()
     return figures

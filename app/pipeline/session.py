@@ -1,9 +1,13 @@
 """Start the processes of a run, and stop them in order."""
 
+import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+
+import platformdirs
 
 from ..control.rig import Rig
 from ..storage.writer import check_destination, create_recording
@@ -12,6 +16,17 @@ from .child import Child
 from .client import Client
 from .controller import Settings
 from .service import Connection
+
+
+def _run_name() -> str:
+    return f"lesionscope-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+
+
+def default_log() -> Path:
+    return (
+        platformdirs.user_log_path("lesionscope", appauthor=False, ensure_exists=True)
+        / f"{_run_name()}.jsonl"
+    )
 
 
 class Launch:
@@ -37,7 +52,13 @@ class Launch:
         """The operator's client. The instruments are still connecting when this returns.
 
         The recording in `record` is created here or, with `only_when_armed`, once a plan is armed.
+        On real hardware there is always a log, and a recording in the working folder from the first arming.
         """
+        if not rig.simulated:
+            log = log or default_log()
+            if rig.hifu and not record:
+                record, only_when_armed = Path(_run_name()).resolve(), True
+        self.log, self.record = log, record
         if record:
             check_destination(record)
             self.children["recorder"] = self.child(f"{__package__}.recorder")
@@ -52,7 +73,9 @@ class Launch:
             if not only_when_armed:
                 create_recording(record, rig)
             self.children["recorder"].tell(recorder.Settings(connection, str(record), rig, only_when_armed))
-        return self._stack.enter_context(closing(Client(self.addresses, secret, shots=shots)))
+        return self._stack.enter_context(
+            closing(Client(self.addresses, secret, shots=shots, children=self.children))
+        )
 
 
 @contextmanager

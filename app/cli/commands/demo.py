@@ -25,5 +25,8 @@ def run(args: argparse.Namespace) -> None:
     options.check_live_options(args)
     from ...demo.run import run_demo
 
-    if figures := run_demo(args.seed, args.wavelengths, args.model, args.seconds, headless=args.headless):
+    figures = run_demo(
+        args.seed, args.wavelengths, args.model, args.seconds, headless=args.headless, record=args.record
+    )
+    if args.headless or args.json:
         options.print_figures(figures, args.json)

@@ -1,0 +1,77 @@
+"""Set up a checkout, then open the demo or run the tests: python3 .tools/start.py demo|test [OPTIONS]
+
+It makes .venv and installs LesionScope there. On Debian and Ubuntu it also installs the system packages
+that are missing, through sudo unless it runs as root.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+TEST_PACKAGES = ["xvfb", "xauth", "octave", "octave-instrument-control", "dicom3tools"]
+
+
+def succeeds(*command: str) -> bool:
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def install_system_packages(testing: bool) -> None:
+    if not shutil.which("apt-get"):
+        return
+    libraries = dict(line.split() for line in (ROOT / "app/gui/libraries.txt").read_text().splitlines())
+    load = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
+    missing = [
+        package for name, package in libraries.items() if not succeeds(sys.executable, "-Sc", load, name)
+    ]
+    for package in ["fonts-dejavu-core", *TEST_PACKAGES * testing]:
+        status = subprocess.run(["dpkg-query", "-Wf", "${db:Status-Status}", package], capture_output=True)
+        if status.stdout != b"installed":
+            missing.append(package)
+    if not succeeds(sys.executable, "-c", "import ensurepip"):
+        missing.append("python3-venv")
+    if missing:
+        print("Installing system packages:", *missing, flush=True)
+        apt = [*["sudo"] * (os.geteuid() != 0), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "install", "-y", "--no-install-recommends", *missing], check=True)
+
+
+def install_python_packages(testing: bool) -> None:
+    extra = "[dev]" * testing
+    stamp = (
+        VENV / f"installed{extra}-{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()[:12]}"
+    )
+    if not stamp.exists():
+        print(f"Installing LesionScope in {VENV}; this takes a few minutes, once.", flush=True)
+        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
+        subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", f"{ROOT}{extra}"], check=True)
+        stamp.touch()
+
+
+def main() -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("LesionScope needs Python 3.11 or newer.")
+    if sys.argv[1:2] not in (["demo"], ["test"]):
+        sys.exit(__doc__)
+    testing = sys.argv[1] == "test"
+    try:
+        install_system_packages(testing)
+        install_python_packages(testing)
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"Setting up failed: {error}")
+    if testing:
+        return subprocess.call([PYTHON.with_name("pytest"), *sys.argv[2:]], cwd=ROOT)
+    return subprocess.call([PYTHON.with_name("lesionscope"), *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,25 @@
+"""lesionscope bench"""
+
+import argparse
+
+from .. import options
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    text = "time each stage, and say whether this computer keeps up with the laser"
+    parser = subparsers.add_parser("bench", help=text, description=text)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...bench.stages import LABELS, time_stages
+
+    figures = time_stages()
+    if args.json:
+        options.print_figures(figures, as_json=True)
+        return
+    for name, label in LABELS.items():
+        print(f"{figures[name]:7.2f} ms  {label}")
+    verdict = "keeps up" if figures["keeps_up"] else "does NOT keep up"
+    print(f"This computer {verdict} with a 20 Hz laser: it can make {figures['max_maps_per_s']:.0f} maps/s.")

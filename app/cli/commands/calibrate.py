@@ -1,0 +1,45 @@
+"""lesionscope calibrate"""
+
+import argparse
+from pathlib import Path
+
+from .. import options
+
+GUIDE = """\
+This makes one small test lesion where the HIFU head is now, and finds it in the image.
+  1. Put a spare block under the head, with its surface about 3 mm above the expected focus.
+  2. Clear the laser area, and keep a hand near the hardware stop.
+  3. Run this command again with --arm."""
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    text = "find the HIFU focus in the image, with a guided test lesion"
+    parser = subparsers.add_parser("calibrate", help=text, description=text)
+    parser.add_argument("rig", type=Path, metavar="RIG.toml")
+    parser.add_argument(
+        "--arm", action="store_true", help="really emit; without it, only the steps are shown"
+    )
+    parser.add_argument(
+        "--power-w", type=options.between(float, 0.01, 100, "W"), default=3.0, help="default: 3"
+    )
+    parser.add_argument("--time-s", type=options.between(float, 0.5, 10, "s"), default=2.0, help="default: 2")
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT.png", help="a picture of what changed")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...control.plan import Plan, Sonication, check_plan
+    from ...control.rig import load_rig
+
+    rig = load_rig(args.rig)
+    sonication = Sonication(power_w=args.power_w, max_time_s=args.time_s, cooling_s=0)
+    plan = Plan(test_lesion=True, sonication=(sonication,))
+    check_plan(plan, rig)
+    if not args.arm:
+        print(GUIDE)
+        return
+    from ...pipeline.calibration import find_focus
+
+    x_mm, z_mm = find_focus(rig, plan, args.output)
+    print(f"Cut the block to check the lesion's depth, then put this under [calibration] in {args.rig}:")
+    print(f"focus_mm = [{x_mm}, {z_mm}]")

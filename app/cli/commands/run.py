@@ -1,0 +1,58 @@
+"""lesionscope run"""
+
+import argparse
+from pathlib import Path
+
+from .. import options
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    text = "operate the rig that a file describes"
+    parser = subparsers.add_parser("run", help=text, description=text)
+    parser.add_argument("rig", type=Path, metavar="RIG.toml")
+    parser.add_argument("--plan", type=Path, metavar="PLAN.toml", help="the sonications to make")
+    parser.add_argument(
+        "--arm", action="store_true", help="with --headless, carry the plan out; otherwise it only images"
+    )
+    parser.add_argument(
+        "--log", type=Path, metavar="FILE", help="append the log here (default: in your user's log folder)"
+    )
+    options.add_live_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.arm and not (args.plan and args.headless):
+        raise ValueError("--arm needs --plan and --headless; in the window, press Arm")
+    from ...control.plan import check_plan, load_plan
+    from ...control.rig import load_rig
+    from ...pipeline.headless import drive, say
+    from ...pipeline.session import default_log, launch
+
+    rig, plan, seconds = load_rig(args.rig), args.plan and load_plan(args.plan), args.seconds
+    if args.arm:
+        check_plan(plan, rig)
+    options.check_live_options(args)
+    with launch() as processes:
+        client = processes.connect(rig, record=args.record, log=args.log or default_log())
+        if args.headless:
+            if rig.simulated:
+                say("SIMULATION")
+            if not rig.imaging.model:
+                say("No model is named, so there are no lesion maps. To train one, see `lesionscope study`.")
+            if plan and not args.arm:
+                seconds = seconds or sum(each.max_time_s for each in plan.sonication)
+                say(f"Without --arm, this only images, for {seconds:g} s.")
+            figures = drive(client, plan if args.arm else None, seconds)
+        else:
+            from ...gui.application import create_application
+
+            application = create_application()  # noqa: F841
+            from ...gui.console import run_console
+
+            figures = run_console(client, rig=rig, plan=plan, seconds=seconds)
+    say(f"The log is {processes.log}")
+    if processes.record and processes.record.exists():
+        say(f"The recording is {processes.record}")
+    if args.headless or args.json:
+        options.print_figures({"simulated": rig.simulated} | figures.report(), args.json)

@@ -1,0 +1,32 @@
+"""A quick part of the fault sweep: real drivers, judged at the emulators."""
+
+import pytest
+from support import fault_sweep
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with fault_sweep.lab(timer=False) as made:
+        yield made
+
+
+@pytest.mark.parametrize(
+    ("role", "fault"),
+    [
+        ("hifu", "stall"),
+        ("hifu", "cut"),
+        ("laser", "interlock"),
+        ("laser", "blocked_beam"),
+        ("scanner", "silence"),
+        ("stage", "stage_fault"),
+        ("meter", "garbage"),
+        ("tuner", "late_reply"),
+    ],
+)
+def test_a_fault_latches_and_recovery_resumes_nothing(lab, role, fault):
+    assert fault_sweep.inject(lab, 1, role, fault)["latched"]
+
+
+@pytest.mark.parametrize(("role", "fault"), [("tuner", "dropped_pulse"), ("meter", "doubled_pulse")])
+def test_a_slipped_pulse_is_left_out(lab, role, fault):
+    assert fault_sweep.inject(lab, 2, role, fault)["left_out"] >= 1

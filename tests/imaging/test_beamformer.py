@@ -1,0 +1,114 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import reference
+
+from lesionscope.app.imaging.beamformer import Beamformer
+from lesionscope.app.imaging.focusing import Focusing
+from lesionscope.app.imaging.grid import Grid
+from lesionscope.drivers.probe import L7_4, Probe, Sampling
+
+SAMPLING = Sampling(62.5, 2048)
+
+
+@pytest.mark.parametrize(("f_number", "echo"), [(0, False), (1, False), (0, True), (1, True)])
+def test_the_papers_frame_matches_the_float64_reference(f_number, echo):
+    points = np.random.default_rng(1).uniform((-18, 1), (18, 22), (60, 2))
+    sampling, focusing = Sampling(62.5, 2560 if echo else 2048), Focusing(f_number=f_number)
+    frame = np.rint(900 * reference.point_sources(points, L7_4, sampling, echo=echo)).astype(np.int16)
+    beamformer = Beamformer(L7_4, sampling, Grid(), focusing, echo=echo)
+    expected = reference.envelope(frame, L7_4, sampling, Grid(), focusing, echo)
+    assert reference.relative_rms(beamformer(frame), expected) < 0.02
+    assert beamformer.table_bytes < 20e6
+
+
+@settings(max_examples=25)
+@given(
+    elements=st.integers(8, 150),
+    pitch_mm=st.floats(0.1, 0.5),
+    rate_mhz=st.floats(20, 100),
+    speed=st.floats(1400, 1650),
+    pixel_mm=st.floats(0.03, 0.4),
+    shape=st.tuples(st.integers(3, 70), st.integers(3, 70)),
+    centre_mm=st.floats(-20, 20),
+    f_number=st.sampled_from([0, 0.7, 1.5]),
+    first_us=st.floats(-1, 2),
+    echo=st.booleans(),
+    threads=st.integers(1, 3),
+)
+def test_any_array_rate_speed_and_grid(
+    elements, pitch_mm, rate_mhz, speed, pixel_mm, shape, centre_mm, f_number, first_us, echo, threads
+):
+    probe = Probe(elements, pitch_mm, (4, 7), lens_delay_us=0.3, centre_x_mm=centre_mm)
+    sampling = Sampling(rate_mhz, int(70 * rate_mhz), first_us)
+    grid = Grid(*shape, pixel_mm, centre_mm + 0.13, top_mm=8)
+    focusing = Focusing(sound_speed_m_per_s=speed, f_number=f_number, apodisation="hann")
+    point = (grid.x_mm[shape[1] // 2], grid.z_mm[shape[0] // 3])
+    channels = reference.point_sources([point], probe, sampling, speed, echo)
+    image = Beamformer(probe, sampling, grid, focusing, echo=echo, threads=threads)(channels)
+    expected = reference.envelope(channels, probe, sampling, grid, focusing, echo, oversampling=6)
+    # Linear interpolation at the least oversampling loses 3% at this frequency.
+    assert reference.relative_rms(image, expected) < 0.045
+
+
+def test_time_zero_and_lens_delay_put_a_source_in_its_place():
+    late = Sampling(62.5, 2048, first_sample_us=-0.8)  # the light comes 0.8 us after the record's zero
+    channels = reference.point_sources([(-7.3, 11.1)], L7_4, late)
+    grid = Grid()
+    image = Beamformer(L7_4, SAMPLING, grid, Focusing(time_zero_us=0.8))(channels)
+    found, _ = reference.peak_near(image, grid.x_mm, grid.z_mm, (0, 0), 99)
+    assert found == pytest.approx((-7.3, 11.1), abs=0.05)
+
+
+def test_offset_and_out_of_band_tones_vanish():
+    beamformer, time_us = Beamformer(L7_4, SAMPLING), np.arange(2048) / 62.5
+
+    def level(mhz):
+        return beamformer(np.tile(1000 * np.cos(2 * np.pi * mhz * time_us), (128, 1)))[30:].max()
+
+    assert max(level(0), level(0.8), level(12)) < level(5.5) / 50
+
+
+def test_band_pass_sampled_echoes_show_the_measured_disc(shared_data):
+    frame = scipy.io.loadmat(shared_data / "echo/PWI_disk.mat")["RF"][:, :, 0].T
+    grid, sampling = Grid(150, 150, 0.2, top_mm=8), Sampling(20 / 3, 334, 9.95)
+    focusing = Focusing(sound_speed_m_per_s=1480, band_mhz=(4, 6))
+    image = Beamformer(Probe(128, 0.298, (4, 6)), sampling, grid, focusing, echo=True)(frame)
+    radius_mm = np.hypot(grid.x_mm + 0.8, grid.z_mm[:, None] - 22.6)
+    assert np.median(image[radius_mm < 9]) > 4 * np.median(image[(radius_mm > 11) & (radius_mm < 13)])
+
+
+def test_what_cannot_be_imaged_is_refused():
+    with pytest.raises(ValueError, match="shape"):
+        Beamformer(L7_4, SAMPLING)(np.zeros((64, 2048), np.int16))
+    with pytest.raises(ValueError, match="no sound"):
+        Beamformer(L7_4, Sampling(62.5, 100, 500))
+    with pytest.raises(ValueError, match="cannot be filtered"):
+        Beamformer(L7_4, Sampling(10, 500))
+    with pytest.raises(ValueError, match="MB of tables"):
+        Beamformer(L7_4, SAMPLING, Grid(rows=10**6))
+
+
+def test_threads_can_share_a_beamformer():
+    beamformer = Beamformer(L7_4, SAMPLING)
+    frames = np.random.default_rng(0).integers(-99, 99, (6, 128, 2048), np.int16)
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(beamformer, frames))
+    assert all(np.array_equal(a, beamformer(frame)) for a, frame in zip(together, frames, strict=True))
+
+
+def test_kernels_run_where_nothing_can_be_cached():
+    code = (
+        "import numpy as np; from lesionscope.app.imaging.quality import judge;"
+        "print(judge(np.full((2, 64), 8191, np.int16))[1])"
+    )
+    # This locator serves only notebooks, so Numba finds no folder, as with a read-only package and home.
+    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b"True"

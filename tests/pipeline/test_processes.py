@@ -1,0 +1,154 @@
+"""Whole runs through the installed command. tests/benchmark_stopping.py times the same ways of ending."""
+
+import json
+import re
+import signal
+import time
+
+import pytest
+from support import processes
+from support.instruments import wait_until
+
+from lesionscope.app.control.plan import Plan, Sonication
+
+
+@pytest.fixture(scope="module")
+def sim(tmp_path_factory):
+    with processes.sim(tmp_path_factory.mktemp("sim")) as made:
+        yield made
+
+
+def quiet(sim):
+    """Wait for a whole second with neither light nor sound."""
+    wait_until(
+        lambda: not sim.events("light", time.time() - 1) and not sim.events("hifu_burst", time.time() - 1)
+    )
+
+
+def test_the_demo_maps_a_growing_lesion_from_a_folder_with_modules_of_its_own(tmp_path):
+    (tmp_path / "models.py").write_text("raise SystemExit('the wrong models')")
+    (tmp_path / "numpy.py").write_text("raise SystemExit('the wrong numpy')")
+    done = processes.run("demo", "--headless", "--seconds", 9, "--json", "--seed", 11, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    figures = json.loads(done.stdout)
+    assert 178 <= figures["shots"] <= 200
+    assert (figures["shots_lost"], figures["simulated"]) == (0, True)
+    assert figures["true_area_mm2"] > 3
+    assert figures["dice"] > 0.7
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["models.py", "numpy.py"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("demo", "--headless", "--wavelengths", "775,780"), "only for 780,775"),
+        (("demo", "--wavelengths", "500"), "outside 690 to 950"),
+        (("demo", "--seconds", "nan"), "--seconds"),
+        (("demo", "--headless", "--model", "absent.onnx"), "absent.onnx"),
+        (("run", "absent.toml"), "absent.toml"),
+        (("run", "rig.toml", "--arm"), "--arm needs"),
+    ],
+)
+def test_an_impossible_option_gets_one_line(cli, arguments, cause):
+    status, output, error = cli(*arguments)
+    assert status
+    assert (output, error.count("\n")) == ("", 1)
+    assert cause in error
+
+
+def test_check_finds_every_instrument_and_emits_nothing(sim, cli):
+    began_t = time.time()
+    status, output, _ = cli("check", sim.rig, "--plan", sim.plan)
+    assert status == 0
+    assert re.findall(r"^ok +(\w+)", output, re.MULTILINE) == [
+        "laser",
+        "tuner",
+        "scanner",
+        "hifu",
+        "stage",
+        "meter",
+        "model",
+    ]
+    assert not any(sim.events(kind, began_t) for kind in ("light", "lamp_on", "hifu_burst", "stage_move"))
+
+
+def test_a_missing_instrument_is_an_error(sim, cli, tmp_path):
+    meter = re.compile(r'(\[meter\].*?address = )"[^"]*"', re.DOTALL)
+    (path := tmp_path / "rig.toml").write_text(meter.sub(r'\1"no-such-port"', sim.rig.read_text()))
+    status, output, _ = cli("check", path)
+    assert status == 1
+    assert re.search("FAIL meter .*no-such-port", output)
+    began_t = time.time()
+    done = processes.run("run", path, "--headless", "--log", tmp_path / "log.jsonl")
+    assert done.returncode == 1
+    assert "no-such-port" in done.stderr.splitlines()[-1]
+    assert not sim.events("light", began_t)
+
+
+def test_without_arm_it_only_images(sim):
+    began_t = time.time()
+    done = processes.run(*[each for each in sim.armed if each != "--arm"], "--seconds", 1)
+    assert done.returncode == 0, done.stderr
+    assert sim.events("light", began_t)
+    assert not sim.events("hifu_burst", began_t) + sim.events("stage_move", began_t)
+
+
+def test_a_plan_delivers_no_more_than_its_log_says(sim, tmp_path):
+    Plan(sonication=(Sonication(x_mm=8, power_w=2, max_time_s=1.5, cooling_s=0),)).save(
+        tmp_path / "plan.toml"
+    )
+    began_t, log = time.time(), tmp_path / "log.jsonl"
+    done = processes.run(
+        "run", sim.rig, "--plan", tmp_path / "plan.toml", "--headless", "--arm", "--log", log
+    )
+    assert done.returncode == 0, done.stderr
+    bursts = sim.events("hifu_burst", began_t)
+    (ended,) = [
+        line for line in map(json.loads, log.read_text().splitlines()) if line["event"] == "sonication_ended"
+    ]
+    assert (
+        0
+        < sum(burst["power_w"] * burst["duration_s"] for burst in bursts)
+        == pytest.approx(ended["energy_j"], rel=0.01)
+    )
+    assert ended["energy_j"] <= 1.8 + 1e-6
+
+
+@pytest.mark.parametrize("victim", ["controller", "processor", "operator", "frozen operator", "ctrl-c"])
+def test_a_death_ends_all_output_and_leaves_no_orphan(sim, victim):
+    began_t, log = time.time(), sim.folder / "log.jsonl"
+    with processes.started(*sim.armed) as run:
+        wait_until(lambda: len(sim.events("hifu_burst", began_t)) > 3)
+        family = run.children()
+        if victim == "frozen operator":
+            run.suspend()
+            quiet(sim)
+            run.resume()
+        elif victim == "ctrl-c":
+            run.send_signal(signal.SIGINT)
+        else:
+            (run if victim == "operator" else processes.child(run, victim)).kill()
+        quiet(sim)
+        assert run.wait(30)
+        wait_until(lambda: all(map(processes.gone, family)))
+        assert "Traceback" not in run.stderr.read()
+    lines = [line for line in map(json.loads, log.read_text().splitlines()) if line["t"] > began_t]
+    commanded = sum(line["event"] == "commanded" and line["method"] == "burst" for line in lines)
+    assert len(sim.events("hifu_burst", began_t)) <= min(commanded, 100)
+
+
+def test_sim_keeps_a_real_rig_file(cli, tmp_path):
+    cli("init", tmp_path / "rig.toml")
+    text = (tmp_path / "rig.toml").read_text()
+    assert "real rig" in cli("sim", tmp_path)[2]
+    assert (tmp_path / "rig.toml").read_text() == text
+
+
+def test_bench_times_every_stage(cli):
+    status, output, _ = cli("bench", "--json")
+    assert status == 0
+    figures = json.loads(output)
+    assert all(
+        figures[name] > 0
+        for name in ("frame_ms_full_aperture", "frame_ms_f1", "segment_ms", "segment_ms_paper_cnn")
+    )
