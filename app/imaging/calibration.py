@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from .beamformer import Focusing
+from .focusing import Focusing
 from .general import GeneralBeamformer
 from .kernels import Floats
 
@@ -43,7 +43,8 @@ def sharpest_sound_speed(image_with: Callable[[Focusing], Floats], focusing: Foc
     """The speed that gathers the image's energy into the fewest pixels. It takes small, bright features."""
 
     def sharpness(speed: float) -> float:
-        image = image_with(replace(focusing, sound_speed_m_per_s=float(speed)))
+        # The widest aperture is the most sensitive. An f-number would also tie it to the apparent depth.
+        image = image_with(replace(focusing, sound_speed_m_per_s=float(speed), f_number=0.0))
         # The top rows hold the laser's pick-up and the probe's own ringing, which no speed focuses.
         energy = image[len(image) // 10 :].astype(np.float64) ** 2
         return float((energy**2).sum() / max(energy.sum() ** 2, 1e-300))

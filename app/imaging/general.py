@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ...drivers.probe import Probe, Sampling
 from ...models.jit import kernel
-from .beamformer import MAX_TABLE_BYTES, THREADS, Focusing, analytic_taps, aperture_weights, pass_band
+from .beamformer import MAX_TABLE_BYTES, THREADS, analytic_taps, aperture_weights, pass_band
+from .focusing import Focusing
 from .grid import Grid
 from .kernels import Floats, filter_channels
 from .lanes import LANES

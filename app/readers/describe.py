@@ -59,6 +59,10 @@ def acquisition(
 
     if shape[1] < 16:
         raise ValueError(f"a record of {shape[1]} samples is too short to image")
+    if hints.pixel_mm:
+        raise ValueError("it holds channel data, and --pixel-mm is for ready images (see --output-pixel-mm)")
+    if hints.radius_mm and array and not hints.pitch_mm:
+        raise ValueError("--radius-mm replaces the file's element positions, so it needs --pitch-mm too")
     if (array is None or hints.pitch_mm) and not math.isnan(pitch_mm := value("pitch_mm")):
         array = arc(shape[0], pitch_mm, hints.radius_mm)
         notes.assume("a centred array whose first element has the lowest x")

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ...drivers.probe import Probe
 from ..imaging import calibration
-from ..imaging.beamformer import Beamformer, Focusing
+from ..imaging.beamformer import Beamformer
+from ..imaging.focusing import Focusing
 from ..imaging.general import Elements, GeneralBeamformer
 from ..imaging.grid import Grid
 from .geometry import Acquisition

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...drivers.probe import Sampling
 
-Doubles = NDArray[np.float64]
+Doubles = NDArray[np.floating]
 Region = tuple[float, float, float, float]  # left, right, top, bottom, in mm
 TOLERANCE_MM = 0.005  # a thirtieth of a wave at 10 MHz
 MAX_ELEMENTS = 4096

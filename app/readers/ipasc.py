@@ -43,12 +43,14 @@ def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
         found_nm = np.full(count, np.nan)
     elif found_nm.size != count:
         raise ValueError(f"it names {found_nm.size} wavelengths, but its data has {count}")
-    found_nm = np.where(abs(found_nm) < 1e-3, found_nm.clip(-1, 1) * 1e9, found_nm).ravel().round(3)
 
     frames = _with_poses(file, frames, count, notes)
     if not hints.energies:
         frames = _with_energies(_numbers(file, "meta_data/pulse_energy"), frames, shape[0], count, notes)
-    frames, wavelengths_nm = label(frames, tuple(found_nm), hints, notes)
+    frames, wavelengths_nm = label(frames, tuple(_nanometres(found_nm)), hints, notes)
+
+    if len(wavelengths_nm) > 1 and "pulse energies" not in notes.understood:
+        frames = _with_profile(file, frames, wavelengths_nm, notes)
 
     array = None
     if (positions := _vectors(file, detectors, "detector_position")) is not None:
@@ -64,10 +66,13 @@ def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
     found = {
         "rate_mhz": None if rate is None else rate.mean() / 1e6,
         "sound_speed_m_per_s": None if speed is None else speed.mean(),
-        # By the format's definition, sample 0 is the light pulse and sound travels straight to each position.
         "first_sample_us": 0.0,
         "lens_delay_us": 0.0,
     }
+    if hints.first_sample_us is None and hints.lens_delay_us is None:
+        notes.assume(
+            "sound starts at sample 0, with no lens: IPASC cannot say (--time-zero, --lens-delay-us)"
+        )
     band = _band(_numbers(file, f"{detectors[0]}/frequency_response")) if detectors else None
     kept = _kept(_numbers(file, "meta_data/frequency_domain_filter"))
     layout = acquisition(shape, found, hints, notes, array=array, band_mhz=band, kept_mhz=kept, echo=False)
@@ -167,6 +172,31 @@ def _with_energies(
     table = 1000 * joules.reshape([size if axis in axes else 1 for axis, size in sizes.items()])
     table = np.broadcast_to(table, (len(table), wavelengths, sizes["measurement"]))
     return [f._replace(energy_mj=table[:, f.wavelength, n // wavelengths]) for n, f in enumerate(frames)]
+
+
+def _with_profile(
+    file: h5py.File, frames: list[Frame], wavelengths_nm: tuple[float, ...], notes: Notes
+) -> list[Frame]:
+    """Without a record of the pulses, the laser's typical energy at each wavelength is the next best."""
+    group = file.get("meta_data_device/illuminators")
+    first = next(iter(group), None) if isinstance(group, h5py.Group) else None
+    profile = _numbers(file, f"meta_data_device/illuminators/{first}/beam_energy_profile")
+    if profile is None or profile.ndim != 2 or len(profile) != 2:
+        return frames
+    nm, joules = profile[:, profile[0].argsort()]
+    energies_mj = 1000 * np.interp(wavelengths_nm, _nanometres(nm), joules, np.nan, np.nan)
+    if not (energies_mj > 0).all():
+        return frames
+    notes.understood["pulse energies"] = "not recorded; the laser's profile stands in"
+    notes.assume(
+        "the pulses followed the illuminator's beam_energy_profile, not yet divided out (--energies)"
+    )
+    return [frame._replace(energy_mj=energies_mj[frame.wavelength]) for frame in frames]
+
+
+def _nanometres(wavelengths: Doubles) -> Doubles:
+    """The standard says metres; older files hold nanometres."""
+    return np.where(abs(wavelengths) < 1e-3, wavelengths * 1e9, wavelengths).ravel().round(3)
 
 
 def _band(response: Doubles | None) -> tuple[float, float] | None:

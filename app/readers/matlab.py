@@ -144,7 +144,7 @@ class Mat73:
 
     def __init__(self, file: h5py.File) -> None:
         self._file = file
-        self.names = [name for name in file if not name.startswith("#")]
+        self.names = [name for name in map(str, file) if not name.startswith("#")]
         datasets = {name: item for name in self.names if isinstance(item := file[name], h5py.Dataset)}
         self.shapes = {
             name: d.shape[::-1] for name, d in datasets.items() if d.dtype.kind != "O" and not _is_text(d)

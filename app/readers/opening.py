@@ -74,10 +74,11 @@ def _summarise(source: Source) -> None:
     notes.understood["origin"] = "simulated" if source.simulated else "not marked as simulated"
     if channels and layout.echo:
         return
+    nameless = any(map(math.isnan, wavelengths))
     unknown = f"{len(wavelengths)}, of unknown value (--wavelengths)"
     listed = f"{', '.join(f'{nm:g}' for nm in wavelengths)} nm"
-    notes.understood["wavelengths"] = unknown if math.isnan(wavelengths[0]) else listed
+    notes.understood["wavelengths"] = unknown if nameless else listed
     if len(wavelengths) > 1 and "pulse energies" not in notes.understood:
         notes.assume("pulse energy is the same at every wavelength, or already divided out (--energies)")
-    if math.isnan(wavelengths[0]) and len(source.frames) > len(wavelengths) == 1:
+    if nameless and len(source.frames) > len(wavelengths) == 1:
         notes.assume("all frames are of one wavelength (--wavelengths)")

@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..imaging.beamformer import Focusing, pass_band
+from ..imaging.beamformer import pass_band
+from ..imaging.focusing import Focusing
 from ..imaging.grid import Grid
 from .geometry import LEAST_DEPTH_MM, Acquisition
 from .source import Notes

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from ..imaging.beamformer import Focusing
+from ..imaging.focusing import Focusing
 from ..imaging.grid import Grid
 from .former import Floats, Former
 from .planning import Imaging
@@ -32,6 +32,8 @@ def reconstruct(
 ) -> Iterator[Images]:
     """Image each pose in turn, at all wavelengths or at those named. Assumptions go into `source.notes`."""
     imaging, layout = imaging or Imaging(), source.layout
+    if isinstance(layout, Grid) and imaging != Imaging(grid=imaging.grid and layout, frames=imaging.frames):
+        raise ValueError(f"{source.path} holds ready images, to which beamforming options do not apply")
     chosen = select(source.wavelengths_nm, wavelengths_nm)
     named = tuple(source.wavelengths_nm[index] for index in chosen)
     scenes = [_cut(scene, chosen, imaging.frames) for scene in source.scenes]
@@ -75,7 +77,6 @@ def select(available_nm: Sequence[float], wanted_nm: Sequence[float] | None) -> 
     distances = abs(np.subtract.outer(wanted_nm, available_nm))
     if not (distances.min(axis=1) < 0.5).all():
         has = ", ".join(f"{nm:g}" for nm in available_nm) + " nm"
-        has = "unknown ones (--wavelengths)" if np.isnan(available_nm).any() else has
         raise ValueError(f"this needs {', '.join(f'{nm:g}' for nm in wanted_nm)} nm, but the file has {has}")
     return distances.argmin(axis=1).tolist()
 

@@ -4,19 +4,18 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..imaging.records import THRESHOLD
 from ..imaging.unmixing import unmix
 from ..storage.atomic import replacing
 from .figure import GREY, HEAT, Panel, draw
 from .reconstruction import Images
+from .segmentation import Segmentation
 from .source import Source
-
-if TYPE_CHECKING:
-    from .segmentation import Segmentation
 
 FORMAT_VERSION = 1
 MAX_PANELS = 6
@@ -48,8 +47,8 @@ def image_result(images: Images, *, echo: bool = False, unmixed: bool = False) -
     return Result(images, panels, {"unmixed": stack, "chromophores": list(amounts)}, remark)
 
 
-def lesion_result(found: "Segmentation") -> Result:
-    images, mask, card = found.images, found.probability > 0.5, found.card
+def lesion_result(found: Segmentation) -> Result:
+    images, mask, card = found.images, found.probability > THRESHOLD, found.card
     title = f"{images.wavelengths_nm[0]:g} nm, with the outline: {found.area_mm2:.2f} sq mm"
     panels = [
         _decibels(title, images.image[0], images.image[0].max(), GREY)._replace(outlined=mask),

@@ -1,14 +1,15 @@
 """Apply an ablation model to an open file."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...models.card import Card
-from ...models.runtime import WEIGHTS, Network
-from ...models.segmenter import Segmenter, listed
+from ...models.catalogue import WEIGHTS, find_model
 from ..imaging.grid import Grid
+from ..imaging.records import THRESHOLD, Lesion
 from .former import Floats
 from .planning import Imaging
 from .reconstruction import Images, reconstruct, select
@@ -22,16 +23,22 @@ class Segmentation:
     probability: Floats
     images: Images
     card: Card
+    lesions: tuple[Lesion, ...]  # with depth from the surface that the first wavelength shows
 
     @property
     def area_mm2(self) -> float:
-        return float((self.probability > 0.5).sum()) * self.images.grid.pixel_mm**2
+        return sum(lesion.area_mm2 for lesion in self.lesions)
 
 
 def segment(
     source: Source, model: str | Path | None = None, imaging: Imaging | None = None
 ) -> Iterator[Segmentation]:
     """Map each pose in turn. `model` is a file, "live" or "paper"; only simulated data has a default."""
+    # ONNX Runtime and SciPy load only here, so that reconstructing does not wait for them.
+    from ...models.runtime import Network
+    from ...models.segmenter import Segmenter
+    from ..imaging.measure import find_lesions, find_surface_mm
+
     if model is None and not source.simulated:
         raise ValueError(
             f"{source.path} is not marked as simulated, and measured data has no default model: name one "
@@ -40,6 +47,8 @@ def segment(
     layout = source.layout
     if not isinstance(layout, Grid) and layout.echo:
         raise ValueError(f"{source.path} holds echoes, and ablation models take photoacoustic data")
+    if math.isnan(source.wavelengths_nm[0]):
+        raise ValueError(f"{source.path} does not give its wavelengths, which a model needs (--wavelengths)")
     path = _find(str(model or "live"), source)
     card = Network(path).card
     if isinstance(layout, Grid):
@@ -50,22 +59,18 @@ def segment(
         grid = Grid(*card.shape, card.pixel_mm or 0.0, float(x.min() + x.max()) / 2, top_mm)
     segmenter = Segmenter(path, card.wavelengths_nm, grid.shape, grid.pixel_mm)
     for images in reconstruct(source, replace(imaging or Imaging(), grid=grid), card.wavelengths_nm):
-        yield Segmentation(segmenter(images.image), images, card)
+        probability = segmenter(images.image)
+        if probability.shape != grid.shape or not ((probability >= 0) & (probability <= 1)).all():
+            raise ValueError(f"{path.name} did not return a probability for each pixel")
+        lesions = find_lesions(probability > THRESHOLD, find_surface_mm(images.image[0], grid), grid)
+        yield Segmentation(probability, images, card, lesions)
 
 
 def _find(name: str, source: Source) -> Path:
     """A model file, or else the shipped model of that kind that uses most of the file's wavelengths."""
-    shipped = sorted(WEIGHTS.glob(f"{name}-*.onnx")) if name.isalpha() else []
-    if not shipped:
-        if not Path(name).is_file():
-            raise FileNotFoundError(f"{name} is neither a model file nor the name of a shipped model")
-        return Path(name)
-    sets = {path: [float(nm) for nm in path.stem.split("-")[1:]] for path in shipped}
-    for path in sorted(sets, key=lambda path: -len(sets[path])):
+    sets = [[float(nm) for nm in path.stem.split("-")[1:]] for path in WEIGHTS.glob("*-*.onnx")]
+    for wavelengths_nm in sorted(sets, key=lambda each: (-len(each), each)):
         with suppress(ValueError):
-            select(source.wavelengths_nm, sets[path])
-            return path
-    needed = " or ".join(listed(each) for each in sets.values())
-    raise ValueError(
-        f"the {name} model needs {needed} nm; the file has {source.notes.understood['wavelengths']}"
-    )
+            select(source.wavelengths_nm, wavelengths_nm)
+            return find_model(name, wavelengths_nm)
+    return find_model(name, source.wavelengths_nm)

@@ -137,5 +137,5 @@ def blaming(path: Path) -> Iterator[None]:
             error.args = (f"{path}: {error}",)
             raise
         raise ValueError(f"{path}: {error}") from error
-    except (*_DAMAGE, *_PACKING) as error:
+    except (*_DAMAGE, *_PACKING, MemoryError) as error:
         raise ValueError(f"{path} is truncated, damaged or not laid out as expected: {error}") from error

@@ -38,7 +38,7 @@ def read_energies(path: Path, notes: Notes) -> Energies:
         if size > MAX_BYTES:
             raise ValueError(f"a table may take {MAX_BYTES >> 20} MB at most")
         rows, delimiter = (_sheet(path), "") if path.suffix.lower() in WORKBOOKS else _text(path)
-        top = _header(rows)
+        top = _header(rows := _with_units(rows))
         if top is None:
             raise ValueError('found no numbers under a heading such as "energy_mJ" (text must be UTF-8)')
         heading = rows[top]
@@ -67,12 +67,13 @@ def _sheet(path: Path) -> Rows:
     try:
         with CalamineWorkbook.from_path(path) as book:
             sheets = [
-                book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in book.sheet_names
             ]
     except CalamineError as error:
         raise ValueError(f"not a readable workbook: {error}") from error
     texts = [[[str(cell).strip() for cell in row] for row in sheet] for sheet in sheets]
-    tables = [rows for rows in texts if _header(rows) is not None]
+    tables = [rows for rows in texts if _header(_with_units(rows)) is not None]
     if len(tables) > 1:
         raise ValueError("several of its sheets hold energies: save the right one by itself")
     return tables[0] if tables else []
@@ -87,13 +88,22 @@ def _text(path: Path) -> tuple[Rows, str]:
         return [[cell.strip() for cell in row] for row in reader], delimiter
 
     def width(table: tuple[Rows, str]) -> int:
-        top = _header(table[0])
+        top = _header(_with_units(table[0]))
         return 0 if top is None else len(table[0][top])
 
     try:
         return max(map(split, ";\t,|"), key=width)
     except csv.Error as error:
         raise ValueError(f"not a text table: {error}") from error
+
+
+def _with_units(rows: Rows) -> Rows:
+    """Join a row of units to the names above it."""
+    for n, (names, units) in enumerate(itertools.pairwise(rows)):
+        pairs = list(itertools.zip_longest(names, units, fillvalue=""))
+        if any("energ" in name.lower() and len(unit) <= 4 and JOULES.search(unit) for name, unit in pairs):
+            return [*rows[:n], [f"{name} {unit}".strip() for name, unit in pairs], [], *rows[n + 2 :]]
+    return rows
 
 
 def _header(rows: Rows) -> int | None:

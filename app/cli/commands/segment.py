@@ -1,6 +1,7 @@
 """`lesionscope segment`: map the lesions in a file with an ablation model."""
 
 import argparse
+import itertools
 
 from ..file_options import add_file_options, add_imaging_options, hints_from, imaging_from, print_outcome
 from ..options import Subparsers
@@ -26,13 +27,19 @@ def run(args: argparse.Namespace) -> None:
     from ...readers.segmentation import Segmentation, segment
 
     lines: list[str] = []
+    poses = itertools.count(1)
 
     def reported(found: Segmentation) -> Result:
         if not lines:
-            warning = ", trained on simulation: its maps say nothing about real tissue" * found.card.simulated
+            warning = ", trained on simulation: it proves nothing about real tissue" * found.card.simulated
             lines.append(f"Model: {found.card.name}{warning}")
         origin = " (simulated data)" * found.images.simulated
-        lines.append(f"Lesion area at pose {len(lines)}: {found.area_mm2:.2f} mm2{origin}")
+        lines.append(f"Pose {next(poses)}: {len(found.lesions)} lesion(s), {found.area_mm2:.2f} mm2{origin}")
+        lines.extend(
+            f"  at x {each.x_mm:.2f} mm: {each.width_mm:.2f} mm wide, z {each.top_mm:.2f} to "
+            f"{each.bottom_mm:.2f} mm, {each.area_mm2:.2f} mm2"
+            for each in found.lesions
+        )
         return lesion_result(found)
 
     with open_file(args.file, hints_from(args)) as source:
