@@ -16,6 +16,7 @@ LOOKS = {  # background and text
     State.SONICATING: (theme.ORANGE, theme.INK),
     State.FAULT: ("#8c1d12", "#ffffff"),
 }
+REPLAY_LOOK = "#3d3157", "#ffffff"
 
 
 def describe(status: Status) -> str:
@@ -25,7 +26,8 @@ def describe(status: Status) -> str:
         progress = status.progress
         doing = f"HIFU on at {sonication.power_w:g} W" if hifu_on(status) else status.activity
         spent = f" · {progress.elapsed_s:.1f} of {sonication.max_time_s:g} s · {progress.energy_j:.0f} J"
-        return f"{progress.index + 1} of {len(status.plan.sonication)} · {doing}{spent * bool(progress.elapsed_s)}"
+        spent = spent if progress.elapsed_s else ""
+        return f"Target {progress.index + 1} of {len(status.plan.sonication)} · {doing}{spent}"
     return status.activity or {
         State.SAFE: "laser and HIFU are off",
         State.ARMED: "laser on · HIFU begins at Start",
@@ -37,7 +39,7 @@ class Banner(QFrame):
         super().__init__()
         self.state, self.detail = label("", "state"), label(wrap=True, squeeze=True)
         self.detail.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.mark = label(marks, "mark")
+        self.mark, self.recorded = label(marks, "mark"), False
         self.mark.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self._plate = QFrame()
         self._plate.setObjectName("plate")
@@ -51,11 +53,15 @@ class Banner(QFrame):
     def refresh(self, status: Status, unknown: str | None) -> None:
         """`unknown` says why the output's state is not known, if it is not."""
         background, text = (theme.RED, "#ffffff") if unknown else LOOKS[status.state]
+        state, detail = status.state.upper(), describe(status)
+        if self.recorded:  # never in the colours of a live rig
+            (background, text), state = REPLAY_LOOK, "REPLAY"
+            detail = f"as recorded: {status.state} · {detail}"
         style = f"#plate {{ background: {background}; border-radius: 6px; }} QLabel {{ color: {text}; }}"
         if self._plate.styleSheet() != (style := f"{style} #mark {{ color: {theme.INK}; }}"):
             self._plate.setStyleSheet(style)
-        self.state.setText("UNKNOWN" if unknown else status.state.upper())
-        self.detail.setText(sentence(f"{UNKNOWN}\n{sentence(unknown)}" if unknown else describe(status)))
+        self.state.setText("UNKNOWN" if unknown else state)
+        self.detail.setText(sentence(f"{UNKNOWN}\n{sentence(unknown)}" if unknown else detail))
         set_tip(self.detail, self.detail.text())
 
 

@@ -1,12 +1,13 @@
 """An image in tissue coordinates, with millimetre axes and a veil for when it is not to be believed."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PyQt6.QtCore import QPointF, QRectF, Qt, pyqtSignal
-from PyQt6.QtGui import QBrush, QColor, QFont, QPainter, QPaintEvent, QPen
+from PyQt6.QtGui import QBrush, QColor, QFont, QFontMetrics, QPainter, QPaintEvent, QPen
 from PyQt6.QtWidgets import QGraphicsItem, QWidget
 
 from ..imaging.grid import Grid
@@ -31,16 +32,35 @@ VEILS = {
 }
 
 
-def style_axes(plot: pg.PlotItem) -> None:
+class Axis(pg.AxisItem):
+    """Each number carries the unit, which saves the room of a title."""
+
+    def __init__(self, side: str, unit: str) -> None:
+        super().__init__(side, pen=theme.LINE, textPen=theme.MUTED, maxTickLength=4)
+        self._unit, self._line = unit, QFontMetrics(QFont()).height()
+        self.setStyle(maxTextLevel=0, hideOverlappingLabels=False)
+        self.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+        if side == "left":
+            self.setWidth(QFontMetrics(QFont()).horizontalAdvance(f"00 {unit or '.'}") + 10)
+        else:
+            self.setHeight(self._line + 8)
+
+    def tickSpacing(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, float]]:
+        room = self._line * (1.7 if self.orientation == "left" else 4.5)
+        least = max(abs(maxVal - minVal), 1e-6) * room / max(size, room)
+        decade = 10 ** math.floor(math.log10(least))
+        return [(next(step * decade for step in (1, 2, 5, 10) if step * decade >= least), 0)]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [f"{round(value, 6) + 0.0:g} {self._unit}".strip().replace("-", "−") for value in values]
+
+
+def plot_item(box: pg.ViewBox, up: str, across: str) -> pg.PlotItem:
+    axes = {"left": Axis("left", up), "bottom": Axis("bottom", across)}
+    plot = pg.PlotItem(viewBox=box, axisItems=axes, enableMenu=False)
     plot.hideButtons()
-    plot.setMenuEnabled(False)
-    for side in ("left", "bottom"):
-        axis = plot.getAxis(side)
-        axis.setPen(theme.LINE)
-        axis.setTextPen(theme.MUTED)
-        axis.setStyle(tickLength=4, maxTickLevel=1, maxTextLevel=0)
-        axis.enableAutoSIPrefix(False)
-        axis.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+    plot.layout.setContentsMargins(0, 8, 14, 0)  # pyright: ignore[reportAttributeAccessIssue]
+    return plot
 
 
 def curve(colour: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> pg.PlotCurveItem:
@@ -82,7 +102,8 @@ class Veil(pg.GraphicsWidget):
             painter.setPen(QPen(QColor(colour), 6))
             painter.drawRect(area)
         line = painter.fontMetrics().height()
-        plate = QRectF(0, 0, min(area.width() - 16, 30 * line), (4 if self.words else 2.6) * line)
+        width = max(painter.fontMetrics().horizontalAdvance(self.words) + 3 * line, 13 * line)
+        plate = QRectF(0, 0, min(area.width() - 16, width), (4 if self.words else 2.6) * line)
         waiting = self.condition is Condition.WAITING
         plate.moveCenter(area.center() + QPointF(0, 0 if waiting else area.height() / 4))
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -126,11 +147,7 @@ class Canvas(pg.GraphicsView):
         super().__init__(background=theme.PANEL)
         self.box = Box(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         self.box.setBackgroundColor(theme.INK)
-        plot = pg.PlotItem(viewBox=self.box)
-        style_axes(plot)
-        plot.setLabel("left", "z (mm)")
-        plot.setLabel("bottom", "x in the tissue (mm)")
-        self.setCentralItem(plot)
+        self.setCentralItem(plot_item(self.box, "mm", "mm"))
         self.setMinimumSize(220, 150)
         self.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         self.picture, self.veil = Picture(colours), Veil(self.box)

@@ -12,7 +12,7 @@ from PyQt6.QtWidgets import QLabel
 from ..imaging.grid import Grid
 from ..imaging.records import LesionMap
 from . import theme
-from .canvas import curve, style_axes
+from .canvas import curve, plot_item
 from .history import KEPT_S, History
 from .widgets import Card, label, row, tint
 
@@ -25,15 +25,13 @@ def key(text: str, colour: str) -> QLabel:
     return made
 
 
-class Chart(pg.PlotWidget):
+class Chart(pg.GraphicsView):
     """Its scale starts at zero and only ever grows, in steps, so that the axis stands still."""
 
     def __init__(self, up: str, across: str, top: float, *curves: pg.GraphicsObject) -> None:
         super().__init__(background=theme.PANEL)
-        self.box, self._top = self.getViewBox(), top
-        style_axes(self.getPlotItem())
-        self.setLabel("left", up)
-        self.setLabel("bottom", across)
+        self.box, self._top = pg.ViewBox(enableMenu=False), top
+        self.setCentralItem(plot_item(self.box, up, across))
         self.setMinimumSize(110, 90)
         self.box.setMouseEnabled(False, False)
         self.box.setRange(xRange=(0, 1), yRange=(0, top), padding=0.02)
@@ -54,8 +52,8 @@ class Growth(Card):
         self.target_depth, self.target_width = curve(theme.ORANGE, 1, dashed), curve(theme.ACCENT, 1, dashed)
         self._hifu = pg.PlotCurveItem(pen=None, brush="#ffffff12", fillLevel=0)
         lengths = self._hifu, self.target_depth, self.target_width, self.width_, self.depth
-        self._lengths = Chart("mm", "time (s)", 8, *lengths)
-        self._areas = Chart("mm²", "time (s)", 20, self.area)
+        self._lengths = Chart("mm", "s", 8, *lengths)
+        self._areas = Chart("mm²", "s", 20, self.area)
         for chart in (self._lengths, self._areas):
             chart.box.setLimits(xMin=-KEPT_S, xMax=1)
             chart.box.setXRange(-SHOWN_S, 0, padding=0.01)
@@ -95,22 +93,26 @@ class Pixel(Card):
             pen=theme.ACCENT, symbolPen=None, symbolBrush=theme.ACCENT, symbolSize=7
         )
         self._signal, self._probability = curve(theme.ACCENT, 1.5), curve(theme.ORANGE, 1.5)
-        self._spectrum = Chart("signal / peak", "wavelength (nm)", 1.05, self.spectrum)
-        self._history = Chart("", "time (s)", 1.05, self._signal, self._probability)
+        self._spectrum = Chart("", "nm", 1.05, self.spectrum)
+        self._history = Chart("", "s", 1.05, self._signal, self._probability)
         self._history.box.setXRange(-PIXEL_S, 0, padding=0.02)
         self._spectrum.box.setXRange(700, 900)
-        self._where = label("Click either image", "muted", squeeze=True)
+        self._where = label("Click an image", "muted", squeeze=True)
         self._newest: tuple[Sequence[float], np.ndarray] = (), np.empty(0)
         charts = row(self._spectrum, self._history)
         heading = row(
-            label("Pixel", "title"), self._where, key("━ probability", theme.ORANGE), grow=self._where
+            label("Pixel", "title"),
+            self._where,
+            key("━ signal", theme.ACCENT),
+            key("━ probability", theme.ORANGE),
+            grow=self._where,
         )
         self.fill(heading, charts, grow=charts)
 
     def pick(self, x_mm: float, z_mm: float) -> None:
         self.point_mm = x_mm, z_mm
         self.samples.clear()
-        self._where.setText(f"x {x_mm:.1f}, z {z_mm:.1f} mm")
+        self._where.setText(f"{x_mm:.1f}, {z_mm:.1f} mm")
 
     def add(self, lesion_map: LesionMap, grid: Grid, wavelengths_nm: Sequence[float]) -> None:
         if not self.point_mm:

@@ -1,5 +1,6 @@
 """The operator's commands, and what is known of their fate. No Qt here."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -45,7 +46,7 @@ class Commands:
 
     def stop(self) -> None:
         self._steps = []
-        self._stop_sent_s = self._stop_sent_s or time.perf_counter()
+        self._stop_sent_s = self._stop_sent_s or self._client.now_s()
         self.send(Stop())
 
     def disarm(self) -> None:
@@ -68,9 +69,8 @@ class Commands:
     def step(self) -> None:
         """Call after each poll."""
         client, status = self._client, self._client.status
-        if status.state in OFF and self._stop_sent_s:
-            if client.now_s() - status.time_s < time.perf_counter() - self._stop_sent_s:
-                self._stop_sent_s = None
+        if status.state in OFF and status.time_s > (self._stop_sent_s or math.inf):
+            self._stop_sent_s = None
         if not status.unconfirmed:
             self._confirmed_s = time.perf_counter()
         if status.state is State.FAULT or (client.lost and status.health):
@@ -91,7 +91,7 @@ class Commands:
 
     def unknown(self) -> str | None:
         now_s, status = time.perf_counter(), self._client.status
-        if self._client.lost or (self._stop_sent_s and now_s - self._stop_sent_s > MOMENT_S):
+        if self._client.lost or (self._stop_sent_s and self._client.now_s() - self._stop_sent_s > MOMENT_S):
             return "the controller is not answering"
         if status.unconfirmed and now_s - self._confirmed_s > MOMENT_S:
             return f"no confirmation from: {', '.join(status.unconfirmed)}"

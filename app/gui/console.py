@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from PyQt6.QtWidgets import QApplication
 
@@ -17,6 +18,9 @@ from .guard import guarding
 from .live import Console, Simulator
 from .widgets import sentence
 from .window import Window
+
+if TYPE_CHECKING:
+    from ..replay.player import Player
 
 CONFIRM_S = 2.0
 
@@ -55,6 +59,12 @@ def run_console(
     if not window.commands.stopped:
         say(sentence(UNKNOWN))
     return window.figures
+
+
+def run_replay(player: "Player") -> None:
+    from .replay import ReplayConsole
+
+    _show(create_application(), ReplayConsole(player))
 
 
 def _show(application: QApplication, window: Window) -> None:

@@ -29,7 +29,7 @@ def check_reach(sonication: Sonication, focus_depth_mm: float | None) -> None:
         raise ValueError(f"the focus would be outside the tissue, {-focus_depth_mm:.1f} mm above its surface")
     if (depth_mm := sonication.target_depth_mm) and depth_mm < focus_depth_mm:
         raise ValueError(
-            f"a depth of {depth_mm:g} mm is shallower than the focus, {focus_depth_mm:.1f} mm under the surface"
+            f"a depth of {depth_mm:g} mm is shallower than the focus, which is {focus_depth_mm:.1f} mm deep"
         )
 
 

@@ -60,6 +60,8 @@ class History:
             self.at_focus = lesion_at(summary, focus_x_mm(status, summary.stage_mm))
             if lesion_map.surface_mm is not None:
                 self._surface_mm = grid.x_mm + summary.stage_mm, lesion_map.surface_mm
+        while self.growth and self.growth[-1][0] > summary.time_s:  # a replay has gone back
+            self.growth.pop()
         since_s = summary.time_s - self.growth[-1][0] if self.growth else SAMPLE_S
         if since_s > 5 * SAMPLE_S:
             self.growth.append((summary.time_s, *[math.nan] * (len(GROWTH) - 1)))

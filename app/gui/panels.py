@@ -44,7 +44,7 @@ class Lesions(Card):
         self.sizes = {
             name: label("–", "number", squeeze=True) for name in ("Depth (mm)", "Width (mm)", "Area (mm²)")
         }
-        self.table = Table("x (mm)", "Depth", "Width", "Area", "Gap after")
+        self.table = Table("x (mm)", "Depth", "Width", "Area", "Gap")
         self.table.setSelectionMode(Table.SelectionMode.NoSelection)
         self.fill(
             row(label("Lesion at the focus", "title"), None, self.verdict),
@@ -170,6 +170,7 @@ class Footer(QStatusBar):
             "Age": "of the oldest shot in the map",
             "Lost": "shots",
         }
+        self._names = {name: label(name, "muted") for name in self.figures}
         for name, value in self.figures.items():
             value.setFixedWidth(
                 self.fontMetrics().horizontalAdvance(
@@ -177,9 +178,14 @@ class Footer(QStatusBar):
                 )
             )
             set_tip(value, tips.get(name, ""))
-            self.addPermanentWidget(label(name, "muted"))
+            self.addPermanentWidget(self._names[name])
             self.addPermanentWidget(value)
         self._arrivals: deque[tuple[float, float]] = deque(maxlen=40)  # when, and how late
+
+    def hide_figures(self, *names: str) -> None:
+        for name in names:
+            self.removeWidget(self._names[name])
+            self.removeWidget(self.figures[name])
 
     def drew(self, summary: Summary, now_s: float) -> None:
         self._arrivals.append((now_s, now_s - summary.received_s))
@@ -209,7 +215,9 @@ class Footer(QStatusBar):
             self.figures[name].setText(text)
         weak = summary and status.setup and summary.snr_db < status.setup.min_snr_db + 3
         tint(self.figures["SNR"], theme.ORANGE if weak else theme.TEXT)
-        tint(self.figures["Age"], theme.ORANGE if age_s > MAX_MAP_AGE_S else theme.TEXT)
+        tint(
+            self.figures["Age"], theme.ORANGE if age_s > MAX_MAP_AGE_S and texts["Age"] != "–" else theme.TEXT
+        )
 
 
 class Log(Card):

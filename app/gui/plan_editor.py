@@ -52,7 +52,7 @@ class PlanEditor(Card):
             self.table,
             self.summary,
             fields(dict(zip(names, self.numbers.values(), strict=True)), 3),
-            row(label("Spacing along a dragged line", "muted"), self.spacing, grow=self.spacing),
+            row(label("Spacing along a line", "muted"), self.spacing, grow=self.spacing),
             row(*self.buttons.values(), spacing=4),
             grow=self.table,
             style="page",

@@ -55,7 +55,7 @@ class RigPanel(Card):
         self.stage_note.setText(sentence(refusal or "moving the stage disarms the plan"))
         if setup := status.setup:
             self.in_use.setText(
-                f"In use: {listed(setup.wavelengths_nm[:8], ', ')}{'…' * (len(setup.wavelengths_nm) > 8)} nm, "
+                f"In use: {len(setup.wavelengths_nm)} wavelengths, "
                 f"{setup.averages} averages, {setup.averages * setup.sweep_s:.1f} s of shots in a map"
             )
 

@@ -14,6 +14,10 @@ GREEN, YELLOW, ORANGE, RED, PURPLE = "#2fbf94", "#f0e442", "#e69f00", "#d5341f",
 
 def apply_theme(application: QApplication) -> None:
     application.setStyle("Fusion")
+    if screen := application.primaryScreen():  # the console is read from a distance, so use a tall screen
+        font = application.font()
+        font.setPointSizeF(max(font.pointSizeF(), min(round(screen.size().height() / 105), 16)))
+        application.setFont(font)
     palette, role = QPalette(QColor(RAISED), QColor(BACKGROUND)), QPalette.ColorRole
     for each in (role.WindowText, role.Text, role.ButtonText, role.ToolTipText):
         palette.setColor(each, QColor(TEXT))
@@ -31,4 +35,6 @@ def apply_theme(application: QApplication) -> None:
 
 
 def console_style() -> str:
-    return Template(Path(__file__).with_name("console.qss").read_text("utf-8")).substitute(globals())
+    size = QApplication.font().pointSizeF()
+    sizes = {"MEDIUM": round(1.35 * size), "LARGE": round(2.2 * size), "HUGE": round(2.7 * size)}
+    return Template(Path(__file__).with_name("console.qss").read_text("utf-8")).substitute(globals(), **sizes)

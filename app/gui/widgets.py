@@ -123,6 +123,7 @@ def splitter(orientation: Qt.Orientation, shares: dict[QWidget, int]) -> QSplitt
     made.setChildrenCollapsible(False)
     for widget in shares:
         made.addWidget(widget)
+        widget.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
     made.setSizes([100 * share for share in shares.values()])
     return made
 

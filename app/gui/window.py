@@ -94,7 +94,7 @@ class Window(QMainWindow):
             elif isinstance(news, Event):
                 self.take_event(news)
         status = source.status
-        self.condition, words = judge(status, source.map and source.map.summary, source.now_s())
+        self.condition, words = judge(status, source.map and source.map.summary, self.shown_at_s())
         self.view.canvas.veil.set(self.condition, words)
         self.photoacoustic.canvas.veil.set(self.condition, "")
         headline = status.state, status.unconfirmed, status.refusals, source.lost
@@ -125,13 +125,17 @@ class Window(QMainWindow):
         """Bring the words up to date."""
         source = self.source
         self.banner.refresh(source.status, self.unknown())
-        self.footer.refresh(source.status, source.map and source.map.summary, source.now_s(), source.lost)
+        self.footer.refresh(source.status, source.map and source.map.summary, self.shown_at_s(), source.lost)
         self.instruments.refresh(source.status, source.lost)
         while self._saving and self._saving[0].done():
             try:
                 self.log.add("snapshot", f"Snapshot saved as {self._saving.pop(0).result()}")
             except OSError as error:
                 self.complain(f"the snapshot was not saved: {error}")
+
+    def shown_at_s(self) -> float:
+        """The time against which the map's age is judged."""
+        return self.source.now_s()
 
     def unknown(self) -> str | None:
         """Why the state of the output is not known, if it is not."""
@@ -179,7 +183,7 @@ class Window(QMainWindow):
         return menu
 
     def snapshot(self) -> None:
-        """The whole window, so that its marks and warnings go with the image. It is compressed off this thread."""
+        """The whole window, so that its warnings go with the image. Another thread compresses it."""
         folder = Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.PicturesLocation))
         name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{time.time_ns() // 10**6 % 1000:03}.png"
         self._saving.append(self._saver.submit(_save, self.grab().toImage(), folder / "LesionScope" / name))

@@ -1,0 +1,178 @@
+"""The console on a recording: a timeline in place of the rig's controls."""
+
+from pathlib import Path
+
+from PyQt6.QtCore import QRectF, Qt
+from PyQt6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QShortcut
+from PyQt6.QtWidgets import QComboBox, QLineEdit, QSlider
+
+from ..control.messages import Event
+from ..replay.player import Player
+from . import theme
+from .draft import Target
+from .panels import MAX_LOG_LINES
+from .widgets import Card, ask_path, button, fields, label, number, row, sentence
+from .window import Window
+
+POLL_MS = 15
+SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16)
+MARKS = {"fault": theme.RED, "note": theme.ACCENT}
+
+
+def clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(10 * max(seconds, 0)), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+class Timeline(QSlider):
+    """In milliseconds. Sonications, faults and notes are marked along it, and a click jumps."""
+
+    def __init__(self, player: Player) -> None:
+        super().__init__(Qt.Orientation.Horizontal)
+        self.setRange(0, max(round(1000 * player.duration_s), 1))
+        self.setSingleStep(50)
+        self.setPageStep(5000)
+        self.setMinimumHeight(30)
+        self.setAccessibleName("Timeline")
+        self.spans: list[tuple[float, float, str]] = []
+        for event in player.events:
+            at_ms = 1000 * (event.time_s - player.start_s)
+            if event.kind == "sonication_ended":
+                self.spans.append((at_ms - 1000 * event.details["elapsed_s"], at_ms, theme.ORANGE))
+            elif event.kind in MARKS:
+                self.spans.append((at_ms, at_ms, MARKS[event.kind]))
+
+    def paintEvent(self, ev: QPaintEvent | None) -> None:
+        per_ms = (self.width() - 14) / self.maximum()  # less the handle
+        with QPainter(self) as painter:
+            for from_ms, to_ms, colour in self.spans:
+                painter.fillRect(
+                    QRectF(7 + per_ms * from_ms, 1, max(per_ms * (to_ms - from_ms), 3), 5), QColor(colour)
+                )
+        super().paintEvent(ev)
+
+    def mousePressEvent(self, ev: QMouseEvent | None) -> None:
+        if ev:
+            self.setValue(round((ev.position().x() - 7) / (self.width() - 14) * self.maximum()))
+        super().mousePressEvent(ev)
+
+
+class ReplayConsole(Window):
+    def __init__(self, player: Player) -> None:
+        super().__init__(player, "SIMULATION" if player.simulated else "", ("Inspect", "Caliper"))
+        self.player = player
+        self.setWindowTitle(f"{self.windowTitle()} · REPLAY of {player.folder.name}")
+        self.timer.setInterval(POLL_MS)
+        self.banner.recorded = True
+        self.footer.hide_figures("Rate", "Latency")
+        self.log.entry.hide()
+        for event in player.events[-MAX_LOG_LINES:]:
+            self.log.add(event.kind, event.text, clock(event.time_s - player.start_s))
+        self.timeline, self.position = Timeline(player), label()
+        self.position.setFixedWidth(
+            self.fontMetrics().horizontalAdvance(f"0{clock(player.duration_s)} / " * 2)
+        )
+        self.timeline.valueChanged.connect(lambda at_ms: self._seek(at_ms / 1000))
+        self.play, self.speed = button("Pause", self._toggle, "command"), QComboBox()
+        self.play.setFixedWidth(7 * self.fontMetrics().height())
+        self.play.setMinimumHeight(2 * self.fontMetrics().height())
+        self.speed.addItems(f"{each:g}×" for each in SPEEDS)
+        self.speed.setCurrentIndex(SPEEDS.index(1))
+        self.speed.setAccessibleName("Speed")
+        self.speed.currentIndexChanged.connect(lambda: player.speed and self._run())
+        self.banner.path.addLayout(
+            row(self.play, self.speed, self.timeline, self.position, grow=self.timeline)
+        )
+        QShortcut(Qt.Key.Key_Space, self).activated.connect(self._toggle)
+        self._add_reprocessing()
+
+    def shown_at_s(self) -> float:
+        """A map that is still being made is not a stale one."""
+        player = self.player
+        return player.map.summary.time_s if player.map and not player.settled else player.now_s()
+
+    def take_event(self, event: Event) -> None:
+        """The log holds them all from the start."""
+
+    def refresh(self) -> None:
+        super().refresh()
+        player, plan = self.player, self.player.status.plan
+        if player.position_s >= player.duration_s:
+            self.stop()
+        if not self.timeline.isSliderDown():
+            self.timeline.blockSignals(True)
+            self.timeline.setValue(round(1000 * player.position_s))
+            self.timeline.blockSignals(False)
+        self.position.setText(f"{clock(player.position_s)} / {clock(player.duration_s)}")
+        self.play.setText("Pause" if player.speed else "Play")
+        self.origin.setText(
+            sentence(
+                player.problem or f"these maps are {'reprocessed' if player.changes else 'the recorded ones'}"
+            )
+        )
+        self.mark_targets([Target(each, str(n)) for n, each in enumerate(plan.sonication if plan else (), 1)])
+        self.marks.zones(plan.keep_out if plan else ())
+
+    def stop(self) -> None:
+        self.player.speed = 0
+
+    def _run(self) -> None:
+        self.player.speed = SPEEDS[self.speed.currentIndex()]
+
+    def _toggle(self) -> None:
+        if self.player.speed:
+            self.stop()
+        else:
+            if self.player.position_s >= self.player.duration_s:
+                self._seek(0)
+            self._run()
+        self.refresh()
+
+    def _seek(self, position_s: float) -> None:
+        self.player.seek(position_s)
+        self.pixel.samples.clear()
+
+    def _add_reprocessing(self) -> None:
+        self.model, self.sound_speed = QLineEdit(), number(999, 2500, "m/s", 0, lowest_means="as recorded")
+        self.model.setPlaceholderText("as recorded")
+        if changes := self.player.changes:
+            self.model.setText(changes.model)
+            self.sound_speed.setValue(changes.sound_speed_m_per_s or 0)
+        self.origin, self.problem = label("", "title", wrap=True), label("", "warning", wrap=True)
+        browse = button(
+            "Choose a model…", lambda: ask_path(self, "Choose a model", "onnx", self._chosen, save=False)
+        )
+        self.apply, self.revert = button("Reprocess", self._reprocess), button("As recorded", self._revert)
+        (page := Card()).fill(
+            self.origin,
+            fields({"Model: live, paper or an ONNX file": self.model}, 1),
+            browse,
+            fields({"Sound speed": self.sound_speed}, 1),
+            row(self.apply, self.revert),
+            self.problem,
+            None,
+            style="page",
+        )
+        self.add_tab("Reprocess", page, 0)
+
+    def _chosen(self, path: Path) -> None:
+        self.model.setText(str(path))
+
+    def _revert(self) -> None:
+        self.model.clear()
+        self.sound_speed.setValue(0)
+        self._reprocess()
+
+    def _reprocess(self) -> None:
+        speed = self.sound_speed.value()
+        try:
+            self.player.reprocess(
+                model=self.model.text().strip() or None,
+                sound_speed_m_per_s=speed if speed > self.sound_speed.minimum() else None,
+            )
+        except (ValueError, OSError) as error:
+            self.problem.setText(sentence(str(error)))
+        else:
+            self.problem.clear()
+            self.history.growth.clear()
+            self.pixel.samples.clear()
