@@ -35,10 +35,8 @@ def collect(
     on_shot: Callable[[], object],
 ) -> None:
     """Everything that can be refused is refused before any instrument is opened."""
-    imaging = Imaging(wavelengths_nm=study.wavelengths_nm[:1])
     for nm in (min(study.wavelengths_nm), max(study.wavelengths_nm)):
-        asked = to_tables(replace(imaging, wavelengths_nm=(nm,)))
-        checked(to_tables(rig) | {"imaging": asked}, Rig, "the study's wavelengths")
+        checked(to_tables(rig) | {"imaging": {"wavelengths_nm": [nm]}}, Rig, "the study's wavelengths")
     if plans := [step.sonicate for step in steps if step.sonicate]:
         check_plan(replace(plans[0], sonication=tuple(plan.sonication[0] for plan in plans)), rig)
     require_disk(study, sum(disk_bytes(study.design, len(step.wavelengths_nm)) for step in steps))
@@ -70,7 +68,7 @@ class Collector:
         if stage_mm is None:
             client.wait(lambda: False, 0.5)  # for the stage to report
             stage_mm = client.status.stage_mm
-            if any(step.sonicate for step in steps):
+            if self._rig.stage and any(step.sonicate for step in steps):
                 self._move(stage_mm)  # a plan homes the stage, which must not change what this position means
         for step in steps:
             if step.sonicate:
@@ -91,10 +89,7 @@ class Collector:
 
     def _recorded_stage_mm(self, block: str) -> float | None:
         """A block is always imaged from one place, so that its labels and photograph line up."""
-        for each in self._study.steps(block):
-            if self._rig.stage and (have_nm := each.wavelengths_nm):
-                return each.notes(have_nm[0]).get("stage_mm")
-        return None
+        return next((each.stage_mm for each in self._study.steps(block) if each.wavelengths_nm), None)
 
     def _move(self, stage_mm: float) -> None:
         client = self._client
@@ -108,14 +103,14 @@ class Collector:
     def _require_laser(self, seconds: float) -> None:
         if self._laser_left_s < seconds:
             raise RigFaultError(
-                f"going on would keep the laser on past limits.max_laser_on_s "
-                f"({self._rig.limits.max_laser_on_s:g} s): what is finished is saved, so collect again to resume"
+                "going on would keep the laser on past limits.max_laser_on_s "
+                f"({self._rig.limits.max_laser_on_s:g} s): what is finished is saved; collect again to resume"
             )
 
     def _light(self, imaging: Imaging) -> float:
         """Start imaging, and return when. Shots from before then may still be on their way."""
         client = self._client
-        client.poll(0.05)
+        client.poll(0.05)  # catch up, after saving
         client.wait(lambda: client.ready_for(Image))
         client.send(Image(imaging))
         return client.status.time_s

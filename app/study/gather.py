@@ -22,6 +22,7 @@ class Gatherer:
         self._shots: dict[float, tuple[list[Shot], list[Shot]]] = {nm: ([], []) for nm in wavelengths_nm}
         self._echo: NDArray | None = None
         self.seen = 0
+        judge(np.zeros((1, 64), np.int16))  # compile it before the laser is on
         self.rejected: Counter[Problem] = Counter()
 
     def add(self, shot: Shot) -> bool:

@@ -20,7 +20,7 @@ SURE = 0.9  # a proposal leaves unlabelled whatever its model is less sure of
 
 
 class Sheet:
-    """Each finished edit is on disk when its call returns. The labels that were there stay as an older take."""
+    """Each finished edit is on disk when its call returns. Earlier labels stay as an older take."""
 
     def __init__(self, acquisition: Acquisition) -> None:
         self.acquisition, self._grid = acquisition, acquisition.design.grid
@@ -94,11 +94,12 @@ class Sheet:
 
 
 def previous_labels(study: Study, acquisition: Acquisition) -> Labels:
-    """Those of the nearest earlier acquisition of the block that has any."""
+    """Those of the nearest earlier acquisition of the block that has any, moved with the stage."""
     block = study.acquisitions(acquisition.block)
     for earlier in reversed(block[: [each.name for each in block].index(acquisition.name)]):
         if (labels := earlier.labels()) is not None:
-            return labels
+            columns = round((earlier.stage_mm - acquisition.stage_mm) / study.grid.pixel_mm)
+            return scipy.ndimage.shift(labels, (0, columns), order=0, cval=UNLABELLED)
     raise ValueError(f"no earlier acquisition of {acquisition.block} has labels")
 
 

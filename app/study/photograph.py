@@ -18,7 +18,7 @@ SHOWN_PIXELS = 1600  # to a side
 
 
 class Alignment(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """The photograph is mirrored left to right, turned clockwise, then centred at (x_mm, z_mm)."""
+    """It is mirrored left to right, turned clockwise, then centred at (x_mm, z_mm) in the tissue."""
 
     version: Literal[1] = 1
     x_mm: float

@@ -50,10 +50,14 @@ def remaining(study: Study, block: str) -> list[Acquisition]:
     return [each for each in study.steps(block)[present_step(study, block) :] if each.missing_nm()]
 
 
+def unfinished_blocks(study: Study) -> list[str]:
+    begun = [each.block for each in study.acquisitions() if not each.is_frame]
+    return [block for block in dict.fromkeys(begun) if remaining(study, block)]
+
+
 def current_block(study: Study) -> str:
     """The one block that is under way, or else a new one."""
-    begun = [each.block for each in study.acquisitions() if not each.is_frame]
-    unfinished = [block for block in dict.fromkeys(begun) if remaining(study, block)]
+    unfinished = unfinished_blocks(study)
     if len(unfinished) > 1:
         raise ValueError(f"{' and '.join(unfinished)} are unfinished: say which is in the bath with --block")
     return unfinished[0] if unfinished else study.new_block_name()
@@ -78,7 +82,8 @@ def next_steps(study: Study, block: str, plan: Plan | None = None, lesion_made: 
         )
     if not (state or plan or lesion_made):
         raise ValueError(
-            f"{block} is ready for lesion {first.name}: make it and add --lesion-made, or give --plan and --arm"
+            f"{block} is ready for lesion {first.name}: make it and add --lesion-made, "
+            "or give --plan and --arm"
         )
     steps = [Step(first, first.missing_nm())] if state or lesion_made else []
     if plan:

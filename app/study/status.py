@@ -43,6 +43,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def step_title(name: str | int) -> str:
     return {"0": "Before"}.get(str(name), f"Lesion {name}" if str(name).isdigit() else str(name))
 
@@ -112,25 +116,25 @@ class Status:
         design, nm = self.study.design, self.study.wavelengths_nm
         span = f"{min(nm):g} to {max(nm):g} nm" if len(nm) > 1 else f"{nm[0]:g} nm"
         return (
-            f"{'SIMULATED. ' * design.simulated}{len(nm)} wavelength(s), {span}; "
+            f"{'SIMULATED. ' * design.simulated}{counted(len(nm), 'wavelength')}, {span}; "
             f"{', '.join(map(str, design.all_averages))} averages; "
-            f"{design.blocks} block(s) of {design.lesions} lesion(s)"
+            f"{counted(max(design.blocks, len(self.rows)), 'block')} of {counted(design.lesions, 'lesion')}"
         )
 
     @property
     def outlook(self) -> str:
         cells = [cell for row in self.rows for cell in row.steps + row.frames if cell.wavelengths]
-        labels = f"{sum(cell.labelled for cell in cells)} of {len(cells)} acquisitions labelled"
+        labels = f" Labelled: {sum(cell.labelled for cell in cells)} of {len(cells)}." * bool(cells)
         if not self.remaining_s:
-            return f"Nothing left to collect; {labels}."
+            return f"Nothing left to collect.{labels}"
         return (
             f"Left to collect: {duration(self.remaining_s)} of imaging and {size(self.remaining_bytes)} "
-            f"({'ONLY ' * (self.free_bytes < self.remaining_bytes)}{size(self.free_bytes)} free); {labels}."
+            f"({'ONLY ' * (self.free_bytes < self.remaining_bytes)}{size(self.free_bytes)} free).{labels}"
         )
 
     def __str__(self) -> str:
         table = [["Block", *self.headings], *([row.block, *row.texts] for row in self.rows)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in table if self.rows]
-        later = [f"{self.blocks_to_begin} block(s) not begun"] * bool(self.blocks_to_begin)
+        later = [f"{counted(self.blocks_to_begin, 'block')} not begun"] * bool(self.blocks_to_begin)
         return "\n".join([f"{self.study.path}: {self.design}", *lines, *later, self.outlook])

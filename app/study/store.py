@@ -71,7 +71,7 @@ def _subfolders(folder: Path) -> list[str]:
     return sorted((p.name for p in folder.glob("*") if p.is_dir() and _NAME.fullmatch(p.name)), key=_natural)
 
 
-def _checked_name(name: str) -> str:
+def checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise ValueError(f"{name!r} is not a name: use up to 64 letters, digits, - and _")
     return name
@@ -154,6 +154,11 @@ class Acquisition:
         path = latest(self.folder, _stem(wavelength_nm))
         notes = _read(path, "notes").get("notes") if path else None
         return {} if notes is None else msgspec.json.decode(notes.tobytes())
+
+    @property
+    def stage_mm(self) -> float:
+        """A point at x in the images is at x + stage_mm in the tissue."""
+        return next((self.notes(nm).get("stage_mm", 0.0) for nm in self.wavelengths_nm), 0.0)
 
     def add_images(self, wavelength_nm: float, by_averages: Mapping[int, NDArray], **notes: Any) -> None:
         """Store one wavelength as a new take. The noisier images need only half precision."""
@@ -273,11 +278,11 @@ class Study:
         return [self.acquisition(block, step) for step in range(self.design.lesions + 1)]
 
     def block_folder(self, block: str) -> Path:
-        return self.path / "blocks" / _checked_name(block)
+        return self.path / "blocks" / checked_name(block)
 
     def acquisition(self, block: str, name: str | int) -> Acquisition:
         """It need not exist yet: adding to it makes it."""
-        return Acquisition(self.block_folder(block) / _checked_name(str(name)), self.design)
+        return Acquisition(self.block_folder(block) / checked_name(str(name)), self.design)
 
     def acquisitions(self, block: str | None = None) -> list[Acquisition]:
         """Those that have been begun, in order."""

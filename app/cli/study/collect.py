@@ -24,6 +24,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def run(args: argparse.Namespace) -> None:
     if bool(args.plan) != args.arm:
         raise ValueError("--plan and --arm go together: HIFU is emitted only with both")
+    if args.arm and not args.block:
+        raise ValueError("--arm needs --block: name the tissue that is in the bath")
     from ...control.plan import load_plan
     from ...study.schedule import current_block, next_steps, remaining
     from ...study.store import Study

@@ -1,0 +1,128 @@
+"""A picture in millimetres, with the labels and the photograph over it, that can be painted on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyqtgraph as pg
+import scipy.ndimage
+from numpy.typing import NDArray
+from PyQt6.QtCore import QPointF, QRectF, Qt, pyqtSignal
+from PyQt6.QtGui import QMouseEvent, QTransform
+from PyQt6.QtWidgets import QGraphicsEllipseItem
+
+from ...imaging.grid import Grid
+from ...study.labelling import Point
+from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, Labels
+from ...study.photograph import Alignment
+from ..theme import MUTED, TEXT
+
+# Told apart with any colour vision.
+COLOURS = {ABLATED: (255, 110, 40), NOT_ABLATED: (60, 170, 255), UNLABELLED: (150, 155, 165)}
+FILL = {ABLATED: 0.8, NOT_ABLATED: 0.3}
+LEFT = Qt.MouseButton.LeftButton
+
+
+def tint(labels: Labels, strength: float) -> NDArray[np.uint8]:
+    """(z, x, RGBA): a wash that lets the picture through, inside a solid outline."""
+    picture = np.zeros((*labels.shape, 4), np.uint8)
+    for value, fill in FILL.items():
+        region = labels == value
+        picture[region] = (*COLOURS[value], round(255 * fill * strength))
+        picture[region & ~scipy.ndimage.binary_erosion(region, border_value=1), 3] = 255 * (strength > 0)
+    return picture
+
+
+class Canvas(pg.PlotWidget):
+    """The left button paints, the wheel zooms, and a drag with another button pans."""
+
+    pressed = pyqtSignal(tuple)
+    moved = pyqtSignal(tuple, bool)  # and whether the left button is down
+    released = pyqtSignal()
+    double_clicked = pyqtSignal()
+
+    def __init__(self, grid: Grid) -> None:
+        self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
+        super().__init__(viewBox=self.box)
+        left, right, bottom, top = grid.extent_mm
+        self._rect = QRectF(left, top, right - left, bottom - top)
+        self._panning: QPointF | None = None
+        self.picture, self.photo, self.labels = (pg.ImageItem(axisOrder="row-major") for _ in range(3))
+        self.outline = pg.PlotDataItem(pen=TEXT, symbol="o", symbolSize=5, symbolBrush=TEXT)
+        self.notice = pg.TextItem(color=MUTED, anchor=(0.5, 0.5))
+        self.notice.setPos(self._rect.center())
+        self.ring = QGraphicsEllipseItem()
+        self.ring.setPen(pg.mkPen(TEXT))
+        for layer, item in enumerate(
+            (self.picture, self.photo, self.labels, self.outline, self.ring, self.notice)
+        ):
+            self.box.addItem(item, ignoreBounds=True)
+            item.setZValue(layer)
+        self.hideButtons()
+        self.setLabels(bottom="x (mm)", left="z (mm)")
+        self.setCursor(Qt.CursorShape.CrossCursor)
+        self.fit()
+
+    def fit(self) -> None:
+        self.box.setRange(self._rect, padding=0)
+
+    def show_picture(self, picture: NDArray | None, levels: tuple[float, float] = (0, 1)) -> None:
+        if picture is None:
+            self.picture.clear()
+        else:
+            self.picture.setImage(picture, levels=levels)
+            self.picture.setRect(self._rect)
+
+    def show_labels(self, tinted: NDArray[np.uint8]) -> None:
+        self.labels.setImage(tinted, levels=(0, 255))
+        self.labels.setRect(self._rect)
+
+    def show_photo(self, photo: NDArray[np.uint8] | None) -> None:
+        if photo is None:
+            self.photo.clear()
+        else:
+            self.photo.setImage(photo, levels=(0, 255))
+
+    def place_photo(self, alignment: Alignment, stage_mm: float) -> None:
+        if self.photo.image is not None:
+            rows, columns = self.photo.image.shape[:2]
+            scale, transform = alignment.width_mm / columns, QTransform()
+            transform.translate(alignment.x_mm - stage_mm, alignment.z_mm).rotate(alignment.angle_deg)
+            transform.scale(-scale if alignment.mirrored else scale, scale).translate(-columns / 2, -rows / 2)
+            self.photo.setTransform(transform)
+
+    def show_pointer(self, point: Point, radius_mm: float, corners: Sequence[Point]) -> None:
+        self.ring.setRect(point[0] - radius_mm, point[1] - radius_mm, 2 * radius_mm, 2 * radius_mm)
+        self.outline.setData(np.array([*corners, point, corners[0]] if corners else np.empty((0, 2))))
+
+    def _point(self, position: QPointF) -> QPointF:
+        scene, _ = self.viewportTransform().inverted()
+        return self.box.mapSceneToView(scene.map(position))
+
+    def mousePressEvent(self, ev: QMouseEvent) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        point = self._point(ev.position())
+        if not self.box.viewRect().contains(point):
+            return
+        if ev.button() == LEFT:
+            self.pressed.emit((point.x(), point.y()))
+        else:
+            self._panning = ev.position()
+
+    def mouseMoveEvent(self, ev: QMouseEvent) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        point = self._point(ev.position())
+        if self._panning is None:
+            self.moved.emit((point.x(), point.y()), bool(ev.buttons() & LEFT))
+        else:
+            shift, self._panning = self._point(self._panning) - point, ev.position()
+            self.box.translateBy(x=shift.x(), y=shift.y())
+            self.box.sigRangeChangedManually.emit((True, True))
+
+    def mouseReleaseEvent(self, ev: QMouseEvent) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        self._panning = None
+        if ev.button() == LEFT:
+            self.released.emit()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:
+        if event and event.button() == LEFT:
+            self.double_clicked.emit()
+        elif event:
+            self.mousePressEvent(event)

@@ -1,0 +1,116 @@
+"""Dialogs that fill in a command's options. The command itself checks them."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QFormLayout,
+    QLabel,
+    QLineEdit,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from .widgets import Message, button, row
+
+
+class Form(QDialog):
+    """An empty option is left out. One without a leading - is a path, and "" is free words."""
+
+    def __init__(self, parent: QWidget, title: str, explanation: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setMinimumWidth(560)
+        self.fields: dict[str, QLineEdit | QComboBox | QCheckBox] = {}
+        self._required: dict[str, str] = {}
+        self._rows, self._message = QFormLayout(), Message()
+        heading = QLabel(explanation)
+        heading.setTextFormat(Qt.TextFormat.PlainText)
+        heading.setWordWrap(True)
+        buttons, go = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel), QPushButton(title)
+        buttons.addButton(go, QDialogButtonBox.ButtonRole.AcceptRole)
+        go.setDefault(True)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        layout = QVBoxLayout(self)
+        layout.addWidget(heading)
+        layout.addSpacing(8)
+        layout.addLayout(self._rows)
+        layout.addWidget(self._message)
+        layout.addWidget(buttons)
+
+    def text(
+        self, label: str, option: str, value: object = "", hint: str = "", *, needed: bool = False
+    ) -> None:
+        self._rows.addRow(label, self._line(label, option, value, hint, needed))
+
+    def path(
+        self,
+        label: str,
+        option: str,
+        value: object = "",
+        hint: str = "",
+        *,
+        needed: bool = True,
+        kind: str = "open",
+    ) -> None:
+        """`kind` is "open", "save" or "folder"."""
+        line = self._line(label, option, value, hint, needed)
+        ask: Callable[[], str] = {
+            "open": lambda: QFileDialog.getOpenFileName(self, label, line.text())[0],
+            "save": lambda: QFileDialog.getSaveFileName(self, label, line.text())[0],
+            "folder": lambda: QFileDialog.getExistingDirectory(self, label, line.text()),
+        }[kind]
+        browse = button("Browse…", lambda: line.setText(ask() or line.text()))
+        browse.setAutoDefault(False)
+        self._rows.addRow(label, row(line, browse))
+
+    def choice(self, label: str, option: str, choices: Sequence[str], value: str) -> None:
+        self.fields[option] = box = QComboBox()
+        box.addItems(choices)
+        box.setCurrentText(value)
+        self._rows.addRow(label, box)
+
+    def flag(self, label: str, option: str) -> None:
+        self.fields[option] = box = QCheckBox(label)
+        self._rows.addRow("", box)
+
+    def value(self, option: str) -> str:
+        field = self.fields[option]
+        if isinstance(field, QCheckBox):
+            return option * field.isChecked()
+        return field.currentText() if isinstance(field, QComboBox) else field.text().strip()
+
+    def arguments(self) -> list[str]:
+        words = []
+        for option, field in self.fields.items():
+            if value := self.value(option):
+                if isinstance(field, QCheckBox):
+                    words.append(option)
+                elif not option:
+                    words += value.split()
+                else:
+                    words.append(
+                        f"{option}={value}" if option.startswith("-") else str(Path(value).absolute())
+                    )
+        return words
+
+    def accept(self) -> None:
+        if empty := [label for option, label in self._required.items() if not self.value(option)]:
+            self._message.say(f"Fill in: {', '.join(empty)}", error=True)
+        else:
+            super().accept()
+
+    def _line(self, label: str, option: str, value: object, hint: str, needed: bool) -> QLineEdit:
+        self.fields[option] = line = QLineEdit(str(value))
+        line.setPlaceholderText(hint)
+        if needed:
+            self._required[option] = label
+        return line

@@ -1,0 +1,333 @@
+"""Paint ablated, not ablated and unlabelled over B-mode, a photoacoustic image and the photograph."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyqtgraph as pg
+from msgspec.structs import replace
+from numpy.typing import NDArray
+from PyQt6.QtGui import QCloseEvent, QColor, QIcon, QKeySequence, QPixmap, QShortcut
+from PyQt6.QtWidgets import (
+    QButtonGroup,
+    QCheckBox,
+    QComboBox,
+    QFileDialog,
+    QFormLayout,
+    QGridLayout,
+    QMainWindow,
+    QMessageBox,
+    QPushButton,
+    QWidget,
+)
+
+from ....models.catalogue import WEIGHTS
+from ...study.labelling import Point, Sheet, previous_labels, propose
+from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, read_mask
+from ...study.photograph import Alignment, add_photograph, load_photograph, save_alignment
+from ...study.status import step_title
+from ...study.store import Acquisition, Study
+from ..theme import ACCENT
+from .canvas import COLOURS, Canvas, tint
+from .widgets import Message, button, number, row, slider
+
+STATES = {ABLATED: "Ablated", NOT_ABLATED: "Not ablated", UNLABELLED: "Unlabelled"}
+HINTS = {
+    "Brush": "Drag to paint. The wheel zooms, and a right drag pans. Each edit is saved at once.",
+    "Polygon": "Click each corner, then double-click or press Enter. Esc starts again.",
+    "Move photo": "Drag the photograph until its surface lies on the B-mode's.",
+}
+CHOSEN = f"QPushButton:checked {{ background: #1f4560; border: 1px solid {ACCENT}; border-radius: 3px; padding: 3px }}"
+BMODE_DB, PHOTOACOUSTIC_DB = 45, 30
+
+
+def decibels(envelope: NDArray) -> NDArray:
+    peak = np.percentile(envelope, 99.9) or 1
+    return 20 * np.log10(np.maximum(envelope / peak, 1e-6))
+
+
+class Labeller(QMainWindow):
+    def __init__(self, study: Study, first: Acquisition | None = None, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
+        self.study = study
+        self.acquisitions = [each for each in study.acquisitions() if each.wavelengths_nm]
+        self.sheet: Sheet | None = None
+        self._alignment: Alignment | None = None
+        self._stage_mm, self._pointer = 0.0, (0.0, 0.0)
+        self._last: Point | None = None  # of the drag under way
+        self._corners: list[Point] = []
+        self.canvases = self.bmode, self.photoacoustic, self.photo = [Canvas(study.grid) for _ in range(3)]
+        self.photoacoustic.picture.setColorMap(pg.colormap.get("inferno"))
+        for canvas in self.canvases:
+            canvas.pressed.connect(self._press)
+            canvas.moved.connect(self._move)
+            canvas.released.connect(self._release)
+            canvas.double_clicked.connect(self._close_polygon)
+            canvas.box.sigRangeChangedManually.connect(lambda _, source=canvas: self._follow(source))
+        self._lay_out()
+        for key, action in (
+            ("Return", self._close_polygon),
+            ("Enter", self._close_polygon),
+            ("Esc", self._reset),
+        ):
+            QShortcut(QKeySequence(key), self).activated.connect(action)
+        self.setWindowTitle(f"Labels · {study.path.resolve().name}{' · SIMULATED' * study.simulated}")
+        self.resize(1320, 900)
+        self.chooser.setCurrentIndex(self.acquisitions.index(first) if first in self.acquisitions else 0)
+        self.chooser.currentIndexChanged.connect(self._open)
+        self._open()
+
+    def _lay_out(self) -> None:
+        self.message, self.chooser, self.wavelength = Message(), QComboBox(), QComboBox()
+        self.chooser.addItems([f"{each.block} · {step_title(each.name)}" for each in self.acquisitions])
+        self.wavelength.activated.connect(self._draw_photoacoustic)
+        self.states, self.tools = QButtonGroup(self), QButtonGroup(self)
+        for index, (value, name) in enumerate(STATES.items()):
+            self.states.addButton(state := button(name, lambda: None, key=str(index + 1)), index)
+            state.setParent(self)
+            (swatch := QPixmap(12, 12)).fill(QColor(*COLOURS[value]))
+            state.setIcon(QIcon(swatch))
+        for name in HINTS:
+            self.tools.addButton(tool := button(name, self._reset, key=name[0]))
+            tool.setParent(self)
+        for group in (self.states, self.tools):
+            for index, each in enumerate(group.buttons()):
+                each.setCheckable(True)
+                each.setStyleSheet(CHOSEN)
+                each.setChecked(index == 0)
+        self.diameter, self.margin = number(0.1, 20, 1, 0.2, " mm"), number(0, 10, 1, 0.1, " mm")
+        self.strength, self.photo_strength = slider(40), slider(0)
+        self.strength.valueChanged.connect(self._draw_labels)
+        self.photo_strength.valueChanged.connect(self._place_photo)
+        self.photo_width, self.photo_angle = number(1, 1000, 40, 0.2, " mm"), number(-180, 180, 0, 0.5, "°")
+        self.mirrored = QCheckBox("Mirrored")
+        for signal in (self.photo_width.valueChanged, self.photo_angle.valueChanged, self.mirrored.toggled):
+            signal.connect(self._align)
+        self.undo = self._editing("Undo", Sheet.undo, key=QKeySequence.StandardKey.Undo)
+        self.redo = self._editing("Redo", Sheet.redo, key=QKeySequence.StandardKey.Redo)
+        copy = self._editing("Previous labels", self._copy, "Copy the block's previous acquisition's labels")
+        proposal = self._editing("Model's proposal…", self._propose, "Start from what a model is sure of")
+        mask = self._editing("PNG mask…", self._import, "White is ablated, black is not, grey is unlabelled")
+        fill = self._editing("Mark as not ablated", lambda sheet: sheet.fill_around(self.margin.value()))
+
+        form = QFormLayout()
+        form.setContentsMargins(40, 0, 10, 0)
+        form.setVerticalSpacing(12)
+        form.addRow("Paint", row(*self.states.buttons()))
+        form.addRow("With", row(*self.tools.buttons()))
+        form.addRow("Brush size", row(self.diameter, None, self.undo, self.redo))
+        form.addRow("Start from", row(copy, proposal, mask))
+        form.addRow("The rest", row(fill, "beyond", self.margin, "of the lesions", None))
+        form.addRow("Label opacity", self.strength)
+        form.addRow("Photo width", row(self.photo_width, "Angle", self.photo_angle, self.mirrored, None))
+        form.addRow("Photo overlay", self.photo_strength)
+        form.addRow(self.message)
+        back = button("Previous", lambda: self._step(-1), key="PgUp")
+        onward = button("Next", lambda: self._step(1), key="PgDown")
+        fit = button("Fit", lambda: [canvas.fit() for canvas in self.canvases], "Show the whole image", "F")
+        self.setCentralWidget(content := QWidget())
+        grid = QGridLayout(content)
+        grid.addLayout(row("<b>B-mode</b>", None, back, self.chooser, onward), 0, 0)
+        grid.addLayout(row("<b>Photoacoustic</b>", self.wavelength, None, fit), 0, 1)
+        grid.addWidget(self.bmode, 1, 0)
+        grid.addWidget(self.photoacoustic, 1, 1)
+        grid.addLayout(row("<b>Cross-section</b>", None, button("Add photograph…", self._add_photo)), 2, 0)
+        grid.addWidget(self.photo, 3, 0)
+        grid.addLayout(form, 3, 1)
+        grid.setHorizontalSpacing(16)
+        for index in (0, 1):
+            grid.setColumnStretch(index, 1)
+            grid.setRowStretch(2 * index + 1, 1)
+
+    def _editing(
+        self,
+        text: str,
+        change: Callable[[Sheet], object],
+        tip: str = "",
+        key: str | QKeySequence.StandardKey = "",
+    ) -> QPushButton:
+        return button(text, lambda: self._edit(change), tip, key)
+
+    def _edit(self, change: Callable[[Sheet], object]) -> None:
+        if self.sheet:
+            self.message.say(HINTS[self._tool])
+            with self.message.reporting():
+                change(self.sheet)
+            self._draw_labels()
+
+    @property
+    def _tool(self) -> str:
+        return next(each.text() for each in self.tools.buttons() if each.isChecked())
+
+    @property
+    def _value(self) -> int:
+        return list(STATES)[self.states.checkedId()]
+
+    def _saved(self) -> bool:
+        """Try again to save whatever could not be, and ask before it is lost."""
+        try:
+            if self.sheet:
+                self.sheet.commit()
+        except OSError as error:
+            self.message.say(f"Not saved: {error}", error=True)
+            answer = QMessageBox.question(self, "Not saved", "The last edits cannot be saved. Discard them?")
+            return answer == QMessageBox.StandardButton.Yes
+        return True
+
+    def closeEvent(self, a0: QCloseEvent | None) -> None:
+        if a0:
+            a0.setAccepted(self._saved())
+
+    def _step(self, by: int) -> None:
+        self.chooser.setCurrentIndex(min(max(self.chooser.currentIndex() + by, 0), self.chooser.count() - 1))
+
+    def _open(self) -> None:
+        acquisition = self.acquisitions[self.chooser.currentIndex()]
+        if self.sheet and self.sheet.acquisition == acquisition:
+            return
+        if self.sheet and not self._saved():
+            self.chooser.setCurrentIndex(self.acquisitions.index(self.sheet.acquisition))
+            return
+        self.sheet = self._alignment = None
+        self._reset()
+        for canvas in self.canvases:  # the last acquisition must not stay under a new name
+            for item in (canvas.picture, canvas.labels, canvas.photo):
+                item.clear()
+        with self.message.reporting():
+            bmode, self._stage_mm = acquisition.bmode(), acquisition.stage_mm
+            self.bmode.show_picture(None if bmode is None else decibels(bmode), (-BMODE_DB, 0))
+            self.bmode.notice.setText("No B-mode image" * (bmode is None))
+            shown_nm, have_nm = self.wavelength.currentData() or 780, acquisition.wavelengths_nm
+            self.wavelength.clear()
+            for nm in have_nm:
+                self.wavelength.addItem(f"{nm:g} nm", nm)
+            self.wavelength.setCurrentIndex(int(np.argmin(np.abs(np.subtract(have_nm, shown_nm)))))
+            self.sheet = Sheet(acquisition)
+            self._draw_photoacoustic()
+            self._draw_labels()
+            self._load_photo(acquisition.block)
+
+    def _reset(self) -> None:
+        self._corners, self._last = [], None
+        self.message.say(HINTS[self._tool])
+        if self._tool == "Move photo" and not self.photo_strength.value():
+            self.photo_strength.setValue(50)
+        self._draw_pointer()
+
+    def _press(self, point: Point) -> None:
+        if self._tool == "Polygon":
+            self._corners.append(point)
+        else:
+            self._last = point
+        self._move(point, True)
+
+    def _move(self, point: Point, dragging: bool) -> None:
+        self._pointer = point
+        if dragging and (last := self._last) and self.sheet:
+            self._last = point
+            if self._tool == "Brush":
+                self.sheet.brush(last, point, self.diameter.value() / 2, self._value)
+                self._draw_labels()
+            elif now := self._alignment:
+                x_mm, z_mm = now.x_mm + point[0] - last[0], now.z_mm + point[1] - last[1]
+                self._alignment = replace(now, x_mm=x_mm, z_mm=z_mm)
+                self._place_photo()
+        self._draw_pointer()
+
+    def _release(self) -> None:
+        last, self._last = self._last, None
+        if last and self._tool == "Brush":
+            self._edit(Sheet.commit)
+        elif last:
+            self._save_alignment()
+
+    def _close_polygon(self) -> None:
+        corners, self._corners = self._corners, []
+        self._edit(lambda sheet: sheet.polygon(corners, self._value))
+        self._draw_pointer()
+
+    def _copy(self, sheet: Sheet) -> None:
+        sheet.replace(previous_labels(self.study, sheet.acquisition))
+        self.message.say("Copied. Now paint the new lesion.")
+
+    def _propose(self, sheet: Sheet) -> None:
+        folder = WEIGHTS if self.study.simulated else self.study.path
+        if model := self._ask("Model", folder, "ONNX models (*.onnx)"):
+            sheet.replace(propose(sheet.acquisition, model))
+            self.message.say("These labels are a model's. Correct them against the photograph.")
+
+    def _import(self, sheet: Sheet) -> None:
+        if path := self._ask("Mask", self.study.path, "PNG masks (*.png *.PNG)"):
+            sheet.replace(read_mask(path, self.study.grid.shape))
+
+    def _add_photo(self) -> None:
+        if self.sheet and (path := self._ask("Photograph of the cross-section", self.study.path, "")):
+            with self.message.reporting():
+                add_photograph(self.study, self.sheet.acquisition.block, path)
+                self._load_photo(self.sheet.acquisition.block)
+
+    def _ask(self, title: str, folder: Path, kinds: str) -> Path | None:
+        name, _ = QFileDialog.getOpenFileName(self, title, str(folder), kinds)
+        return Path(name) if name else None
+
+    def _load_photo(self, block: str) -> None:
+        self._alignment = None  # so that setting the controls saves nothing
+        photo, alignment = load_photograph(self.study, block) or (None, None)
+        self.photo.notice.setText("No photograph of this block yet" * (photo is None))
+        for canvas in self.canvases:
+            canvas.show_photo(photo)
+        for control in (self.photo_width, self.photo_angle, self.mirrored, self.photo_strength):
+            control.setEnabled(bool(alignment))
+        if alignment:
+            self.photo_width.setValue(alignment.width_mm)
+            self.photo_angle.setValue(alignment.angle_deg)
+            self.mirrored.setChecked(alignment.mirrored)
+        self._alignment = alignment
+        self._place_photo()
+
+    def _align(self) -> None:
+        if self._alignment:
+            self._alignment = replace(
+                self._alignment,
+                width_mm=self.photo_width.value(),
+                angle_deg=self.photo_angle.value(),
+                mirrored=self.mirrored.isChecked(),
+            )
+            self._place_photo()
+            self._save_alignment()
+
+    def _save_alignment(self) -> None:
+        if self.sheet and self._alignment:
+            with self.message.reporting():
+                save_alignment(self.study, self.sheet.acquisition.block, self._alignment)
+
+    def _place_photo(self) -> None:
+        for canvas in self.canvases if self._alignment else ():
+            canvas.place_photo(self._alignment, self._stage_mm)  # pyright: ignore[reportArgumentType]
+            canvas.photo.setOpacity(1 if canvas is self.photo else self.photo_strength.value() / 100)
+
+    def _follow(self, source: Canvas) -> None:
+        for canvas in self.canvases:
+            if canvas is not source:
+                canvas.box.setRange(source.box.targetRect(), padding=0)
+
+    def _draw_photoacoustic(self) -> None:
+        if self.sheet:
+            self.photoacoustic.show_picture(None)
+            with self.message.reporting():
+                image = self.sheet.acquisition.images([self.wavelength.currentData()])[0]
+                self.photoacoustic.show_picture(decibels(image), (-PHOTOACOUSTIC_DB, 0))
+
+    def _draw_labels(self) -> None:
+        if self.sheet:
+            tinted = tint(self.sheet.labels, self.strength.value() / 100)
+            for canvas in self.canvases:
+                canvas.show_labels(tinted)
+            self.undo.setEnabled(self.sheet.can_undo)
+            self.redo.setEnabled(self.sheet.can_redo)
+
+    def _draw_pointer(self) -> None:
+        for canvas in self.canvases:
+            canvas.show_pointer(
+                self._pointer, self.diameter.value() / 2 * (self._tool == "Brush"), self._corners
+            )

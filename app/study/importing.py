@@ -1,0 +1,184 @@
+"""Images from elsewhere into a study: other people's files, and frames of recordings."""
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ..imaging.grid import Grid
+from ..readers.planning import Imaging
+from ..readers.reconstruction import Images, reconstruct, select
+from ..readers.source import Source
+from ..replay.render import Renderer
+from ..storage.recording import Recording
+from .masks import read_mask
+from .status import disk_bytes, require_disk
+from .store import Acquisition, Design, Study, list_nm
+
+
+def _frames(source: Source) -> int:
+    """How many every wavelength has at every pose."""
+    return min(min(Counter(frame.wavelength for frame in scene).values()) for scene in source.scenes)
+
+
+def design_for(source: Source, first: int, averages: int | None) -> Design:
+    """A study that this file fits. Channel data gets the live grid, so that its models run live."""
+    if isinstance(source.layout, Grid):
+        grid = source.layout
+    else:
+        x_mm = source.layout.array.positions_mm[:, 0]
+        grid = Grid(centre_x_mm=round(float(x_mm.min() + x_mm.max()) / 2, 6))
+    return Design(
+        simulated=source.simulated,
+        blocks=1,
+        lesions=max(Design().lesions, first + len(source.scenes) - 1),
+        wavelengths_nm=tuple(float(f"{nm:g}") for nm in source.wavelengths_nm),
+        averages=min(averages or _frames(source), 1000),
+        fewer_averages=() if averages else Design().fewer_averages,
+        grid=grid,
+    )
+
+
+def _require_grid(design: Design, grid: Grid, source: object) -> None:
+    ours = design.grid
+    if grid.shape != ours.shape or not math.isclose(grid.pixel_mm, ours.pixel_mm, rel_tol=1e-3):
+        raise ValueError(
+            f"images of the wrong size: {source} has {grid.columns} x {grid.rows} pixels of "
+            f"{grid.pixel_mm:g} mm, and the study {ours.columns} x {ours.rows} of {ours.pixel_mm:g} mm"
+        )
+
+
+def _check(source: Source, design: Design, first: int) -> None:
+    if isinstance(source.layout, Grid):
+        _require_grid(design, source.layout, source.path)
+    try:
+        select(source.wavelengths_nm, design.wavelengths_nm)
+    except ValueError as error:
+        raise ValueError(f"mixed wavelengths in {source.path}: {error}") from error
+    if (last := first + len(source.scenes) - 1) > design.lesions:
+        raise ValueError(
+            f"{source.path} would fill acquisitions {first} to {last}, one for each pose, "
+            f"and a block of this study has 0 to {design.lesions}"
+        )
+
+
+def _is_echo(source: Source) -> bool:
+    return not isinstance(source.layout, Grid) and source.layout.echo
+
+
+def import_file(
+    path: Path,
+    source: Source,
+    imaging: Imaging,
+    block: str,
+    first: int,
+    *,
+    averages: int | None = None,
+    masks: Sequence[Path] = (),
+    retake: bool = False,
+) -> list[Acquisition]:
+    """Each pose becomes an acquisition, from `first` on. Nothing is written until all is checked."""
+    if _is_echo(source):
+        raise ValueError(
+            f"{source.path} holds echoes: import the photoacoustic data, then these with --bmode"
+        )
+    if np.isnan(source.wavelengths_nm).any():
+        raise ValueError(f"{source.path} does not give its wavelengths: add --wavelengths")
+    study = Study(path) if (path / "study.json").exists() else None
+    design = study.design if study else design_for(source, first, averages)
+    _check(source, design, first)
+    names = range(first, first + len(source.scenes))
+    if masks and len(masks) != len(names):
+        raise ValueError(f"{source.path} has {len(names)} pose(s), and needs a --mask for each")
+    labels = [read_mask(mask, design.grid.shape) for mask in masks]
+    for name in names if study and not retake else ():
+        if study and study.acquisition(block, name).wavelengths_nm:
+            raise FileExistsError(f"{block}/{name} exists: add --retake to put a new take beside the old one")
+
+    def images(frames: tuple[int, int] | None) -> list[Images]:
+        settings = dataclasses.replace(imaging, grid=design.grid, frames=frames)
+        return list(reconstruct(source, settings, design.wavelengths_nm))
+
+    # A file of one frame may have been averaged elsewhere, and then has no noisier images to give.
+    count = _frames(source)
+    most = averages or (design.averages if count == 1 else count)
+    made = {most: images(None)}
+    made |= {fewer: images((1, fewer)) for fewer in design.fewer_averages if fewer < count == most}
+    study = study or Study.create(path, design)
+    require_disk(study, len(names) * disk_bytes(design, len(design.wavelengths_nm)))
+    study.admit(source.simulated, source.path)
+    acquisitions = [study.acquisition(block, name) for name in names]
+    for pose, acquisition in enumerate(acquisitions):
+        notes = {"file": source.path.name, "focusing": msgspec.to_builtins(made[most][pose].focusing)}
+        for index, nm in enumerate(design.wavelengths_nm):
+            acquisition.add_images(nm, {n: poses[pose].image[index] for n, poses in made.items()}, **notes)
+        if labels:
+            acquisition.add_labels(labels[pose])
+    return acquisitions
+
+
+def import_bmode(study: Study, source: Source, imaging: Imaging, block: str, first: int) -> list[Acquisition]:
+    """Echoes, or ready B-mode envelopes, for acquisitions that exist."""
+    if isinstance(source.layout, Grid):
+        _require_grid(study.design, source.layout, source.path)
+    elif not _is_echo(source):
+        raise ValueError(f"{source.path} is read as photoacoustic data: if it holds echoes, add --mode echo")
+    if len(source.wavelengths_nm) > 1:
+        raise ValueError(f"{source.path} holds several wavelengths, so it is no B-mode image")
+    acquisitions = [study.acquisition(block, first + pose) for pose in range(len(source.scenes))]
+    if empty := [each for each in acquisitions if not each.wavelengths_nm]:
+        raise ValueError(f"import the photoacoustic images of {empty[0]} before its B-mode")
+    study.admit(source.simulated, source.path)
+    made: list[NDArray] = [
+        each.image[0] for each in reconstruct(source, dataclasses.replace(imaging, grid=study.grid))
+    ]
+    for acquisition, image in zip(acquisitions, made, strict=True):
+        acquisition.add_bmode(image, file=source.path.name)
+    return acquisitions
+
+
+def add_frames(
+    study: Study, recording: Recording, block: str, times_s: Sequence[float]
+) -> Iterator[Acquisition]:
+    """The newest map at each time from the recording's start, as seen live. Yields the new ones."""
+    summaries, length_s = {}, recording.end_s - recording.start_s
+    for time_s in sorted(times_s):
+        if time_s > length_s:
+            raise ValueError(
+                f"{recording.folder} is only {length_s:.1f} s long, so has no frame at {time_s:g} s"
+            )
+        if summary := recording.summary_at(recording.start_s + time_s, valid=True):
+            setup = recording.spell_of(summary.shot).setup
+            study.require_wavelengths(setup.wavelengths_nm)
+            _require_grid(study.design, setup.grid, recording.folder)
+            summaries[summary.shot] = summary, setup
+    if not summaries:
+        raise ValueError(f"{recording.folder} has no map at those times")
+    require_disk(
+        study, sum(disk_bytes(study.design, len(setup.wavelengths_nm)) for _, setup in summaries.values())
+    )
+    study.admit(recording.simulated, recording.folder)
+    renderer = Renderer(recording)
+    for summary, setup in summaries.values():
+        acquisition = study.acquisition(
+            block, f"frame-{recording.date(recording.start_s):%Y%m%d-%H%M%S}-{summary.shot}"
+        )
+        if not (missing_nm := acquisition.missing_nm(setup.wavelengths_nm)):
+            continue
+        if (made := renderer.map(summary)).images is None:
+            raise ValueError(
+                f"{recording.folder} lacks the shots at {list_nm(missing_nm)} for shot {summary.shot}'s map"
+            )
+        notes = {"recording": recording.folder.name, "shot": summary.shot, "stage_mm": summary.stage_mm}
+        # Just after a move, the running average is not yet full.
+        averages = min(int((summary.time_s - summary.oldest_s) / setup.sweep_s) + 1, setup.averages)
+        if made.bmode is not None:
+            acquisition.add_bmode(made.bmode, **notes)
+        for nm in missing_nm:
+            acquisition.add_images(nm, {averages: made.images[setup.wavelengths_nm.index(nm)]}, **notes)
+        yield acquisition
