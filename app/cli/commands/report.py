@@ -1,0 +1,39 @@
+"""lesionscope report"""
+
+import argparse
+from pathlib import Path
+
+from .. import options
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    text = "write a recording's report as HTML or PDF, or its lesion measurements as CSV"
+    parser = subparsers.add_parser("report", help=text, description=text)
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a recording")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=".html, .pdf or .csv")
+    parser.add_argument(
+        "--every-map",
+        action="store_true",
+        help="CSV: a row for each lesion in each map, not for each sonication",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    if (kind := args.output.suffix.lower()) not in (".html", ".htm", ".pdf", ".csv"):
+        raise ValueError(f"{args.output} must end in .html, .pdf or .csv")
+    if args.every_map and kind != ".csv":
+        raise ValueError("--every-map goes with an output that ends in .csv")
+    from ...storage.recording import Recording
+
+    with Recording(args.folder) as recording:
+        if kind == ".csv":
+            from ...reports.measurements import write_csv
+
+            write_csv(recording, args.output, every_map=args.every_map)
+        else:
+            from ...reports.account import account_of, write_html
+            from ...reports.pdf import write_pdf
+
+            (write_pdf if kind == ".pdf" else write_html)(account_of(recording), args.output)
+    print(f"Wrote {args.output}")

@@ -1,0 +1,1 @@
+"""Write a recording in the formats of other tools."""

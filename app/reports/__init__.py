@@ -1,0 +1,1 @@
+"""Self-contained reports: HTML, PDF and CSV."""

@@ -1,0 +1,205 @@
+"""What a run's report says, apart from how a page or a PDF lays it out."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ...models.catalogue import listed
+from ..control.messages import Event
+from ..imaging.records import Summary
+from ..replay.render import Renderer
+from ..replay.sonications import Delivery, deliveries
+from ..storage.recording import Recording
+from . import page, pictures
+
+MAX_GAPS = 20
+
+
+class Table(NamedTuple):
+    """The last column is free text. The others are numbers or, with no head, names."""
+
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass
+class Section:
+    title: str
+    text: str = ""
+    tiles: dict[str, str] = field(default_factory=dict)
+    table: Table | None = None
+    jpeg: bytes | None = None
+    caption: str = ""
+
+
+@dataclass
+class Account:
+    title: str
+    simulated: bool
+    subtitle: str
+    warnings: list[str]
+    tiles: dict[str, str]
+    sections: list[Section]
+
+
+def _shown(value: float, unit: str = "") -> str:
+    return "–" if math.isnan(value) else f"{value:.1f} {unit}".rstrip()
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(10 * abs(seconds)), 600)
+    return f"{'-' * (seconds <= -0.05)}{minutes}:{tenths / 10:04.1f}"
+
+
+def account_of(recording: Recording) -> Account:
+    found, events, renderer = deliveries(recording), list(recording.events()), Renderer(recording)
+    faults, notes, gaps = (
+        [each for each in events if each.kind == kind] for kind in ("fault", "note", "gap")
+    )
+    focus_mm = recording.status_at(recording.end_s).focus_mm
+
+    def views(*named: tuple[str, Summary | None]) -> list[pictures.View]:
+        return [
+            pictures.View(
+                f"{name}, {_clock(summary.time_s - recording.start_s)}",
+                replace(recording.map(summary), images=renderer.map(summary).images),
+                recording.spell_of(summary.shot).setup,
+            )
+            for name, summary in named
+            if summary
+        ]
+
+    def log(title: str, chosen: Iterable[Event], text: str = "") -> Section:
+        rows = [(_clock(event.time_s - recording.start_s), event.text) for event in chosen]
+        return Section(title, text if rows else "None.", table=Table(("Time", ""), rows) if rows else None)
+
+    first = next((summary for summary in recording.summaries() if not summary.problem), None)
+    ends = views(
+        ("Before", found[0].before if found else first),
+        ("After", recording.summary_at(recording.end_s, valid=True)),
+    )
+    sections = [
+        Section(
+            "Before and after",
+            "" if ends else "No image was made.",
+            jpeg=pictures.overview(ends, found) if ends else None,
+            caption="B-mode and photoacoustic images. The outline is where the model puts the probability "
+            "of ablation at one half. Numbers mark the sonications; times count from the first shot.",
+        ),
+        _summary(found),
+    ]
+    for each in found:
+        section = _sonication(each)
+        section.jpeg = pictures.close_up(
+            views(("Before", each.before), ("After", each.after)), each, focus_mm and focus_mm[1]
+        )
+        sections.append(section)
+    sections += [log("Faults", faults), log("Notes", notes)]
+    if gaps:
+        sections.append(log("Gaps", gaps[:MAX_GAPS], f"{len(gaps)} in all."))
+    sections += [log("Log", (each for each in events if each.kind != "gap")), _settings(recording)]
+
+    warnings = []
+    if not recording.finished:
+        warnings.append(
+            "This recording was not closed: the run was killed, ran out of disk, or is still going."
+        )
+    if faults:
+        warnings.append(f"{faults[0].text}" + f" (and {len(faults) - 1} more)" * (len(faults) > 1))
+    if not recording.simulated and any(
+        each.card and each.card.simulated for each in recording.imaged_spells()
+    ):
+        warnings.append("The model was trained on simulation, so its sizes say nothing about this tissue.")
+    began = recording.date(recording.start_s).astimezone()
+    return Account(
+        title=f"Run report: {recording.folder.resolve().name}",
+        simulated=recording.simulated,
+        subtitle=f"{began:%d %B %Y, %H:%M:%S} (UTC{began:%z})".lstrip("0"),
+        warnings=warnings,
+        tiles={
+            "Length": _clock(recording.end_s - recording.start_s),
+            "Shots": f"{recording.count_shots():,}",
+            "Sonications": str(len(found)),
+            "Acoustic energy": _shown(sum(each.ended.energy_j for each in found), "J"),
+            "Faults": str(len(faults)),
+        },
+        sections=sections,
+    )
+
+
+def write_html(account: Account, out: Path) -> None:
+    page.write_page(Path(__file__).with_name("run.html"), out, **vars(account))
+
+
+def _summary(found: list[Delivery]) -> Section:
+    if not found:
+        return Section("Sonications", "None.")
+    head = (
+        "No.",
+        "x (mm)",
+        "Power (W)",
+        "Time (s)",
+        "Depth (mm)",
+        "Width (mm)",
+        "Area (mm²)",
+        "Ended because",
+    )
+    rows = [
+        (
+            str(each.number),
+            *map(_shown, (each.began.x_mm, each.began.power_w, each.ended.elapsed_s, *each.size(each.after))),
+            each.ended.reason,
+        )
+        for each in found
+    ]
+    text = (
+        "Sizes are the model's, in the last map before the stage moved on or the next sonication began. "
+        "Depth is from the tissue's surface. Lesions that have merged are measured as one."
+    )
+    return Section("Sonications", text, table=Table(head, rows))
+
+
+def _sonication(delivery: Delivery) -> Section:
+    began, ended, after = delivery.began, delivery.ended, delivery.after
+    depth_mm, width_mm, _ = delivery.size(after)
+    text = (
+        f"At x = {began.x_mm:.1f} mm, with caps of {began.max_time_s:g} s and {began.max_energy_j:.1f} J. "
+        f"Ended: {ended.reason}."
+    )
+    caption = "The cross is the calibrated focus. A break in a curve is a withheld map."
+    if after:
+        late_s = after.time_s - delivery.began_s - ended.elapsed_s
+        caption += (
+            f" The final size is from {abs(late_s):.1f} s {'after' if late_s >= 0 else 'before'} the end."
+        )
+    tiles = {
+        "Power": _shown(began.power_w, "W"),
+        "Drive": f"{began.drive_vpp:.3f} Vpp",
+        "Duration": _shown(ended.elapsed_s, "s"),
+        "Energy": _shown(ended.energy_j, "J"),
+        "Final depth": _shown(depth_mm, "mm"),
+        "Final width": _shown(width_mm, "mm"),
+    }
+    return Section(f"Sonication {delivery.number}", text, tiles, caption=caption)
+
+
+def _settings(recording: Recording) -> Section:
+    rows = []
+    for spell in recording.imaged_spells():
+        setup, card = spell.setup, spell.card
+        imaging = (
+            f"{listed(setup.wavelengths_nm, ', ')} nm, {setup.averages} averages, {setup.rate_hz:g} shots/s, "
+            f"{setup.focusing.sound_speed_m_per_s:g} m/s, from shot {recording.shot_range(spell).start}"
+        )
+        model = f"{card.name}, trained on {card.trained_on}\nSHA-256 {spell.model_sha256}" if card else "none"
+        rows += [("Imaging", imaging), ("Model", model)]
+    health = recording.status_at(recording.start_s).health
+    rows += [
+        (role.capitalize().replace("Hifu", "HIFU"), each.identity or "not connected")
+        for role, each in health.items()
+    ]
+    return Section("Settings and instruments", table=Table((), [*rows, ("Recorded by", recording.software)]))

@@ -1,0 +1,102 @@
+"""The figures of a run's report."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
+
+from ..imaging.records import THRESHOLD, LesionMap, Setup
+from ..replay.shading import BMODE_RANGE_DB, OUTLINE, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
+from ..replay.sonications import Delivery
+from . import page
+
+CLOSE_UP_MM = 7.0  # to either side of the focus
+
+
+class View(NamedTuple):
+    title: str
+    map: LesionMap
+    setup: Setup
+
+
+def _row(axes: Sequence[Axes], views: Sequence[View], echo: bool) -> AxesImage | None:
+    """On one scale, so that brightness can be compared."""
+    arrays = [
+        view.map.bmode if echo else None if view.map.images is None else view.map.images[0] for view in views
+    ]
+    top, shown = max((top_of(array) for array in arrays if array is not None), default=1.0), None
+    colours, range_db = ("gray", BMODE_RANGE_DB) if echo else ("inferno", PHOTOACOUSTIC_RANGE_DB)
+    for ax, (title, lesion_map, setup), array in zip(axes, views, arrays, strict=True):
+        grid, stage_mm = setup.grid, lesion_map.summary.stage_mm
+        left, right, bottom, upper = grid.extent_mm
+        extent = (left + stage_mm, right + stage_mm, bottom, upper)
+        if array is None:
+            ax.text(0.5, 0.5, "not recorded", ha="center", color=page.MUTED, transform=ax.transAxes)
+        else:
+            shown = ax.imshow(decibels(array, top), colours, vmin=-range_db, vmax=0, extent=extent)
+        if (probability := lesion_map.probability) is not None and probability.max() > THRESHOLD:
+            ax.contour(
+                grid.x_mm + stage_mm, grid.z_mm, probability, [THRESHOLD], colors=OUTLINE, linewidths=1.1
+            )
+        kind = "B-mode" if echo else f"{setup.wavelengths_nm[0]:g} nm"
+        ax.set(title=f"{title}: {kind}", xlim=extent[:2], ylim=extent[2:], aspect="equal")
+    return shown
+
+
+def overview(views: Sequence[View], found: Sequence[Delivery]) -> bytes:
+    kinds = [True, False] if any(view.map.bmode is not None for view in views) else [False]
+    with page.styled_figure(10, 0.3 + 3.05 * len(kinds)) as figure:
+        grid = figure.subplots(len(kinds), len(views), squeeze=False, sharey=True)
+        for axes, echo in zip(grid, kinds, strict=True):
+            if shown := _row(axes, views, echo):
+                figure.colorbar(shown, ax=axes, label="dB", shrink=0.85, aspect=25, pad=0.015)
+            axes[0].set_ylabel("z (mm)")
+        for ax in grid[-1]:
+            ax.set_xlabel("x in the tissue (mm)")
+        last, places = grid[0, -1], {}
+        for each in found:
+            places.setdefault(round(each.began.x_mm, 1), []).append(str(each.number))
+        for x_mm, numbers in places.items():
+            where = {"xycoords": last.get_xaxis_transform(), "ha": "center", "va": "top"}
+            last.annotate(f"{','.join(numbers)}\n▼", (x_mm, 0.97), color=OUTLINE, size=8, **where)
+        return page.encode(figure, "jpeg")
+
+
+def close_up(views: Sequence[View], delivery: Delivery, focus_z_mm: float | None) -> bytes:
+    """Before and after, beside the growth curve."""
+    x_mm, echo = delivery.began.x_mm, all(view.map.bmode is not None for view in views)
+    with page.styled_figure(10, 2.9) as figure:
+        *axes, chart = figure.subplots(
+            1, len(views) + 1, width_ratios=[1] * len(views) + [1.8], squeeze=False
+        )[0]
+        _row(axes, views, echo)
+        for ax in axes:
+            ax.set(xlim=(x_mm - CLOSE_UP_MM, x_mm + CLOSE_UP_MM), xlabel="x (mm)")
+            if focus_z_mm:
+                top_mm = max(focus_z_mm - 0.8 * CLOSE_UP_MM, 0)
+                ax.set_ylim(top_mm + 2 * CLOSE_UP_MM, top_mm)
+                ax.plot(x_mm, focus_z_mm, "+", color=page.ORANGE, markersize=8)
+        if axes:
+            axes[0].set_ylabel("z (mm)")
+        _growth(chart, delivery)
+        return page.encode(figure, "jpeg")
+
+
+def _growth(ax: Axes, delivery: Delivery) -> None:
+    times_s = [summary.time_s - delivery.began_s for summary in delivery.maps]
+    sizes = np.array([delivery.size(summary) for summary in delivery.maps]).reshape(-1, 3)
+    planned = delivery.planned
+    targets_mm = (planned.target_depth_mm, planned.target_width_mm) if planned else (None, None)
+    ax.axvspan(0, delivery.ended.elapsed_s, color=page.ORANGE, alpha=0.13, linewidth=0, label="HIFU on")
+    for column, (name, colour) in enumerate((("depth", page.BLUE), ("width", page.GREEN))):
+        ax.plot(times_s, sizes[:, column], color=colour, linewidth=1.6, label=name)
+        if target_mm := targets_mm[column]:
+            ax.axhline(target_mm, color=colour, linestyle="--", linewidth=1, label=f"target {name}")
+    if np.isnan(sizes).all():
+        ax.text(0.5, 0.5, "no model's maps", ha="center", color=page.MUTED, transform=ax.transAxes)
+    highest_mm = np.nanmax([1, *sizes[:, :2].ravel(), *filter(None, targets_mm)])
+    ax.set(title="Growth", xlabel="time from its start (s)", ylabel="mm", ylim=(0, 1.3 * highest_mm))
+    ax.set_xlim(left=0)
+    ax.legend(loc="upper left", ncols=4, fontsize=8, handlelength=1.4, columnspacing=1, borderaxespad=0.2)
