@@ -1,12 +1,17 @@
 """Ablation models: checking that one suits the data, and applying it."""
 
 import math
+import timeit
 from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from .catalogue import listed
 from .preprocessing import PREPROCESSING, Floats
 from .runtime import Network
+
+SHARE_OF_A_SHOT = 0.8  # beamforming and measuring need the rest
 
 
 class Segmenter:
@@ -28,7 +33,8 @@ class Segmenter:
             raise ValueError(f"{path.name} needs the unknown preprocessing {card.preprocessing!r}")
         if card.wavelengths_nm != tuple(wavelengths_nm):
             raise ValueError(
-                f"{path.name} takes {listed(card.wavelengths_nm)} nm, in that order, not {listed(wavelengths_nm)}"
+                f"{path.name} takes {listed(card.wavelengths_nm)} nm, in that order, "
+                f"not {listed(wavelengths_nm)}"
             )
         if card.shape != shape or not math.isclose(card.pixel_mm or 0, pixel_mm, rel_tol=1e-3):
             raise ValueError(
@@ -39,3 +45,18 @@ class Segmenter:
     def __call__(self, images: Floats) -> Floats:
         """(wavelength, z, x) envelopes per unit of pulse energy to a (z, x) lesion probability."""
         return self._network(PREPROCESSING[self.card.preprocessing](images))
+
+    def time_ms(self, repeats: int = 3) -> float:
+        """The least time for one map, preprocessing included."""
+        shape = (len(self.card.wavelengths_nm), *self.card.shape)
+        images = np.random.default_rng(0).random(shape, np.float32)
+        return 1000 * min(timeit.repeat(lambda: self(images), number=1, repeat=repeats))
+
+    def pace_warning(self, rate_hz: float) -> str | None:
+        """What to tell the operator if this model cannot give a map for every shot on this computer."""
+        if (needed_ms := self.time_ms()) <= 1000 * SHARE_OF_A_SHOT / rate_hz:
+            return None
+        return (
+            f"the model {self.card.name} cannot keep up: it takes {needed_ms:.0f} ms a map here and shots "
+            f"come every {1000 / rate_hz:.0f} ms, so maps will be skipped and HIFU may pause for fresh ones"
+        )

@@ -21,6 +21,7 @@ from ..imaging.grid import Grid
 Frame = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (wavelength, z, x) envelopes per mJ, and the truth
 GRID = Grid()
 SHOT_S = 0.05
+COLD_FRAMES = 2  # that begin a live sequence
 METER_ERROR = 0.004  # of each wavelength's calibration
 UNLABELLED_MM = (0.6, 0.3)  # to either side of the edge, along z and x
 FIRST_TRAINING_SEED = 2**32  # above every seed that a user can give, so that those blocks are unseen
@@ -83,7 +84,7 @@ def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | Non
 
     def frames(seconds: float, power_w: float, count: int) -> Iterator[Frame]:
         for _ in range(count):
-            # A running average shows the tissue as it was half its age ago, but is scored against the present.
+            # A running average shows the tissue of half its age ago, but is scored against the present.
             live = rng.random() < 0.75
             sweeps = int(rng.integers(1, max(round(1.8 / sweep_s), 1) + 1))
             averages = max(sweeps, int(rng.integers(1, 10))) if live else int(rng.choice([25, 100]))
@@ -96,7 +97,7 @@ def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | Non
             world.advance(lag_s, lag_s * power_w)
             yield images * gain, world.lesion(GRID.x_mm, GRID.z_mm)
 
-    yield from frames(2, 0, 2)
+    yield from frames(2, 0, COLD_FRAMES)
     stride_mm, count = rng.choice([-1, 1]) * rng.uniform(2, 6), rng.integers(1, 4)
     for index in range(count):
         world.stage_mm = (index - (count - 1) / 2) * stride_mm + rng.uniform(-1, 1)

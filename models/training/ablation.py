@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 
 from ..card import Card
 from ..preprocessing import POOL, Floats, max_normalised, pooled
-from .export import export
+from .export import export, load_weights
 from .loop import Batches, fit
 from .losses import cross_entropy_and_dice, weighted_cross_entropy
-from .networks import LiveNet, PaperCnn, Unpooled
+from .networks import LiveNet, PaperCnn, Unpooled, fold_batch_norm
 
 Example = tuple[NDArray, NDArray]  # (channel, z, x) features and (z, x) targets
 Augment = Callable[[np.random.Generator, NDArray, NDArray], Example]
+BATCH = {"live": 16, "paper": 8}
+AUGMENTATIONS = 24
+FINE_TUNING_RATE = 3e-4
 
 
 def live_example(images: Floats, labels: NDArray) -> Example:
@@ -31,43 +34,42 @@ def paper_example(images: Floats, labels: NDArray) -> Example:
     return max_normalised(images).astype(np.float16), labels.astype(np.int8)
 
 
-def train_live(
-    examples: Sequence[Example], card: Card, path: Path, steps: int, seed: int, checkpoint: Path
+EXAMPLES = {"live": live_example, "paper": paper_example}
+
+
+def train(
+    kind: str,
+    examples: Sequence[Example],
+    card: Card,
+    path: Path,
+    *,
+    steps: int,
+    seed: int = 0,
+    whole_images: bool = False,
+    start: Path | None = None,
+    checkpoint: Path | None = None,
 ) -> None:
-    def mirror(rng: np.random.Generator, features: NDArray, targets: NDArray) -> Example:
-        return (features[..., ::-1], targets[:, ::-1]) if rng.random() < 0.5 else (features, targets)
-
+    """Train the "live" or the "paper" network, anew or from the model `start`, and export it to `path`."""
     torch.manual_seed(seed)
-    network = LiveNet(len(card.wavelengths_nm))
-    batches = _crops(examples, (64, 64), 16, mirror)
-    fit(
-        network,
-        batches,
-        cross_entropy_and_dice,
-        steps=steps,
-        learning_rate=4e-3,
-        seed=seed,
-        checkpoint=checkpoint,
-    )
-    export(Unpooled(network, card.shape), examples[-1][0].astype(np.float32), card, path)
+    if kind == "live":
+        network = LiveNet(len(card.wavelengths_nm))
+        exported = Unpooled(network, card.shape)
+        crop, augment, loss, rate = (64, 64), _mirror, cross_entropy_and_dice, 4e-3
+    else:
+        exported = network = PaperCnn(len(card.wavelengths_nm))
+        crop, augment, loss, rate = (128, 128), paper_augmentation, weighted_cross_entropy, 1e-3
+    if start:
+        fold_batch_norm(network)
+        load_weights(exported, start, kind)
+        rate = FINE_TUNING_RATE
+    batches = _crops(examples, card.shape if whole_images else crop, BATCH[kind], augment)
+    fit(network, batches, loss, steps=steps, learning_rate=rate, seed=seed, checkpoint=checkpoint)
+    fold_batch_norm(network)
+    export(exported, examples[-1][0].astype(np.float32), card, path)
 
 
-def train_paper(
-    examples: Sequence[Example], card: Card, path: Path, steps: int, seed: int, checkpoint: Path
-) -> None:
-    torch.manual_seed(seed)
-    network = PaperCnn(len(card.wavelengths_nm))
-    batches = _crops(examples, (128, 128), 8, paper_augmentation)
-    fit(
-        network,
-        batches,
-        weighted_cross_entropy,
-        steps=steps,
-        learning_rate=1e-3,
-        seed=seed,
-        checkpoint=checkpoint,
-    )
-    export(network, examples[-1][0].astype(np.float32), card, path)
+def _mirror(rng: np.random.Generator, features: NDArray, targets: NDArray) -> Example:
+    return (features[..., ::-1], targets[:, ::-1]) if rng.random() < 0.5 else (features, targets)
 
 
 def paper_augmentation(rng: np.random.Generator, features: NDArray, targets: NDArray) -> Example:

@@ -1,4 +1,4 @@
-"""Write a trained network as ONNX, with its card."""
+"""Write a trained model as ONNX, with its card, and read a network's weights back."""
 
 import logging
 import warnings
@@ -18,7 +18,7 @@ TOLERANCE = 1e-3
 
 
 def export(network: nn.Module, features: NDArray[np.float32], card: Card, path: Path) -> None:
-    """Export a network of (batch, z, x) logits, and check the file against it on (channel, z, x) `features`."""
+    """Export a network of (batch, z, x) logits, and check the file on (channel, z, x) `features`."""
     model = nn.Sequential(network, nn.Sigmoid()).to(memory_format=torch.contiguous_format).eval()  # pyright: ignore[reportCallIssue]
     example = torch.from_numpy(features)[None]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -32,14 +32,38 @@ def export(network: nn.Module, features: NDArray[np.float32], card: Card, path: 
     graph = proto.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         del part.metadata_props[:]
-    onnx.helper.set_model_props(proto, {METADATA_KEY: msgspec.json.encode(card).decode()})
+    with torch.no_grad():
+        save_checked(proto, card, path, features, model(example)[0].numpy())
+
+
+def save_checked(
+    proto: onnx.ModelProto, card: Card, path: Path, features: NDArray[np.float32], expected: NDArray
+) -> None:
+    """Write the model only if the file gives the probabilities that its source gave."""
     scratch = path.with_suffix(".partial")
     try:
-        scratch.write_bytes(proto.SerializeToString())
-        with torch.no_grad():
-            difference = np.abs(Network(scratch)(features) - model(example)[0].numpy()).max()
+        scratch.write_bytes(with_card(proto.SerializeToString(), card))
+        difference = np.abs(Network(scratch)(features) - expected).max()
         if not difference <= TOLERANCE:
             raise ValueError(f"the exported model differs from the trained one by {difference:.2g}")
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def with_card(model: bytes, card: Card) -> bytes:
+    proto = onnx.load_from_string(model)
+    onnx.helper.set_model_props(proto, {METADATA_KEY: msgspec.json.encode(card).decode()})
+    return proto.SerializeToString()
+
+
+def load_weights(network: nn.Module, path: Path, kind: str) -> None:
+    """Undo `export`. The exporter folds batch normalisation away, so `network` must have none."""
+    stored = {
+        tensor.name.removeprefix("0."): torch.tensor(onnx.numpy_helper.to_array(tensor))
+        for tensor in onnx.load_from_string(path.read_bytes()).graph.initializer
+    }
+    try:
+        network.load_state_dict({name: stored[name] for name in network.state_dict()})
+    except (KeyError, RuntimeError) as error:
+        raise ValueError(f"{path} does not hold the weights of this release's {kind} network") from error

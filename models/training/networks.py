@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
+from torch.nn.utils import fuse_conv_bn_eval
 
 from ..preprocessing import POOL
 
@@ -61,6 +62,15 @@ class LiveNet(nn.Module):
         for index in reversed(range(len(levels))):
             x = self.merge[index](levels[index] + interpolate(self.narrow[index](x), scale_factor=2))
         return self.head(x)[:, 0, :rows, :columns]
+
+
+def fold_batch_norm(network: nn.Module) -> None:
+    """Merge each normalisation into its convolution, so that the ONNX file holds every parameter by name."""
+    for layer in list(network.eval().modules()):
+        match list(layer.children()):
+            case [nn.Conv2d() as convolution, nn.BatchNorm2d() as norm, _]:
+                layer.add_module("0", fuse_conv_bn_eval(convolution, norm).requires_grad_())
+                layer.add_module("1", nn.Identity())
 
 
 class Unpooled(nn.Module):

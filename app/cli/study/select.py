@@ -1,0 +1,45 @@
+"""lesionscope study select"""
+
+import argparse
+
+from .. import options
+from ._shared import study_parser
+
+SHOWN = 10
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    parser = study_parser(subparsers, "select", "rank the wavelengths by how well they tell ablated tissue")
+    parser.add_argument("--seed", type=options.seed, default=0, help="use the one that you will train with")
+    parser.add_argument("--json", action="store_true", help="print the whole ranking as one JSON object")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    import msgspec
+
+    from ....models.catalogue import listed
+    from ...study.samples import Pixels, Stored, split
+    from ...study.select import select
+    from ...study.store import Study
+
+    study = Study(args.study)
+    source = Stored(study, study.wavelengths_nm)
+    blocks, held = split(list(source.blocks), args.seed)
+    found = select(
+        Pixels.draw(source, blocks, study.wavelengths_nm, args.seed), study.wavelengths_nm, args.seed
+    )
+    if args.json:
+        options.print_figures({"simulated": study.simulated, **msgspec.to_builtins(found)}, as_json=True)
+        return
+    kind = "simulated blocks" if study.simulated else "blocks"
+    print(f"From {len(blocks)} {kind}; the {len(held)} that training holds out were not looked at.\n")
+    print("The paper's forward search, for per-pixel classifiers:")
+    for count, (nm, error) in enumerate(zip(found.order_nm[:SHOWN], found.errors, strict=False), 1):
+        print(f"  {count:2}  {nm:5g} nm  error {error:6.2%}")
+    print(f"  The error stops falling after {found.kept} of {len(found.order_nm)}.\n")
+    print("The best pairs for the live network:")
+    for pair in found.best_pairs:
+        print(f"  {listed(pair.wavelengths_nm):9}  error {pair.error:6.2%}")
+    if pair := found.paper_pair:
+        print(f"  The paper's pair, {listed(pair.wavelengths_nm)}, has {pair.error:.2%}.")

@@ -1,0 +1,123 @@
+"""lesionscope study train"""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+
+from ...study.recipe import METHODS, NETWORKS, PAPER_ORDER_NM, PRESETS, SETTINGS, Recipe
+from .. import options
+from . import _learning
+
+SIMULATED_HOLD_OUT = 12
+LASER_HZ = 20
+
+
+def add_parser(subparsers: options.Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "train",
+        help="train or fine-tune an ablation model (needs the train extra)",
+        description="Train an ablation model and score it on held-out blocks. "
+        "Run an interrupted command again to resume it.",
+    )
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("study", nargs="?", type=Path, metavar="STUDY", help="a labelled study")
+    source(
+        "--simulate", type=options.between(int, 1, 5000), metavar="BLOCKS", help="or fresh simulated blocks"
+    )
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the ONNX model to write")
+    add("--method", choices=METHODS, default="live", help="default live: our fast network")
+    add(
+        "--wavelengths",
+        type=_learning.wavelengths,
+        default=PAPER_ORDER_NM[:2],
+        metavar="NM,NM",
+        help="in the order that the rig fires them, or `all` (default 780,775)",
+    )
+    add("--preset", choices=PRESETS, default="standard", help="the training budget (default standard)")
+    add(
+        "--steps", type=options.between(int, 1, 10**7), help="batches for a network, in place of the preset's"
+    )
+    add("--start", metavar="MODEL", help="fine-tune this file, or `shipped`: the method's shipped network")
+    add(
+        "--hold-out",
+        type=options.between(float, 0, 0.9),
+        default=0.2,
+        metavar="SHARE",
+        help="of the blocks, kept for scoring (default 0.2)",
+    )
+    for name, (method, title, chosen, _) in SETTINGS.items():
+        kind = options.between(type(chosen), 1e-3, 10**5)
+        add(f"--{name}", type=kind, metavar="N", help=f"for {method}: {title} (default {chosen:g})")
+    add("--sweep", action="store_true", help="for nn, svm and forest: first print F1 against each setting")
+    _learning.add_family(parser)
+    add(
+        "--cache",
+        type=Path,
+        metavar="DIR",
+        help="with --simulate: keep blocks and checkpoints here for reuse",
+    )
+    add("--seed", type=options.seed, default=0)
+    add("--overwrite", action="store_true", help="replace FILE if it exists")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    settings = {name: value for name in SETTINGS if (value := getattr(args, name))}
+    misplaced = [name for name in settings if SETTINGS[name].method != args.method]
+    misplaced += [name for name in ("steps", "start") if getattr(args, name) and args.method not in NETWORKS]
+    misplaced += ["sweep"] * (args.sweep and all(each.method != args.method for each in SETTINGS.values()))
+    if misplaced:
+        raise ValueError(f"--{misplaced[0]} does not apply to the method {args.method}")
+    if args.study and (args.cache or args.family != "usual"):
+        raise ValueError("--cache and --family apply only to --simulate")
+    _learning.check_output(args.output, args.overwrite)
+    from ....models.catalogue import find_model, listed
+    from ...study import samples
+    from ...study.simulate import FIRST_TRAINING_SEED
+    from ...study.store import PAPER_WAVELENGTHS_NM, Study
+
+    if args.study:
+        study = Study(args.study)
+        wavelengths_nm = args.wavelengths or study.wavelengths_nm
+        source = samples.Stored(study, wavelengths_nm)
+        blocks, held = samples.split(list(source.blocks), args.seed, args.hold_out)
+        words = [source.name]
+    else:
+        wavelengths_nm, source = args.wavelengths or PAPER_WAVELENGTHS_NM, samples.Simulated(args.family)
+        first = FIRST_TRAINING_SEED * (args.seed + 1)
+        spare = min(max(round(args.hold_out * args.simulate), args.hold_out > 0), SIMULATED_HOLD_OUT)
+        blocks = [str(first + index) for index in range(args.simulate)]
+        held = [str(first + FIRST_TRAINING_SEED - 1 - index) for index in range(spare)]
+        words = ["--simulate", args.simulate]
+    start = args.start and find_model(args.method if args.start == "shipped" else args.start, wavelengths_nm)
+
+    # With names for paths: a model file gets passed around.
+    words += ["--method", args.method, "--wavelengths", listed(args.wavelengths) or "all"]
+    words += ["--start", Path(args.start).name] if args.start else []
+    defaults = {"preset": "standard", "steps": None, "hold_out": 0.2, "family": "usual", "seed": 0}
+    changed = {name: getattr(args, name) for name, usual in defaults.items() if getattr(args, name) != usual}
+    words += [word for name, value in (changed | settings).items() for word in (_flag(name), value)]
+    command = shlex.join(map(str, ["lesionscope", "study", "train", *words, "-o", args.output.name]))
+
+    _learning.require_training()
+    from ...study.sweeps import sweeps
+    from ...study.train import train_model
+
+    if args.cache:
+        args.cache.mkdir(parents=True, exist_ok=True)
+    recipe = Recipe(args.method, wavelengths_nm, args.preset, args.steps, start, args.seed, settings)
+    if args.sweep:
+        for sweep in sweeps(recipe, samples.Pixels.draw(source, blocks, wavelengths_nm, args.seed)):
+            print(f"Validation F1 against {SETTINGS[sweep.setting].title}:")
+            for value, f1 in zip(SETTINGS[sweep.setting].values, sweep.f1, strict=True):
+                print(f"  {value:6g}  {f1:.2%}")
+    model = train_model(recipe, source, blocks, held, args.output, command=command, cache=args.cache)
+    print(f"Wrote {args.output}")
+    if warning := model.pace_warning(LASER_HZ):
+        print(f"lesionscope: warning: {warning}", file=sys.stderr)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

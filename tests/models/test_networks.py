@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+
+from lesionscope.models.catalogue import WEIGHTS, find_model
+from lesionscope.models.preprocessing import PREPROCESSING
+from lesionscope.models.runtime import Network
+from lesionscope.models.segmenter import Segmenter
+from lesionscope.models.training import loop
+from lesionscope.models.training.ablation import live_example, paper_augmentation
+from lesionscope.models.training.export import load_weights
+from lesionscope.models.training.losses import weighted_cross_entropy
+from lesionscope.models.training.networks import LiveNet, PaperCnn, Unpooled, fold_batch_norm
+
+SHAPE, PIXEL_MM = (339, 512), 0.07392
+FIVE_NM = (780, 775, 785, 790, 720)
+
+
+def test_the_papers_network_has_the_papers_layers():
+    expected = 3 * (53 * 53 * 9 + 53) + (53 * 53 + 53) + (53 * 2 + 2)
+    assert sum(each.numel() for each in PaperCnn(53).parameters()) == expected
+
+
+def test_the_papers_loss_weighs_the_classes_equally_and_unlabelled_pixels_not_at_all():
+    logits, targets = torch.tensor([[[2.0, 0, 0, 0, 50]]]), torch.tensor([[[1.0, 0, 0, 0, -1]]])
+    expected = (np.log1p(np.exp(-2)) + np.log(2)) / 2
+    assert weighted_cross_entropy(logits, targets).item() == pytest.approx(expected)
+
+
+def test_augmentation_flips_labels_with_their_image():
+    features, targets = np.zeros((2, 31, 31), np.float32), np.zeros((31, 31))
+    features[:, 5, 8] = targets[5, 8] = 1
+    seen = set()
+    for seed in range(300):
+        image, labels = paper_augmentation(np.random.default_rng(seed), features, targets)
+        assert image[0].flat[labels.argmax()] == pytest.approx(image[0].max())
+        seen.add((labels.argmax(), np.count_nonzero(abs(image[0]) > 1e-12)))
+    assert len(seen) == 4 * 5  # the two noisy versions count as one here
+
+
+def test_a_cell_with_an_unlabelled_pixel_is_unlabelled():
+    labels = np.zeros((4, 12), np.int8)
+    labels[:, :3], labels[0, 5] = 1, -1
+    assert live_example(np.ones((2, 4, 12), np.float32), labels)[1].tolist() == [[0.75, -1, 0]]
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", -1)
+
+    def run(checkpoint, stop_at=None):
+        drawn = []
+
+        def batches(rng):
+            if len(drawn) == stop_at:
+                raise KeyboardInterrupt
+            drawn.append(rng.random((2, 4, 16, 16), np.float32))
+            return drawn[-1], drawn[-1][:, 0].round()
+
+        torch.manual_seed(0)
+        network = LiveNet(2)
+        loop.fit(network, batches, weighted_cross_entropy, steps=6, learning_rate=0.01, checkpoint=checkpoint)
+        return network.state_dict(), len(drawn)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "checkpoint", stop_at=4)
+    resumed, steps = run(tmp_path / "checkpoint")
+    assert steps == 2
+    torch.testing.assert_close(resumed, run(None)[0])
+
+
+def test_folding_batch_norm_keeps_the_output():
+    torch.manual_seed(0)
+    network, features = LiveNet(2), torch.randn(2, 4, 16, 16)
+    network(3 * features + 1)
+    before = network.eval()(features)
+    fold_batch_norm(network)
+    torch.testing.assert_close(network(features), before, atol=1e-4, rtol=0)
+    assert all(each.requires_grad for each in network.parameters())
+
+
+@pytest.mark.parametrize("kind", ["live", "paper"])
+@pytest.mark.parametrize("count", [2, 5])
+def test_a_shipped_model_gives_its_weights_back(kind, count):
+    path = find_model(kind, FIVE_NM[:count])
+    model = Segmenter(path, FIVE_NM[:count], SHAPE, PIXEL_MM)
+    network = Unpooled(LiveNet(count), SHAPE) if kind == "live" else PaperCnn(count)
+    fold_batch_norm(network)
+    load_weights(network, path, kind)
+    images = np.random.default_rng(0).uniform(0.9, 1, (count, *SHAPE)).astype(np.float32)
+    with torch.no_grad():
+        logits = network(torch.from_numpy(PREPROCESSING[model.card.preprocessing](images))[None])
+    np.testing.assert_allclose(model(images), logits.sigmoid()[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("path", sorted(WEIGHTS.glob("*-*.onnx")), ids=lambda path: path.stem)
+def test_a_shipped_card_says_simulated_and_holds_a_command_that_parses(path):
+    from lesionscope.app.cli.main import build_parser
+
+    card = Network(path).card
+    assert card.simulated and card.scores["held-out f1"] > 0.9
+    for command in card.command.split(" && "):
+        args = build_parser().parse_args(command.split()[1:])
+    assert (args.output.name, args.wavelengths) == (path.name, card.wavelengths_nm)
+
+
+def test_a_model_refuses_other_data_and_warns_of_a_pace_that_it_cannot_keep():
+    path = find_model("live", (780, 775))
+    with pytest.raises(ValueError, match="in that order"):
+        Segmenter(path, (775, 780), SHAPE, PIXEL_MM)
+    with pytest.raises(ValueError, match="512 x 339 pixels"):
+        Segmenter(path, (780, 775), (100, 100), PIXEL_MM)
+    model = Segmenter(path, (780, 775), SHAPE, PIXEL_MM)
+    assert model.pace_warning(1e-3) is None and "cannot keep up" in model.pace_warning(1e7)
