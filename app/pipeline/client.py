@@ -82,7 +82,7 @@ class Client:
             news.append(newest)
         return news
 
-    def send(self, command: Command) -> None:
+    def send(self, command: Command, timeout_s: float = REPLY_TIMEOUT_S) -> None:
         """Returns once the controller has accepted the command."""
         if not self._secret:
             raise RefusedError("a viewer cannot give commands")
@@ -90,7 +90,7 @@ class Client:
             self._read_stream()  # a command must cite a recent status
         self._serial += 1
         self._request(command)
-        deadline_s = time.perf_counter() + REPLY_TIMEOUT_S
+        deadline_s = time.perf_counter() + timeout_s
         while self._requests.poll(max(round(1000 * (deadline_s - time.perf_counter())), 0)):
             reply = wire.decode(self._requests.recv())
             if reply.serial == self._serial:
