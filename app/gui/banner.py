@@ -4,6 +4,7 @@ from PyQt6.QtWidgets import QFrame, QSizePolicy
 
 from ..control.messages import State, Status
 from . import theme
+from .condition import CONNECTING, connected
 from .history import current_sonication, hifu_on
 from .widgets import column, label, row, sentence, set_tip, tint
 
@@ -22,6 +23,8 @@ REPLAY_LOOK = "#3d3157", "#ffffff"
 def describe(status: Status) -> str:
     if status.state is State.FAULT:
         return status.fault or ""
+    if status.state is State.SAFE and (status.unconfirmed or not connected(status)):
+        return "stopping" if status.unconfirmed else CONNECTING
     if (sonication := current_sonication(status)) and status.plan and status.progress:
         progress = status.progress
         doing = f"HIFU on at {sonication.power_w:g} W" if hifu_on(status) else status.activity
@@ -37,14 +40,15 @@ def describe(status: Status) -> str:
 class Banner(QFrame):
     def __init__(self, marks: str) -> None:
         super().__init__()
-        self.state, self.detail = label("", "state"), label(wrap=True, squeeze=True)
-        self.detail.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.state, self.detail = label("", "state"), label("", "detail", squeeze=True)
+        self.detail.setWordWrap(True)
+        self.detail.setFixedHeight(3 * self.fontMetrics().height())
         self.mark, self.recorded = label(marks, "mark"), False
         self.mark.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self._plate = QFrame()
         self._plate.setObjectName("plate")
         self._plate.setLayout(inside := row(self.state, self.detail, self.mark, grow=self.detail, spacing=18))
-        inside.setContentsMargins(16, 8, 12, 8)
+        inside.setContentsMargins(16, 5, 12, 5)
         self.mark.setVisible(bool(marks))
         self.controls, self.path = row(self._plate, grow=self._plate), row(spacing=7)
         self.setLayout(column(self.controls, self.path))

@@ -46,7 +46,7 @@ class Axis(pg.AxisItem):
             self.setHeight(self._line + 8)
 
     def tickSpacing(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, float]]:
-        room = self._line * (1.7 if self.orientation == "left" else 4.5)
+        room = self._line * ((1.3 + size / 250) if self.orientation == "left" else 4)
         least = max(abs(maxVal - minVal), 1e-6) * room / max(size, room)
         decade = 10 ** math.floor(math.log10(least))
         return [(next(step * decade for step in (1, 2, 5, 10) if step * decade >= least), 0)]
@@ -64,7 +64,11 @@ def plot_item(box: pg.ViewBox, up: str, across: str) -> pg.PlotItem:
 
 
 def curve(colour: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> pg.PlotCurveItem:
-    return pg.PlotCurveItem(pen=pg.mkPen(colour, width=width, style=style), connect="finite", antialias=True)
+    pen = pg.mkPen(colour, width=width, style=style)
+    made = pg.PlotCurveItem(pen=pen, connect="finite", antialias=True)
+    if style is Qt.PenStyle.SolidLine:
+        made.setSegmentedLineMode("on")  # Qt is several times slower at joining the segments of a wide line
+    return made
 
 
 class Picture(pg.ImageItem):

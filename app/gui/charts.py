@@ -7,22 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtCore import Qt
-from PyQt6.QtWidgets import QLabel
 
 from ..imaging.grid import Grid
 from ..imaging.records import LesionMap
 from . import theme
 from .canvas import curve, plot_item
 from .history import KEPT_S, History
-from .widgets import Card, label, row, tint
+from .widgets import Card, key, label, row
 
-SHOWN_S = 60.0
-PIXEL_S = 30.0
-
-
-def key(text: str, colour: str) -> QLabel:
-    tint(made := label(text), colour)
-    return made
+SPANS_S = (15, 30, 60)  # shown by default; the mouse reaches further back
+PIXEL_S = 25.0
 
 
 class Chart(pg.GraphicsView):
@@ -31,7 +25,8 @@ class Chart(pg.GraphicsView):
     def __init__(self, up: str, across: str, top: float, *curves: pg.GraphicsObject) -> None:
         super().__init__(background=theme.PANEL)
         self.box, self._top = pg.ViewBox(enableMenu=False), top
-        self.setCentralItem(plot_item(self.box, up, across))
+        self.setCentralItem(plot := plot_item(self.box, up, across))
+        self.across = plot.getAxis("bottom")
         self.setMinimumSize(110, 90)
         self.box.setMouseEnabled(False, False)
         self.box.setRange(xRange=(0, 1), yRange=(0, top), padding=0.02)
@@ -47,7 +42,8 @@ class Chart(pg.GraphicsView):
 class Growth(Card):
     def __init__(self) -> None:
         super().__init__()
-        dashed = Qt.PenStyle.DashLine
+        self._newest: tuple[float, ...] = ()
+        self._span_s, dashed = SPANS_S[0], Qt.PenStyle.DashLine
         self.depth, self.width_, self.area = (curve(c, 2) for c in (theme.ORANGE, theme.ACCENT, theme.GREEN))
         self.target_depth, self.target_width = curve(theme.ORANGE, 1, dashed), curve(theme.ACCENT, 1, dashed)
         self._hifu = pg.PlotCurveItem(pen=None, brush="#ffffff12", fillLevel=0)
@@ -56,8 +52,9 @@ class Growth(Card):
         self._areas = Chart("mm²", "s", 20, self.area)
         for chart in (self._lengths, self._areas):
             chart.box.setLimits(xMin=-KEPT_S, xMax=1)
-            chart.box.setXRange(-SHOWN_S, 0, padding=0.01)
+            chart.box.setXRange(-SPANS_S[0], 0, padding=0.01)
             chart.box.setMouseEnabled(True, False)
+            chart.box.sigRangeChangedManually.connect(lambda: setattr(self, "_newest", ()))
         keys = key("━ depth", theme.ORANGE), key("━ width", theme.ACCENT), key("━ area", theme.GREEN)
         charts = row(self._lengths, self._areas)
         charts.setStretch(0, 3)
@@ -66,8 +63,14 @@ class Growth(Card):
         self.fill(row(label("Growth at the focus", "title"), None, *legend, spacing=10), charts, grow=charts)
 
     def draw(self, history: History) -> None:
-        if not history.growth:
+        if not history.growth or history.growth[-1] is self._newest:
             return
+        self._newest = history.growth[-1]
+        age_s = history.growth[-1][0] - history.growth[0][0]
+        if (span_s := next((each for each in SPANS_S if each > age_s), SPANS_S[-1])) != self._span_s:
+            self._span_s = span_s
+            for chart in (self._lengths, self._areas):
+                chart.box.setXRange(-span_s, 0, padding=0.01)
         earliest_s = history.growth[-1][0] + min(
             c.box.viewRange()[0][0] for c in (self._lengths, self._areas)
         )
@@ -79,7 +82,10 @@ class Growth(Card):
         for each, values in zip(curves, sizes, strict=True):
             each.setData(time_s[1:], values[1:])
             (self._areas if each is self.area else self._lengths).make_room(values[1:])
-        self._hifu.setData(np.repeat(time_s[1:], 2)[1:], np.repeat(1000 * (hifu[1:] == 1), 2)[:-1])
+        edges_s = time_s[
+            np.minimum(np.flatnonzero(np.diff(hifu[1:] == 1, prepend=0, append=0)) + 1, len(hifu) - 1)
+        ]
+        self._hifu.setData(np.repeat(edges_s, 2), np.resize([0, 1000, 1000, 0], 2 * len(edges_s)))
 
 
 class Pixel(Card):
@@ -88,15 +94,18 @@ class Pixel(Card):
     def __init__(self) -> None:
         super().__init__()
         self.point_mm: tuple[float, float] | None = None
-        self.samples: deque[tuple[float, float, float]] = deque(maxlen=1000)  # time, signal, probability
+        self.samples: deque[tuple[float, float, float]] = deque(
+            maxlen=round(20 * PIXEL_S)
+        )  # time, signal, probability
         self.spectrum = pg.PlotDataItem(
-            pen=theme.ACCENT, symbolPen=None, symbolBrush=theme.ACCENT, symbolSize=7
+            pen=theme.ACCENT, symbolPen=None, symbolBrush=theme.ACCENT, symbolSize=7, antialias=True
         )
         self._signal, self._probability = curve(theme.ACCENT, 1.5), curve(theme.ORANGE, 1.5)
         self._spectrum = Chart("", "nm", 1.05, self.spectrum)
         self._history = Chart("", "s", 1.05, self._signal, self._probability)
         self._history.box.setXRange(-PIXEL_S, 0, padding=0.02)
-        self._spectrum.box.setXRange(700, 900)
+        self._spectrum.across.setTicks([[]])
+        self._wavelengths_nm: Sequence[float] = ()
         self._where = label("Click an image", "muted", squeeze=True)
         self._newest: tuple[Sequence[float], np.ndarray] = (), np.empty(0)
         charts = row(self._spectrum, self._history)
@@ -142,5 +151,7 @@ class Pixel(Card):
         wavelengths_nm, values = self._newest
         order = np.argsort(wavelengths_nm)
         self.spectrum.setData(np.array(wavelengths_nm)[order], values[order] / peak)
-        if wavelengths_nm:
-            self._spectrum.box.setXRange(min(wavelengths_nm) - 5, max(wavelengths_nm) + 5, padding=0.05)
+        if wavelengths_nm and wavelengths_nm != self._wavelengths_nm:
+            self._wavelengths_nm, ends_nm = wavelengths_nm, (min(wavelengths_nm), max(wavelengths_nm))
+            self._spectrum.box.setXRange(ends_nm[0] - 0.1, ends_nm[1] + 0.1, padding=0.2)
+            self._spectrum.across.setTicks([[(nm, f"{nm:g} nm") for nm in set(ends_nm)]])

@@ -1,13 +1,13 @@
 """The operator's commands, and what is known of their fate. No Qt here."""
 
 import math
-import time
 from collections.abc import Callable
 
 from ..control.messages import Arm, Command, Disarm, Image, Start, State, Stop
 from ..pipeline.client import Client, RefusedError, RigFaultError
 from .draft import Draft
 
+REPLY_S = 0.025  # the window waits no longer; a later refusal still comes, as an event
 MOMENT_S = 0.5
 OFF = (State.SAFE, State.FAULT)
 
@@ -21,28 +21,26 @@ class Commands:
         self._client, self._draft, self._complain, self.guided = client, draft, complain, guided
         self._steps: list[type] = []  # that a guided Start has still to take
         self._stop_sent_s: float | None = None  # until the controller has shown that it heard
-        self._confirmed_s = time.perf_counter()
+        self._confirmed_s = client.now_s()
 
     @property
     def starting(self) -> bool:
         return bool(self._steps)
 
-    @property
-    def stopped(self) -> bool:
-        """Whether the controller has heard the last Stop, and every instrument has confirmed it."""
-        return not (self._stop_sent_s or self._client.status.unconfirmed)
-
     def send(self, command: Command) -> bool:
         """Returns False if it was refused."""
         try:
-            self._client.send(command)
+            self._client.send(command, REPLY_S)
         except RefusedError as error:
-            self._steps = []
-            self._complain(str(error))
+            self.refused(str(error))
             return False
         except RigFaultError:
             pass  # the status will show what became of it, or `unknown` will say that nothing is known
         return True
+
+    def refused(self, reason: str) -> None:
+        self._steps = []
+        self._complain(reason)
 
     def stop(self) -> None:
         self._steps = []
@@ -55,14 +53,17 @@ class Commands:
 
     def arm(self) -> None:
         if problem := self._draft.problem():
-            self._steps = []
-            self._complain(problem)
+            self.refused(problem)
         else:
             self.send(Arm(self._draft.to_arm()))
 
     def start(self) -> None:
-        if self.guided and self._client.status.state is not State.ARMED:
+        status = self._client.status
+        if self.guided and status.state is not State.ARMED:
             self._steps = [Image, Arm, Start] if self._draft.remaining else [Image]
+        elif status.plan and status.plan != self._draft.plan(self._draft.remaining):
+            self.disarm()
+            self.refused("the plan was edited while it was being armed: arm it again")
         else:
             self.send(Start())
 
@@ -71,8 +72,10 @@ class Commands:
         client, status = self._client, self._client.status
         if status.state in OFF and status.time_s > (self._stop_sent_s or math.inf):
             self._stop_sent_s = None
-        if not status.unconfirmed:
-            self._confirmed_s = time.perf_counter()
+        if (
+            not status.unconfirmed or self._confirmed_s == -math.inf
+        ):  # the clock is unknown until the first status
+            self._confirmed_s = client.now_s()
         if status.state is State.FAULT or (client.lost and status.health):
             self._steps = []
         if self._steps and client.ready_for(self._steps[0]):
@@ -90,8 +93,8 @@ class Commands:
         return status.refusals.get(name) or (self._draft.problem() if name == "Arm" else None)
 
     def unknown(self) -> str | None:
-        now_s, status = time.perf_counter(), self._client.status
-        if self._client.lost or (self._stop_sent_s and self._client.now_s() - self._stop_sent_s > MOMENT_S):
+        now_s, status = self._client.now_s(), self._client.status
+        if self._client.lost or (self._stop_sent_s and now_s - self._stop_sent_s > MOMENT_S):
             return "the controller is not answering"
         if status.unconfirmed and now_s - self._confirmed_s > MOMENT_S:
             return f"no confirmation from: {', '.join(status.unconfirmed)}"

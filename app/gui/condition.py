@@ -6,12 +6,13 @@ from ..control.messages import State, Status
 from ..imaging.records import MAX_MAP_AGE_S, ROUTINE, Problem, Summary
 
 MAX_SILENCE_S = 0.5
+CONNECTING = "connecting to the instruments"
 
 
 class Condition(Enum):
     WAITING = "No image yet"
     STOPPED = "Not live"
-    PAUSED = "Paused"
+    PAUSED = "Map paused"
     STALE = "Stale"
     WITHHELD = "Map withheld"
     NO_SIGNAL = "No signal"
@@ -24,13 +25,16 @@ class Condition(Enum):
         return self in (Condition.NO_MODEL, Condition.NO_LESION, Condition.LESION)
 
 
+def connected(status: Status) -> bool:
+    return bool(status.health) and all(health.identity for health in status.health.values())
+
+
 def judge(status: Status, summary: Summary | None, now_s: float) -> tuple[Condition, str]:
     """The condition of the newest map, and a few words on it."""
-    off = status.state in (State.SAFE, State.FAULT)
     if summary is None:
-        return Condition.WAITING, status.activity or ("the laser is off" if off else "")
-    if off:
-        return Condition.STOPPED, "the laser is off; this is the last image"
+        return Condition.WAITING, status.activity or ("" if connected(status) else CONNECTING)
+    if status.state in (State.SAFE, State.FAULT):
+        return Condition.STOPPED, "imaging has ended; this is its last image"
     if now_s - summary.time_s > MAX_SILENCE_S:
         return Condition.STALE, status.activity or f"no new map for {now_s - summary.time_s:.0f} s"
     if summary.problem is Problem.NO_SIGNAL:

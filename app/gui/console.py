@@ -1,7 +1,6 @@
 """Open the operator's console, on a live rig or on a recording."""
 
 import gc
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,18 +10,14 @@ from ..control.plan import Plan
 from ..control.rig import Rig
 from ..imaging.records import LesionMap
 from ..pipeline.client import Client
-from ..pipeline.headless import Figures, say
+from ..pipeline.headless import Figures
 from .application import create_application
-from .banner import UNKNOWN
 from .guard import guarding
 from .live import Console, Simulator
-from .widgets import sentence
 from .window import Window
 
 if TYPE_CHECKING:
     from ..replay.player import Player
-
-CONFIRM_S = 2.0
 
 
 def run_console(
@@ -38,6 +33,7 @@ def run_console(
 ) -> Figures:
     """Returns when the window is closed, which stops everything, or after `seconds` of shots.
 
+    It raises if an instrument does not confirm that stop.
     `simulator`, `faults` and `autostart` are for the demo.
     """
     application = create_application()
@@ -52,12 +48,7 @@ def run_console(
         on_map=on_map,
     )
     _show(application, window)
-    end_s = time.perf_counter() + CONFIRM_S
-    while not window.commands.stopped and time.perf_counter() < end_s:
-        client.poll(0.02)
-        window.commands.step()
-    if not window.commands.stopped:
-        say(sentence(UNKNOWN))
+    client.stop()
     return window.figures
 
 

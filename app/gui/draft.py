@@ -39,6 +39,7 @@ class Draft:
         self.targets: list[Target] = []
         self.zones: list[KeepOut] = []
         self.test_lesion = False
+        self._passed: Plan | None = None
         self._armed: list[Target] = []
         self._ended: tuple[Target, str] | None = None
 
@@ -62,7 +63,9 @@ class Draft:
             target.name = str(index)
 
     def check(self, targets: Sequence[Target]) -> None:
-        check_plan(self.plan(targets), self.rig)
+        if (plan := self.plan(targets)) != self._passed:  # this runs several times a second
+            check_plan(plan, self.rig)
+            self._passed = plan
         for target in targets:
             x_mm = target.sonication.x_mm
             try:

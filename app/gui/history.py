@@ -15,6 +15,7 @@ from ..imaging.records import Lesion, LesionMap, Summary
 
 SAMPLE_S = 0.2
 KEPT_S = 600.0
+MAX_LESIONS = 40
 MAX_GAP_MM = 5.0  # lesions further apart than this are not a line
 GROWTH = ("time_s", "depth_mm", "width_mm", "area_mm2", "target_depth_mm", "target_width_mm", "hifu")
 
@@ -42,6 +43,10 @@ def gaps(lesions: list[Lesion]) -> list[tuple[float, float, float]]:
     return found
 
 
+def _overlap(one: Lesion, other: Lesion) -> bool:
+    return one.left_mm < other.right_mm and other.left_mm < one.right_mm
+
+
 class History:
     def __init__(self) -> None:
         self.growth: deque[tuple[float, ...]] = deque(maxlen=round(KEPT_S / SAMPLE_S))
@@ -54,10 +59,8 @@ class History:
         summary = lesion_map.summary
         if not summary.problem:
             self.image = lesion_map
-            left_mm, right_mm = (edge + summary.stage_mm for edge in grid.extent_mm[:2])
-            unseen = [each for each in self.lesions if each.right_mm <= left_mm or each.left_mm >= right_mm]
-            self.lesions = sorted([*unseen, *(summary.lesions or ())], key=lambda lesion: lesion.left_mm)
             self.at_focus = lesion_at(summary, focus_x_mm(status, summary.stage_mm))
+            self._remember(summary, grid)
             if lesion_map.surface_mm is not None:
                 self._surface_mm = grid.x_mm + summary.stage_mm, lesion_map.surface_mm
         while self.growth and self.growth[-1][0] > summary.time_s:  # a replay has gone back
@@ -74,6 +77,18 @@ class History:
             return None
         z_mm = float(np.interp(x_mm, *self._surface_mm, left=math.nan, right=math.nan))
         return z_mm if math.isfinite(z_mm) else None
+
+    def _remember(self, summary: Summary, grid: Grid) -> None:
+        """A lesion that a move has put partly or wholly out of view keeps its last full measurement."""
+        left_mm, right_mm = (edge + summary.stage_mm for edge in grid.extent_mm[:2])
+        kept = [
+            each
+            for each in self.lesions
+            if max(left_mm - each.left_mm, each.right_mm - right_mm) > grid.pixel_mm
+            and not (self.at_focus and _overlap(each, self.at_focus))
+        ]
+        seen = [each for each in summary.lesions or () if not any(_overlap(each, old) for old in kept)]
+        self.lesions = sorted(kept + seen, key=lambda lesion: lesion.left_mm)[:MAX_LESIONS]
 
     def _sample(self, summary: Summary, status: Status) -> tuple[float, ...]:
         lesion, sonication = self.at_focus, current_sonication(status)

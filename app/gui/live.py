@@ -61,7 +61,7 @@ class Console(Window):
         if plan:
             self.draft.load(plan)
         self.commands = Commands(client, self.draft, self._notice, guided=simulator is not None)
-        self.editor, self.rig_panel = PlanEditor(self.draft), RigPanel(rig, self.commands)
+        self.editor, self.rig_panel = PlanEditor(self.draft), RigPanel(rig, self.commands, client.status)
         self.add_tab("Plan", self.editor, 0)
         self.add_tab("Rig", self.rig_panel, 1)
         self.editor.editing.connect(self._editing)
@@ -100,6 +100,8 @@ class Console(Window):
     def take_event(self, event: Event) -> None:
         super().take_event(event)
         self.draft.follow(event)
+        if event.kind == "refused":
+            self.commands.refused(event.text)
 
     def refresh(self) -> None:
         super().refresh()
@@ -130,9 +132,11 @@ class Console(Window):
         self.mark_targets(self.draft.targets)
         self.marks.zones(self.draft.zones)
         # Their work would hold up this thread, which holds the lease.
-        for each in (*self.tools_menu.actions(), *self.tool_windows.values()):
-            each.setEnabled(not armed)
-            each.setToolTip("Not while the rig is armed or sonicating" if armed else "")
+        for action in self.tools_menu.actions():
+            action.setEnabled(not armed)
+            action.setToolTip("Not while the rig is armed or sonicating" if armed else "")
+        for window in self.tool_windows.values() if armed else ():
+            window.hide()
 
     def unknown(self) -> str | None:
         return self.commands.unknown()
@@ -144,6 +148,7 @@ class Console(Window):
         if self.source.status.state not in OFF or self.commands.starting or reason != self._complaint:
             self.stop()
             self.complain(reason)
+            self._complained_s = math.inf  # it stays until the next command
 
     def complain(self, reason: str) -> None:
         super().complain(reason)

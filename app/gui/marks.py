@@ -15,6 +15,8 @@ from .draft import Target
 from .views import LesionView
 
 NAN = math.nan
+NAMES_Z_MM, NAMES_APART_MM = 2.0, 1.5
+Segment = tuple[float, float, float, float]  # x and z of one end, then of the other
 TIPS = {
     "Inspect": "Click for a pixel's spectrum and history. Drag to pan; the wheel zooms.",
     "Caliper": "Drag to measure. Click to clear.",
@@ -30,10 +32,8 @@ def _text(words: str, colour: str, x_mm: float, z_mm: float, anchor: tuple[float
     return item
 
 
-def _line(
-    colour: str, x_mm: Sequence[float], z_mm: Sequence[float], *, dashed: bool = False
-) -> pg.PlotCurveItem:
-    item = curve(colour, 1 if dashed else 1.5, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
+def _line(colour: str, x_mm: Sequence[float], z_mm: Sequence[float]) -> pg.PlotCurveItem:
+    item = curve(colour, 1.5)
     item.setData(list(x_mm), list(z_mm))
     return item
 
@@ -43,11 +43,24 @@ def _cross(colour: str, x: float, z: float, hole: float = 0.25, arm: float = 0.7
     return _line(colour, [x + step for step in along + level], [z + step for step in level + along])
 
 
+def _draw(item: pg.PlotCurveItem, segments: Sequence[Segment]) -> None:
+    x_mm = [x for x0, _, x1, _ in segments for x in (x0, x1, NAN)]
+    item.setData(x_mm, [z for _, z0, _, z1 in segments for z in (z0, z1, NAN)])
+
+
 class Marks:
+    """Nothing is redrawn unless it has changed."""
+
     def __init__(self, canvas: Canvas) -> None:
         self._canvas = canvas
         self.layers: dict[str, list[QGraphicsItem]] = {}
         self._shown: dict[str, object] = {}
+        self.lines = {
+            "stems": curve(f"{theme.TEXT}a0", 1, Qt.PenStyle.DashLine),
+            "limits": curve(theme.TEXT, 2),
+            "gaps": curve(theme.PURPLE, 4),
+        }
+        canvas.add(*self.lines.values())
 
     def replace(self, layer: str, *items: QGraphicsItem) -> None:
         for item in self.layers.get(layer, ()):
@@ -55,37 +68,25 @@ class Marks:
         self.layers[layer] = list(items)
         self._canvas.add(*items)
 
-    def _changed(self, layer: str, content: object) -> bool:
-        before, self._shown[layer] = self._shown.get(layer), content
-        return before != content
-
     def focus(self, point_mm: tuple[float, float] | None) -> None:
         if self._changed("focus", point_mm):
             self.replace("focus", *([_cross("#ffffff", *point_mm)] if point_mm else []))
 
     def targets(self, targets: Sequence[tuple[Target, float, float | None]], focus_z_mm: float) -> None:
         """Each comes with its x, and the z of the surface there."""
-        content = [(t.name, t.sonication, t.done, x, z and round(z, 1)) for t, x, z in targets]
-        if not self._changed("targets", (content, focus_z_mm)):
-            return
-        items: list[QGraphicsItem] = []
-        for name, sonication, done, x_mm, surface_mm in content:
-            colour = theme.GREEN if done else theme.TEXT
-            items.append(_text(name, colour, x_mm, 2.0, (0.5, 1)))
-            items.append(_line(f"{colour}90", [x_mm] * 2, [2.0, surface_mm or focus_z_mm], dashed=True))
-            if sonication.target_depth_mm and surface_mm:
-                items.append(
-                    _line(colour, [x_mm - 0.8, x_mm + 0.8], [surface_mm + sonication.target_depth_mm] * 2)
-                )
-            if width_mm := sonication.target_width_mm:
-                left, right, top, bottom = (
-                    x_mm - width_mm / 2,
-                    x_mm + width_mm / 2,
-                    focus_z_mm - 0.6,
-                    focus_z_mm + 0.6,
-                )
-                items.append(_line(colour, [left, left, NAN, right, right], [top, bottom, NAN, top, bottom]))
-        self.replace("targets", *items)
+        stems, limits, names = [], [], {}
+        for target, x, surface_mm in targets:
+            depth_mm, width_mm = target.sonication.target_depth_mm, target.sonication.target_width_mm
+            stems.append((x, NAMES_Z_MM, x, surface_mm or focus_z_mm))
+            if depth_mm and surface_mm:
+                limits.append((x - 0.8, surface_mm + depth_mm, x + 0.8, surface_mm + depth_mm))
+            for edge in (x - width_mm / 2, x + width_mm / 2) if width_mm else ():
+                limits.append((edge, focus_z_mm - 0.6, edge, focus_z_mm + 0.6))
+            names[round(x / NAMES_APART_MM)] = target.name, theme.GREEN if target.done else theme.TEXT, x
+        self._lines("stems", stems)
+        self._lines("limits", limits)
+        if self._changed("names", names):
+            self.replace("names", *(_text(*name, NAMES_Z_MM, (0.5, 1)) for name in names.values()))
 
     def zones(self, zones: Sequence[KeepOut]) -> None:
         if self._changed("zones", tuple(zones)):
@@ -96,10 +97,15 @@ class Marks:
             self.replace("zones", *items)
 
     def gaps(self, gaps: Sequence[tuple[float, float, float]]) -> None:
-        if self._changed("gaps", rounded := [tuple(round(mm, 1) for mm in gap) for gap in gaps[:12]]):
-            x_mm = [x for left, right, _ in rounded for x in (left, right, NAN)]
-            z_mm = [each for *_, z in rounded for each in (z, z, NAN)]
-            self.replace("gaps", _line(theme.PURPLE, x_mm, z_mm))
+        self._lines("gaps", [(left, z, right, z) for left, right, z in gaps])
+
+    def _changed(self, layer: str, content: object) -> bool:
+        before, self._shown[layer] = self._shown.get(layer), content
+        return before != content
+
+    def _lines(self, layer: str, segments: Sequence[Segment]) -> None:
+        if self._changed(layer, segments):
+            _draw(self.lines[layer], segments)
 
 
 def _zone(area: QRectF) -> list[QGraphicsItem]:

@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Callable
 
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QColor, QTextCharFormat, QTextCursor
-from PyQt6.QtWidgets import QGridLayout, QLabel, QLineEdit, QPlainTextEdit, QSlider, QStatusBar
+from PyQt6.QtGui import QColor, QTextBlockFormat, QTextCharFormat, QTextCursor
+from PyQt6.QtWidgets import QGridLayout, QLabel, QLineEdit, QSlider, QStatusBar, QTextEdit
 
 from ..control.messages import Health, Status
-from ..imaging.records import MAX_MAP_AGE_S, Summary
+from ..imaging.records import MAX_MAP_AGE_S, ROUTINE, Summary
 from . import theme
 from .condition import Condition
 from .history import History, gaps
@@ -18,10 +18,16 @@ from .views import LesionView, PhotoacousticView, View
 from .widgets import Card, Table, button, column, label, row, sentence, set_tip, tint
 
 MAX_LOG_LINES = 2000
-MAX_LESION_ROWS = 30
-NO_MODEL = (
-    "No model is loaded, so plans run on their time and energy caps. To train one: lesionscope study --help"
-)
+NO_MODEL = "No model: plans run on their time and energy caps. To train one, see: lesionscope study --help"
+
+FIGURES = {  # the widest text, and the meaning
+    "Pulse": ("00.0 mJ", "the energy of the newest pulse"),
+    "SNR": ("-00 dB", "of the newest shot alone"),
+    "Rate": ("00.0 maps/s", "over the last two seconds"),
+    "Latency": ("000 ms", "from the newest shot's arrival to its map's arrival here: the recent median"),
+    "Age": ("00.0 s", "of the oldest shot in the map"),
+    "Shots lost": ("000", "since the imaging settings were made"),
+}
 
 
 def role_name(role: str) -> str:
@@ -77,14 +83,15 @@ class Lesions(Card):
                     *(f"{mm:.1f}" for mm in (each.x_mm, each.depth_mm, each.width_mm, each.area_mm2)),
                     gap_after.get(each.right_mm, ""),
                 )
-                for each in history.lesions[:MAX_LESION_ROWS]
+                for each in history.lesions
             ]
         )
         if card:
             self.note.setText(f"Model {card.name}{', trained on simulation' * card.simulated}")
             set_tip(self.note, f"trained on {card.trained_on}")
         else:
-            self.note.setText(NO_MODEL if status.setup and not status.setup.model else "")
+            loading = not status.setup or status.setup.model
+            self.note.setText("" if loading and condition is not Condition.NO_MODEL else NO_MODEL)
 
 
 class Display(Card):
@@ -96,8 +103,8 @@ class Display(Card):
         self._grid = QGridLayout()
         self._grid.setVerticalSpacing(8)
         self._fits = [
-            self._levels("B-mode", lesion, 82, 40),
-            self._levels("Photoacoustic", photoacoustic, 60, 36),
+            self._levels("B-mode", lesion, 87, 36),
+            self._levels("Photoacoustic", photoacoustic, 60, 32),
         ]
         self._grid.addWidget(label("Lesion probability", "title"), self._grid.rowCount(), 0, 1, 3)
         opacity = self._slider("Overlay", "Opacity", (0, 100, 60), "%")
@@ -163,23 +170,13 @@ class Footer(QStatusBar):
         self.setSizeGripEnabled(False)
         self.setContentsMargins(8, 0, 8, 2)
         self.lights: dict[str, QLabel] = {}
-        self.figures = {name: label() for name in ("Pulse", "SNR", "Rate", "Latency", "Age", "Lost")}
-        tips = {
-            "SNR": "of the newest shot alone",
-            "Latency": "from the newest shot's arrival to its map in this window",
-            "Age": "of the oldest shot in the map",
-            "Lost": "shots",
-        }
-        self._names = {name: label(name, "muted") for name in self.figures}
-        for name, value in self.figures.items():
-            value.setFixedWidth(
-                self.fontMetrics().horizontalAdvance(
-                    "000" if name == "Lost" else "00.0 maps/s" if name == "Rate" else "000.0 ms"
-                )
-            )
-            set_tip(value, tips.get(name, ""))
-            self.addPermanentWidget(self._names[name])
-            self.addPermanentWidget(value)
+        self.figures = {name: label() for name in FIGURES}
+        self._names = {name: label(name, "muted") for name in FIGURES}
+        for name, (widest, tip) in FIGURES.items():
+            self.figures[name].setFixedWidth(self.fontMetrics().horizontalAdvance(f"{widest}   "))
+            for each in (self._names[name], self.figures[name]):
+                set_tip(each, tip)
+                self.addPermanentWidget(each)
         self._arrivals: deque[tuple[float, float]] = deque(maxlen=40)  # when, and how late
 
     def hide_figures(self, *names: str) -> None:
@@ -188,7 +185,10 @@ class Footer(QStatusBar):
             self.removeWidget(self.figures[name])
 
     def drew(self, summary: Summary, now_s: float) -> None:
-        self._arrivals.append((now_s, now_s - summary.received_s))
+        if summary.problem in ROUTINE:
+            self._arrivals.clear()
+        elif not summary.problem:
+            self._arrivals.append((now_s, now_s - summary.received_s))
 
     def refresh(self, status: Status, summary: Summary | None, now_s: float, lost: bool) -> None:
         for role, health in status.health.items():
@@ -201,12 +201,12 @@ class Footer(QStatusBar):
             set_tip(self.lights[role], words)
         texts = dict.fromkeys(self.figures, "–")
         recent = [each for each in self._arrivals if 0 <= now_s - each[0] < 2]
-        if len(recent) > 1 and recent[-1][0] > recent[0][0]:
+        if len(recent) > 4 and recent[-1][0] > recent[0][0]:
             texts["Rate"] = f"{(len(recent) - 1) / (recent[-1][0] - recent[0][0]):.1f} maps/s"
             texts["Latency"] = f"{1000 * sorted(late for _, late in recent)[len(recent) // 2]:.0f} ms"
         age_s = now_s - summary.oldest_s if summary else 0.0
         if summary:
-            texts["Lost"] = str(summary.shots_lost)
+            texts["Shots lost"] = str(summary.shots_lost)
             if not summary.problem:
                 texts["Age"] = f"{age_s:.1f} s" if age_s < 100 else f"{age_s / 60:.0f} min"
             if now_s - summary.time_s < 1:
@@ -223,9 +223,13 @@ class Footer(QStatusBar):
 class Log(Card):
     def __init__(self) -> None:
         super().__init__()
-        self.text, self.entry = QPlainTextEdit(), QLineEdit()
+        self.text, self.entry = QTextEdit(), QLineEdit()
         self.text.setReadOnly(True)
-        self.text.setMaximumBlockCount(MAX_LOG_LINES)
+        self._block = QTextBlockFormat()  # a long line hangs clear of the times
+        self._block.setLeftMargin(indent := self.fontMetrics().horizontalAdvance("00:00:00  "))
+        self._block.setTextIndent(-indent)
+        if document := self.text.document():
+            document.setMaximumBlockCount(MAX_LOG_LINES)
         self.text.setMinimumHeight(3 * self.fontMetrics().height())
         self.entry.setPlaceholderText("Type a note, then press Enter")
         self.entry.setMaxLength(2000)
@@ -238,6 +242,7 @@ class Log(Card):
         cursor.movePosition(QTextCursor.MoveOperation.End)
         if not cursor.atStart():
             cursor.insertBlock()
+        cursor.setBlockFormat(self._block)
         for words, shade in (
             (f"{when or time.strftime('%H:%M:%S')}  ", theme.MUTED),
             (sentence(text) if kind != "note" else text, colour),

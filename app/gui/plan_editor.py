@@ -24,7 +24,7 @@ class PlanEditor(Card):
         self.draft = draft
         self._locked: str | None = None
         self.focus, self.summary = label("", "muted", wrap=True), label("", "muted", wrap=True)
-        self.table = Table("", "x (mm)", "Target", "Power", "Cap", "")
+        self.table = Table("", "x (mm)", "Target", "Power", "Cap", "", even=False)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.table.itemSelectionChanged.connect(self._selected)
         self.numbers = {

@@ -67,7 +67,9 @@ class ReplayConsole(Window):
         self.footer.hide_figures("Rate", "Latency")
         self.log.entry.hide()
         for event in player.events[-MAX_LOG_LINES:]:
-            self.log.add(event.kind, event.text, clock(event.time_s - player.start_s))
+            self.log.add(
+                event.kind, event.text, clock(event.time_s - player.start_s).rjust(7, "\N{FIGURE SPACE}")
+            )
         self.timeline, self.position = Timeline(player), label()
         self.position.setFixedWidth(
             self.fontMetrics().horizontalAdvance(f"0{clock(player.duration_s)} / " * 2)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from PyQt6.QtWidgets import QLineEdit
 
-from ...models.catalogue import find_model, listed
+from ...models.catalogue import WEIGHTS, find_model, listed
 from ..control.files import checked, to_tables
 from ..control.messages import Image, Move, Status
 from ..control.rig import Imaging, Rig
@@ -14,20 +14,27 @@ from .widgets import Card, allow, ask_path, button, fields, label, number, row, 
 JOGS_MM = (-1.0, -0.1, 0.1, 1.0)
 
 
+def _short_name(model: str) -> str:
+    """A shipped model goes by its kind, which then follows the wavelengths."""
+    return Path(model).stem.partition("-")[0] if Path(model).parent == WEIGHTS.resolve() else model
+
+
 class RigPanel(Card):
-    def __init__(self, rig: Rig, commands: Commands) -> None:
+    def __init__(self, rig: Rig, commands: Commands, status: Status) -> None:
         super().__init__()
-        self._imaging, self._commands, self._stage_mm = rig.imaging, commands, 0.0
+        self._imaging, self._commands, self._status = rig.imaging, commands, status
         self.wavelengths = QLineEdit(listed(rig.imaging.wavelengths_nm, ", "))
         self.averages = number(0, 1000, "", 0, lowest_means="automatic")
         self.averages.setValue(rig.imaging.averages or 0)
-        self.model = QLineEdit(rig.imaging.model or "")
+        self.model = QLineEdit(_short_name(rig.imaging.model or ""))
         self.model.setPlaceholderText("none: images only")
         browse = button("Choose…", lambda: ask_path(self, "Choose a model", "onnx", self._chosen, save=False))
         self.apply = button("Image with these settings", self._apply)
         self.problem, self.in_use = label("", "warning", wrap=True), label("", "muted", wrap=True)
         self.position, self.stage_note = label(), label("", "muted", wrap=True)
-        self.jogs = {mm: button(f"{mm:+g}", lambda mm=mm: self._move(self._stage_mm + mm)) for mm in JOGS_MM}
+        self.jogs = {
+            mm: button(f"{mm:+g}", lambda mm=mm: self._move(self._status.stage_mm + mm)) for mm in JOGS_MM
+        }
         self.destination = number(*rig.travel_mm, "mm")
         self.go = button("Go", lambda: self._move(self.destination.value()))
         self.fill(
@@ -46,7 +53,7 @@ class RigPanel(Card):
         )
 
     def refresh(self, status: Status) -> None:
-        self._stage_mm = status.stage_mm
+        self._status = status
         self.position.setText(f"{status.stage_mm:.2f} mm")
         allow(self.apply, self._commands.refusal("Image"))
         refusal = self._commands.refusal("Move")
@@ -86,5 +93,13 @@ class RigPanel(Card):
         }
         imaging = checked(to_tables(self._imaging) | changes, Imaging, "imaging")
         if imaging.model:
-            find_model(imaging.model, imaging.wavelengths_nm)
+            path, setup, card = (
+                find_model(imaging.model, imaging.wavelengths_nm),
+                self._status.setup,
+                self._status.card,
+            )
+            if setup and card and str(path) == setup.model and card.wavelengths_nm != imaging.wavelengths_nm:
+                raise ValueError(
+                    f"this model is for {listed(card.wavelengths_nm)} nm: choose another, or none"
+                )
         return imaging

@@ -36,5 +36,10 @@ def apply_theme(application: QApplication) -> None:
 
 def console_style() -> str:
     size = QApplication.font().pointSizeF()
-    sizes = {"MEDIUM": round(1.35 * size), "LARGE": round(2.2 * size), "HUGE": round(2.7 * size)}
+    sizes = {
+        "SMALL": round(1.15 * size),
+        "MEDIUM": round(1.35 * size),
+        "LARGE": round(2.2 * size),
+        "HUGE": round(2.7 * size),
+    }
     return Template(Path(__file__).with_name("console.qss").read_text("utf-8")).substitute(globals(), **sizes)

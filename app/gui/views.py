@@ -10,7 +10,7 @@ from ..imaging.records import LesionMap
 from . import theme
 from .canvas import BLUES, GREYS, HEAT, Canvas, ColourBar, Picture, curve
 from .pictures import Levels, crop, log_compress, outline_mm
-from .widgets import Card, label, row
+from .widgets import Card, key, label, row
 
 
 class View(Card):
@@ -51,7 +51,14 @@ class LesionView(View):
         self.fill(
             row(label("Lesion map", "title"), None, self.tools),
             self.canvas,
-            row(bar, ColourBar("Probability", HEAT, "0", "1"), None, self.show_truth, spacing=18),
+            row(
+                bar,
+                ColourBar("Probability", HEAT, "0", "1"),
+                key("━ gap", theme.PURPLE),
+                None,
+                self.show_truth,
+                spacing=18,
+            ),
             grow=self.canvas,
         )
         self.show_truth.hide()
@@ -78,6 +85,7 @@ class PhotoacousticView(View):
     def __init__(self) -> None:
         super().__init__(Canvas(BLUES), bar := ColourBar("Signal per mJ", BLUES))
         self.wavelength = QComboBox()
+        self.wavelength.setPlaceholderText("nm")
         self.wavelength.setAccessibleName("Wavelength shown")
         self.wavelength.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self._wavelengths_nm: tuple[float, ...] = ()
@@ -90,6 +98,7 @@ class PhotoacousticView(View):
             self.wavelength.blockSignals(True)
             self.wavelength.clear()
             self.wavelength.addItems(f"{nm:g} nm" for nm in wavelengths_nm)
+            self.wavelength.setCurrentIndex(0)
             self.wavelength.blockSignals(False)
         if lesion_map.images is not None and len(lesion_map.images) == len(wavelengths_nm):
             self._draw(lesion_map.images[self.wavelength.currentIndex()], grid, lesion_map.summary.stage_mm)

@@ -26,7 +26,8 @@ Part = QWidget | QLayout | None  # None is empty space that stretches
 
 
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    """With a capital, unless it begins with a key of a file."""
+    return text if "_" in text.partition(" ")[0] else text[:1].upper() + text[1:]
 
 
 def label(text: str = "", style: str = "", *, wrap: bool = False, squeeze: bool = False) -> QLabel:
@@ -43,6 +44,11 @@ def label(text: str = "", style: str = "", *, wrap: bool = False, squeeze: bool 
 def tint(widget: QWidget, colour: str) -> None:
     if widget.styleSheet() != (style := f"QLabel {{ color: {colour}; }}"):
         widget.setStyleSheet(style)
+
+
+def key(text: str, colour: str) -> QLabel:
+    tint(made := label(text), colour)
+    return made
 
 
 def set_tip(widget: QWidget, text: str) -> None:
@@ -138,7 +144,7 @@ class Card(QFrame):
 
 
 class Table(QTreeWidget):
-    def __init__(self, *headings: str) -> None:
+    def __init__(self, *headings: str, even: bool = True) -> None:
         super().__init__()
         self.setHeaderLabels(headings)
         self.setRootIsDecorated(False)
@@ -147,9 +153,9 @@ class Table(QTreeWidget):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         if header := self.header():
-            header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-            header.setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
-            header.setMinimumSectionSize(2 * self.fontMetrics().height())
+            mode = QHeaderView.ResizeMode
+            header.setSectionResizeMode(mode.Stretch if even else mode.ResizeToContents)
+            header.setMinimumSectionSize(self.fontMetrics().height())
         self.rows: list[Sequence[str]] = []
 
     def show_rows(self, rows: list[Sequence[str]]) -> None:

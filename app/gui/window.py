@@ -26,7 +26,7 @@ from .views import LesionView, PhotoacousticView
 from .widgets import column, splitter
 
 POLL_MS = 5
-CHORES_EVERY_S = 0.25  # everything but the lesion map is redrawn at this pace, one part at a time
+CHORE_S = 0.05  # between maps, the rest of the window is redrawn one part at a time
 
 
 class Source(Protocol):
@@ -62,13 +62,8 @@ class Window(QMainWindow):
         self._add_menus()
         self._saver = ThreadPoolExecutor(1)
         self._saving: list[Future[Path]] = []
-        self._chores = [
-            self.refresh,
-            self._draw_photoacoustic,
-            self._draw_charts,
-            self._measure,
-            self._draw_photoacoustic,
-        ]
+        often = [self.refresh, self._draw_photoacoustic, self._measure]
+        self._chores = [*often, self._draw_growth, *often, self.pixel.draw]
         self._chore_due_s, self._headline = 0.0, ()
         self._pictured: tuple[LesionMap | None, int] = None, 0
         self.timer = QTimer(self)
@@ -102,8 +97,12 @@ class Window(QMainWindow):
             self._headline = headline
             self.refresh()
         elif not drew and (now_s := time.perf_counter()) >= self._chore_due_s:
-            self._chore_due_s = now_s + CHORES_EVERY_S / len(self._chores)
+            self._chore_due_s = now_s + CHORE_S
             self._chores.append(chore := self._chores.pop(0))
+            chore()
+
+    def redraw(self) -> None:
+        for chore in self._chores:
             chore()
 
     def take_map(self, lesion_map: LesionMap) -> None:
@@ -113,9 +112,8 @@ class Window(QMainWindow):
         for view in (self.view, self.photoacoustic):
             view.canvas.follow(grid, summary.stage_mm)
         self.view.draw(lesion_map, grid)
-        if not summary.problem:
-            self.maps_drawn += 1
-            self.footer.drew(summary, self.source.now_s())
+        self.maps_drawn += not summary.problem
+        self.footer.drew(summary, self.source.now_s())
 
     def take_event(self, event: Event) -> None:
         if event.text:
@@ -170,7 +168,6 @@ class Window(QMainWindow):
         page.setAutoFillBackground(False)
         self.tabs.insertTab(place, area, name)
         self.tabs.setCurrentIndex(0)
-        self.tabs.setMinimumWidth(max(self.tabs.minimumWidth(), page.minimumSizeHint().width() + 10))
 
     def add_menu(self, name: str, actions: dict[str, Callable[[], object]]) -> QMenu:
         self._menus.addMenu(menu := QMenu(name, self))
@@ -184,6 +181,7 @@ class Window(QMainWindow):
 
     def snapshot(self) -> None:
         """The whole window, so that its warnings go with the image. Another thread compresses it."""
+        self.redraw()
         folder = Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.PicturesLocation))
         name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{time.time_ns() // 10**6 % 1000:03}.png"
         self._saving.append(self._saver.submit(_save, self.grab().toImage(), folder / "LesionScope" / name))
@@ -202,12 +200,13 @@ class Window(QMainWindow):
 
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
+        self.tabs.setMinimumWidth(self.fontMetrics().horizontalAdvance("0" * 41))
         self.add_tab("Display", self.display)
         self.add_tab("Instruments", self.instruments)
         down = Qt.Orientation.Vertical
         self.splitters = {
-            "left": splitter(down, {self.view: 72, self.growth: 28}),
-            "middle": splitter(down, {self.photoacoustic: 40, self.lesions: 32, self.pixel: 28}),
+            "left": splitter(down, {self.view: 74, self.growth: 26}),
+            "middle": splitter(down, {self.photoacoustic: 41, self.lesions: 33, self.pixel: 26}),
             "right": splitter(down, {self.tabs: 64, self.log: 36}),
         }
         shares = dict(zip(self.splitters.values(), (51, 27, 22), strict=True))
@@ -259,9 +258,8 @@ class Window(QMainWindow):
             self._pictured = image, shown
             self.photoacoustic.draw(image, self.grid, self.wavelengths_nm)
 
-    def _draw_charts(self) -> None:
+    def _draw_growth(self) -> None:
         self.growth.draw(self.history)
-        self.pixel.draw()
 
     def _measure(self) -> None:
         status = self.source.status
