@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-BMODE_RANGE_DB = 50.0
-PHOTOACOUSTIC_RANGE_DB = 35.0
+BMODE_RANGE_DB = 36.0
+PHOTOACOUSTIC_RANGE_DB = 30.0
 FLOOR_DB = -120.0
 OUTLINE = "#35e0ff"
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
+from matplotlib.patheffects import withStroke
 
 from ..imaging.records import THRESHOLD, LesionMap, Setup
 from ..replay.shading import BMODE_RANGE_DB, OUTLINE, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
@@ -13,6 +14,7 @@ from ..replay.sonications import Delivery
 from . import page
 
 CLOSE_UP_MM = 7.0  # to either side of the focus
+EDGED = [withStroke(linewidth=2.6, foreground="black")]
 
 
 class View(NamedTuple):
@@ -38,7 +40,13 @@ def _row(axes: Sequence[Axes], views: Sequence[View], echo: bool) -> AxesImage |
             shown = ax.imshow(decibels(array, top), colours, vmin=-range_db, vmax=0, extent=extent)
         if (probability := lesion_map.probability) is not None and probability.max() > THRESHOLD:
             ax.contour(
-                grid.x_mm + stage_mm, grid.z_mm, probability, [THRESHOLD], colors=OUTLINE, linewidths=1.1
+                grid.x_mm + stage_mm,
+                grid.z_mm,
+                probability,
+                [THRESHOLD],
+                colors=OUTLINE,
+                linewidths=1.2,
+                path_effects=EDGED,
             )
         kind = "B-mode" if echo else f"{setup.wavelengths_nm[0]:g} nm"
         ax.set(title=f"{title}: {kind}", xlim=extent[:2], ylim=extent[2:], aspect="equal")
@@ -47,7 +55,7 @@ def _row(axes: Sequence[Axes], views: Sequence[View], echo: bool) -> AxesImage |
 
 def overview(views: Sequence[View], found: Sequence[Delivery]) -> bytes:
     kinds = [True, False] if any(view.map.bmode is not None for view in views) else [False]
-    with page.styled_figure(10, 0.3 + 3.05 * len(kinds)) as figure:
+    with page.styled_figure(10, 0.3 + 3.2 * len(kinds)) as figure:
         grid = figure.subplots(len(kinds), len(views), squeeze=False, sharey=True)
         for axes, echo in zip(grid, kinds, strict=True):
             if shown := _row(axes, views, echo):
@@ -60,7 +68,9 @@ def overview(views: Sequence[View], found: Sequence[Delivery]) -> bytes:
             places.setdefault(round(each.began.x_mm, 1), []).append(str(each.number))
         for x_mm, numbers in places.items():
             where = {"xycoords": last.get_xaxis_transform(), "ha": "center", "va": "top"}
-            last.annotate(f"{','.join(numbers)}\n▼", (x_mm, 0.97), color=OUTLINE, size=8, **where)
+            last.annotate(
+                f"{','.join(numbers)}\n▼", (x_mm, 0.97), color=OUTLINE, size=8, path_effects=EDGED, **where
+            )
         return page.encode(figure, "jpeg")
 
 
@@ -77,7 +87,7 @@ def close_up(views: Sequence[View], delivery: Delivery, focus_z_mm: float | None
             if focus_z_mm:
                 top_mm = max(focus_z_mm - 0.8 * CLOSE_UP_MM, 0)
                 ax.set_ylim(top_mm + 2 * CLOSE_UP_MM, top_mm)
-                ax.plot(x_mm, focus_z_mm, "+", color=page.ORANGE, markersize=8)
+                ax.plot(x_mm, focus_z_mm, "+", color=page.ORANGE, markersize=8, path_effects=EDGED)
         if axes:
             axes[0].set_ylabel("z (mm)")
         _growth(chart, delivery)

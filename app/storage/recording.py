@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -41,6 +41,18 @@ class Spell(msgspec.Struct, frozen=True):
     card: Card | None
 
 
+class Tags(NamedTuple):
+    """A shot without its samples."""
+
+    shot: int
+    time_s: float
+    wavelength_nm: float
+    half: int
+    energy_mj: float
+    stage_mm: float
+    problem: Problem | None
+
+
 def is_recording(path: Path) -> bool:
     return (path / layout.DATABASE).is_file()
 
@@ -51,6 +63,15 @@ def _problem(code: str | None) -> Problem | None:
 
 def _number(value: Any) -> float:
     return math.nan if value is None else float(value)  # SQLite stores NaN as NULL
+
+
+def _tags(row: sqlite3.Row) -> Tags:
+    return Tags(
+        shot=row["shot"],
+        half=(0, 1).index(row["half"]),
+        problem=_problem(row["problem"]),
+        **{key: _number(row[key]) for key in ("time_s", "wavelength_nm", "energy_mj", "stage_mm")},
+    )
 
 
 def _summary(row: sqlite3.Row) -> Summary:
@@ -117,6 +138,14 @@ class Recording:
         with self._reading():
             return datetime.fromtimestamp(self._clock_zero_unix_s + time_s, UTC)
 
+    def protect(self, out: Path) -> None:
+        """Raise if writing to this path would replace a part of a recording."""
+        if (
+            out.name.startswith(layout.DATABASE)
+            or out.resolve().parent == (self.folder / layout.MODELS).resolve()
+        ):
+            raise ValueError(f"{out} belongs to the recording: choose another output")
+
     def count_shots(self) -> int:
         return self._value("SELECT count(*) FROM shots")
 
@@ -144,6 +173,15 @@ class Recording:
     def shots(self, first: int = 0, last: int = LAST) -> Iterator[tuple[Spell, Shot]]:
         query = "SELECT * FROM shots JOIN channels USING (shot) WHERE shot BETWEEN ? AND ? ORDER BY shot"
         return self._select(self._shot, query, first, last)
+
+    def shot(self, number: int) -> Shot:
+        for _, shot in self.shots(number, number):
+            return shot
+        raise ValueError(f"the recording {self.folder} lacks the samples of shot {number}")
+
+    def tags(self, spell: Spell, from_s: float, to_s: float) -> Iterator[Tags]:
+        query = "SELECT * FROM shots WHERE setup = ? AND time_s BETWEEN ? AND ? ORDER BY shot"
+        return self._select(_tags, query, spell.id, from_s, to_s)
 
     def summaries(self, from_s: float = -math.inf, to_s: float = math.inf) -> Iterator[Summary]:
         return self._select(
@@ -237,17 +275,13 @@ class Recording:
     def _shot(self, row: sqlite3.Row) -> tuple[Spell, Shot]:
         spell = self.spells[row["setup"]]
         setup, elements = spell.setup, spell.setup.probe.elements
+        tags, echo = _tags(row)._asdict(), row["echo"]
         return spell, Shot(
-            number=row["shot"],
-            half=(0, 1).index(row["half"]),
-            problem=_problem(row["problem"]),
+            number=tags.pop("shot"),
+            received_s=_number(row["received_s"]),
             samples=np.frombuffer(row["samples"], "<i2").reshape(elements // 2, setup.sampling.samples),
-            echo=row["echo"]
-            and np.frombuffer(row["echo"], "<i2").reshape(elements, setup.echo_sampling.samples),
-            **{
-                key: _number(row[key])
-                for key in ("time_s", "received_s", "wavelength_nm", "energy_mj", "stage_mm")
-            },
+            echo=echo and np.frombuffer(echo, "<i2").reshape(elements, setup.echo_sampling.samples),
+            **tags,
         )
 
     @contextmanager
