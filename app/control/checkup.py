@@ -13,7 +13,7 @@ from .rig import Rig
 
 ADVICE = {
     "laser": "Check its power, key and cable, and that its own panel or software does not hold the port.",
-    "tuner": "Check its power, cable and baud rate, and that the laser's own software does not hold the port.",
+    "tuner": "Check its power, cable and baud rate, and that no other program holds the port.",
     "timer": "Check its power, and its network or serial settings.",
     "scanner": "Start lesionscope_scanner in MATLAB, and check its host and port.",
     "hifu": "Check its power and its VISA resource name.",

@@ -44,6 +44,10 @@ class Tagger:
         self._offsets = {role: 0 for role, used in (("tuner", schedule_nm), ("meter", metered)) if used}
         self._proven: set[str] = set()
         self._pending: deque[Tagged] = deque()
+        # Counts that were read after a pulse whose capture, being late, has yet to arrive.
+        self._early: dict[str, deque[tuple[int, float, float]]] = {
+            role: deque(maxlen=64) for role in self._offsets
+        }
         self._clock_offset_s = math.inf
         self._beat: Capture | None = None  # the last capture that kept the lamp's rhythm
         self._readings_mj: deque[float] = deque(maxlen=1024)
@@ -68,6 +72,9 @@ class Tagger:
         if self._trusted_s is None:
             self._trusted_s = now_s
         self._pending.append(shot)
+        for role, counts in self._early.items():
+            for _ in range(len(counts)):
+                self.count(role, *counts.popleft())
 
     def wanted(self, now_s: float) -> list[str]:
         """The instruments whose counts are worth asking for now."""
@@ -83,6 +90,9 @@ class Tagger:
         self.count("meter", self._reading_count, asked_s, answered_s)
 
     def count(self, role: str, count: int, asked_s: float, answered_s: float) -> None:
+        if self._beat and asked_s >= self._host_s(self._beat) + self._period_s:
+            self._early[role].append((count, asked_s, answered_s))
+            return
         waiting = [shot for shot in self._pending if role not in shot.indices]
         earlier = [shot for shot in waiting if self._host_s(shot.capture) + self._lag_s[role] <= asked_s]
         if not earlier:

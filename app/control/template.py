@@ -1,5 +1,6 @@
 """Write a rig file, with a comment on each key taken from the settings' own descriptions."""
 
+import json
 from typing import Any
 
 import msgspec.inspect
@@ -55,7 +56,5 @@ def _keys(kind: type, table: dict[str, Any]) -> list[str]:
         if value is None:
             lines.append(f"# {field.name} = ...{'  (required)' * field.required}")
         else:  # JSON's numbers, strings and arrays are TOML's too, and stay on one line
-            lines.append(
-                f"{field.name} = {msgspec.json.format(msgspec.json.encode(to_tables(value)), indent=0).decode()}"
-            )
+            lines.append(f"{field.name} = {json.dumps(to_tables(value), ensure_ascii=False)}")
     return lines

@@ -4,6 +4,7 @@ import secrets
 import statistics
 import time
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -22,7 +23,13 @@ MIN_SCORED_MM2 = 1.0
 
 
 def run_demo(
-    seed: int | None, wavelengths_nm: tuple[float, ...], model: str, seconds: float | None, *, headless: bool
+    seed: int | None,
+    wavelengths_nm: tuple[float, ...],
+    model: str,
+    seconds: float | None,
+    *,
+    headless: bool,
+    record: Path | None = None,
 ) -> dict[str, Any]:
     launched_at, seed = time.time(), secrets.randbelow(10**6) if seed is None else seed
     imaging = Imaging(wavelengths_nm=wavelengths_nm, model=str(find_model(model, wavelengths_nm).resolve()))

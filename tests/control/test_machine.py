@@ -83,6 +83,11 @@ def test_stop_is_sent_even_when_all_is_thought_to_be_off():
     assert not lab.on["hifu"]
 
 
+def arm_with_a_refused_plan(lab):
+    with pytest.raises(ValueError, match="max_sonication_s"):
+        lab.send(Arm(operator.plan(599)))
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -91,7 +96,7 @@ def test_stop_is_sent_even_when_all_is_thought_to_be_off():
         lambda lab: lab.send(Image(Imaging(model="live"))),
         lambda lab: lab.send(Disarm()),
         lambda lab: lab.run(61),
-        lambda lab: pytest.raises(ValueError, lab.send, Arm(operator.plan(599))),
+        arm_with_a_refused_plan,
     ],
 )
 def test_arming_is_void_after_any_change(change):
@@ -200,6 +205,14 @@ def test_shots_that_always_arrive_after_the_next_pulse_are_never_guessed_at():
     lab.run(3)
     assert all(shot.problem for shot in lab.shots)
     assert "do not agree" in lab.machine.status().fault
+
+
+def test_a_spell_of_late_shots_loses_none():
+    lab = VirtualLab().sonicate()
+    lab._transfer_s = 0.08
+    lab.run(2)
+    assert not any(shot.problem or operator.mis_tagged(shot, 1e-6) for shot in lab.shots)
+    assert lab.machine.state is State.SONICATING
 
 
 def test_a_rig_with_a_dwelling_tuner_and_little_else_images():

@@ -121,9 +121,14 @@ def test_an_ellipse_measures_as_geometry_says():
     mask = ((GRID.x_mm + 6) / 1.5) ** 2 + ((GRID.z_mm[:, None] - 10) / 2.5) ** 2 < 1
     mask[300, 300] = True
     (lesion,) = find_lesions(mask, np.full(512, 7.0), GRID, stage_mm=2)
-    expected = dict(
-        left_mm=-5.5, right_mm=-2.5, top_mm=7.5, bottom_mm=12.5, depth_mm=5.5, area_mm2=np.pi * 3.75
-    )
+    expected = {
+        "left_mm": -5.5,
+        "right_mm": -2.5,
+        "top_mm": 7.5,
+        "bottom_mm": 12.5,
+        "depth_mm": 5.5,
+        "area_mm2": np.pi * 3.75,
+    }
     assert msgspec.to_builtins(lesion) == pytest.approx(expected, abs=0.07)
 
 
