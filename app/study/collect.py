@@ -2,18 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from ...drivers.roles import ScanningTuner
+from ...drivers.registry import driver_class
 from ..control.files import checked, to_tables
 from ..control.messages import Arm, Event, Image, Move, Start, State
 from ..control.plan import Plan, check_plan
 from ..control.rig import Imaging, Rig
 from ..control.stopping import KEEP_OUT
-from ..imaging.processor import SAME_PLACE_MM
 from ..imaging.records import Shot
 from ..pipeline.client import Client, RigFaultError
 from ..pipeline.session import launch
@@ -26,79 +27,84 @@ FIRST_IMAGE_S = 15.0  # from the first shot
 PATIENCE_S = 30.0  # with no shot worth keeping, beyond a whole round of the wavelengths
 
 
-def collect(
-    study: Study,
-    rig: Rig,
-    steps: Sequence[Step],
-    settle_s: float,
-    say: Callable[[str], object],
-    on_shot: Callable[[], object],
-) -> None:
-    """Everything that can be refused is refused before any instrument is opened."""
-    for nm in (min(study.wavelengths_nm), max(study.wavelengths_nm)):
-        checked(to_tables(rig) | {"imaging": {"wavelengths_nm": [nm]}}, Rig, "the study's wavelengths")
-    if plans := [step.sonicate for step in steps if step.sonicate]:
-        check_plan(replace(plans[0], sonication=tuple(plan.sonication[0] for plan in plans)), rig)
-    require_disk(study, sum(disk_bytes(study.design, len(step.wavelengths_nm)) for step in steps))
-    study.admit(rig.simulated, "the rig")
+@contextmanager
+def _connected(rig: Rig, log: Path, record: Path | None) -> Iterator[Client]:
     with launch() as run:
-        client = run.connect(rig, log=study.path / "rig-log.jsonl", shots=True)
-        Collector(study, rig, client, say, on_shot).carry_out(steps, settle_s)
+        yield run.connect(rig, log=log, shots=not record, record=record)
 
 
 class Collector:
-    """The laser is on only while shots are wanted, and each start counts towards one `max_laser_on_s`."""
+    """The laser is on only while shots are wanted, and all its starts share one `max_laser_on_s`."""
+
+    _client: Client
 
     def __init__(
         self,
         study: Study,
         rig: Rig,
-        client: Client,
         say: Callable[[str], object],
         on_shot: Callable[[], object],
+        connect: Callable[[Rig, Path, Path | None], AbstractContextManager[Client]] = _connected,
     ) -> None:
-        self._study, self._rig, self._client, self._say, self._on_shot = study, rig, client, say, on_shot
+        self._study, self._rig, self._say, self._on_shot, self._connect = study, rig, say, on_shot, connect
         self._laser_left_s = rig.limits.max_laser_on_s
-        self._scans = isinstance(rig.instruments()["tuner"], ScanningTuner)
+        self._scans = hasattr(driver_class("tuner", rig.tuner["driver"]), "start_scan")
 
-    def carry_out(self, steps: Sequence[Step], settle_s: float) -> None:
+    def carry_out(self, steps: Sequence[Step], settle_s: float = 0.0) -> None:
+        self._check(steps)
+        log = self._study.path / "rig-log.jsonl"
+        for step in steps:
+            acquisition = step.acquisition
+            if plan := step.sonicate:
+                sonication = plan.sonication[0]
+                self._require_laser(sonication.max_time_s + sonication.cooling_s + FIRST_IMAGE_S)
+                (folder := self._study.path / "recordings").mkdir(exist_ok=True)
+                name = f"{acquisition.block}-lesion-{acquisition.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+                with self._connect(self._rig, log, folder / name) as self._client:
+                    self._sonicate(acquisition, plan)
+            elif lesion_state(acquisition) != "made":
+                record_lesion(acquisition, "made")
+            with self._connect(self._rig, log, None) as self._client:
+                self._position(acquisition.block)
+                if plan:
+                    self._say(f"Letting the tissue settle for {settle_s:g} s")
+                    self._client.wait(lambda: False, settle_s)
+                self._acquire(acquisition, step.wavelengths_nm)
+
+    def _check(self, steps: Sequence[Step]) -> None:
+        """Whatever can be refused is refused before any instrument is opened."""
+        study, rig = self._study, self._rig
+        for nm in (min(study.wavelengths_nm), max(study.wavelengths_nm)):
+            checked(to_tables(rig) | {"imaging": {"wavelengths_nm": [nm]}}, Rig, "the study's wavelengths")
+        if plans := [step.sonicate for step in steps if step.sonicate]:
+            check_plan(replace(plans[0], sonication=tuple(plan.sonication[0] for plan in plans)), rig)
+        require_disk(study, sum(disk_bytes(study.design, len(step.wavelengths_nm)) for step in steps))
+        study.admit(rig.simulated, "the rig")
+
+    def _position(self, block: str) -> None:
+        """A block is always imaged from one place, so that its labels and photograph line up."""
         client = self._client
         client.wait(lambda: client.ready_for(Image))
-        stage_mm = self._recorded_stage_mm(steps[0].acquisition.block)
-        if stage_mm is None:
-            client.wait(lambda: False, 0.5)  # for the stage to report
-            stage_mm = client.status.stage_mm
-            if self._rig.stage and any(step.sonicate for step in steps):
-                self._move(stage_mm)  # a plan homes the stage, which must not change what this position means
-        for step in steps:
-            if step.sonicate:
-                self._sonicate(step.acquisition, step.sonicate)
-                self._say(f"Letting the tissue settle for {settle_s:g} s")
-                client.wait(lambda: False, settle_s)
-            elif lesion_state(step.acquisition) != "made":
-                record_lesion(step.acquisition, "made")
-            if abs(client.status.stage_mm - stage_mm) > SAME_PLACE_MM:
-                self._move(stage_mm)
-            left_nm = step.wavelengths_nm
-            while left_nm:
-                wavelength_s = 2 * self._study.design.averages / self._rig.timing.rate_hz
-                self._require_laser(wavelength_s)
-                count = min(scan_length(self._study.design.averages), int(self._laser_left_s / wavelength_s))
-                self._scan(step.acquisition, left_nm[:count])
-                left_nm = left_nm[count:]
-
-    def _recorded_stage_mm(self, block: str) -> float | None:
-        """A block is always imaged from one place, so that its labels and photograph line up."""
-        return next((each.stage_mm for each in self._study.steps(block) if each.wavelengths_nm), None)
-
-    def _move(self, stage_mm: float) -> None:
-        client = self._client
-        self._say(f"Moving the stage to the block's imaging position, {stage_mm:.2f} mm")
+        if not self._rig.stage:
+            return
+        client.wait(lambda: False, 0.5)  # for the stage to report
+        imaged = (each.stage_mm for each in self._study.steps(block) if each.wavelengths_nm)
+        stage_mm = next(imaged, client.status.stage_mm)
+        self._say(f"Imaging {block} with the stage at {stage_mm:.2f} mm")
         try:
-            client.send(Move(stage_mm))
+            client.send(Move(stage_mm))  # even to where it is: a position means nothing until it is homed
             client.wait(lambda: not client.status.activity)
         finally:
             client.stop()
+
+    def _acquire(self, acquisition: Acquisition, wavelengths_nm: tuple[float, ...]) -> None:
+        averages = self._study.design.averages
+        wavelength_s = 2 * averages / self._rig.timing.rate_hz
+        while wavelengths_nm:
+            self._require_laser(wavelength_s)
+            count = min(scan_length(averages), int(self._laser_left_s / wavelength_s))
+            self._scan(acquisition, wavelengths_nm[:count])
+            wavelengths_nm = wavelengths_nm[count:]
 
     def _require_laser(self, seconds: float) -> None:
         if self._laser_left_s < seconds:
@@ -107,7 +113,7 @@ class Collector:
                 f"({self._rig.limits.max_laser_on_s:g} s): what is finished is saved; collect again to resume"
             )
 
-    def _light(self, imaging: Imaging) -> float:
+    def _light(self, imaging: Imaging | None) -> float:
         """Start imaging, and return when. Shots from before then may still be on their way."""
         client = self._client
         client.poll(0.05)  # catch up, after saving
@@ -164,11 +170,10 @@ class Collector:
             acquisition.add_images(nm, images, **notes)
 
     def _sonicate(self, acquisition: Acquisition, plan: Plan) -> None:
-        client, sonication, ended = self._client, plan.sonication[0], None
-        self._require_laser(sonication.max_time_s + sonication.cooling_s + FIRST_IMAGE_S)
+        client, ended = self._client, None
         self._say(f"{acquisition.block}: making lesion {acquisition.name}")
         try:
-            self._light(self._rig.imaging)
+            self._light(None)
             client.wait(lambda: not client.status.activity)
             lit_s = client.now_s()
             client.wait(lambda: client.ready_for(Arm), FIRST_IMAGE_S)
@@ -177,13 +182,13 @@ class Collector:
             client.send(Start())
             for news in client.follow(lambda: client.status.state is not State.SONICATING):
                 ended = news if isinstance(news, Event) and news.kind == "sonication_ended" else ended
-            for news in client.follow(lambda: False, 0 if ended else 0.5):  # a status can overtake its events
-                ended = news if isinstance(news, Event) and news.kind == "sonication_ended" else ended
         finally:
             client.stop()
+        # A status can overtake the events that led to it.
+        late = (news for news in client.poll() if isinstance(news, Event) and news.kind == "sonication_ended")
         self._laser_left_s -= client.now_s() - lit_s
         record_lesion(acquisition, "made", plan)
-        if ended:
+        if ended := ended or next(late, None):
             self._say(ended.text)
             if ended.details["reason"] == KEEP_OUT:
                 raise RigFaultError(f"the plan ended at lesion {acquisition.name}: {KEEP_OUT}")

@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
+
+from ..readers.source import blaming
 
 Labels = NDArray[np.int8]  # (z, x)
 ABLATED, NOT_ABLATED, UNLABELLED = 1, 0, -1
@@ -30,22 +33,25 @@ def check_mask_size(shape: tuple[int, ...], wanted: tuple[int, int], source: obj
 
 def read_mask(path: Path, shape: tuple[int, int]) -> Labels:
     """White or 1 is ablated, black is not, and mid-grey or transparent is unlabelled."""
-    try:
-        with Image.open(path, formats=["PNG"]) as image:
-            check_mask_size(image.size[::-1], shape, path)
-            if image.mode.startswith("I"):
-                deep = np.asarray(image)
-                grey, clear = deep if deep.max() <= 255 else deep >> 8, np.zeros(shape, bool)
-            else:
-                rgba = np.asarray(image.convert("RGBA"))
-                grey, clear = rgba[..., 0], rgba[..., 3] == 0
-                if np.ptp(rgba[~clear][:, :3], axis=1).any():
-                    raise ValueError(f"{path} is in colour: a mask is white, black and mid-grey")
-    except (Image.UnidentifiedImageError, Image.DecompressionBombError, SyntaxError) as error:
-        raise ValueError(f"{path} is not a PNG mask") from error
+    with path.open("rb") as file:
+        with blaming(path):
+            image = PngImageFile(file)  # only its header
+        check_mask_size(image.size[::-1], shape, path)
+        with blaming(path):
+            image.load()
+    if image.mode.startswith("I"):
+        deep = np.asarray(image)
+        grey, clear = deep if deep.max() <= 255 else deep >> 8, np.zeros(shape, bool)
+    elif image.mode == "L" and "transparency" not in image.info:  # our own, which a status reads by the dozen
+        grey, clear = np.asarray(image), np.zeros(shape, bool)
+    else:
+        rgba = np.asarray(image.convert("RGBA"))
+        grey, clear = rgba[..., 0], rgba[..., 3] == 0
+        if np.ptp(rgba[~clear][:, :3], axis=1).any():
+            raise ValueError(f"{path} is in colour: a mask is white, black and mid-grey")
     white = 1 if grey[~clear].max(initial=0) == 1 else 255
     unlabelled = clear | (grey == 127) | (grey == 128)
-    if (other := np.setdiff1d(grey[~unlabelled], (0, white))).size:
+    if (other := grey[~unlabelled & (grey != 0) & (grey != white)]).size:
         raise ValueError(
             f"{path} has grey level {other[0]}: a mask is 255 (ablated), 0 (not ablated) and 128 (unlabelled)"
         )

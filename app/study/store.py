@@ -3,7 +3,6 @@
 import io
 import itertools
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..control.files import checked
 from ..imaging.grid import Grid
+from ..readers.source import blaming
 from .masks import UNLABELLED, Labels, check_mask_size, encode_mask, read_mask
 from .takes import add_take, latest, takes, write_durably
 
@@ -80,9 +80,9 @@ def checked_name(name: str) -> str:
 def _read(path: Path, *names: str) -> dict[str, NDArray | None]:
     """Every member's name, and the arrays of those in `names`."""
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as members:
+        with path.open("rb") as file, blaming(path), np.load(file, allow_pickle=False) as members:
             return {name: members[name] if name in names else None for name in members}
-    except (ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+    except ValueError as error:
         raise ValueError(f"{path} is damaged: retake it, or remove it to use an earlier take") from error
 
 

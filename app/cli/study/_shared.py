@@ -65,9 +65,9 @@ def run_steps(study: "Study", rig_file: Path, steps: list["Step"], settle_s: flo
     from tqdm import tqdm
 
     from ...control.rig import load_rig
-    from ...study.collect import collect
+    from ...study.collect import Collector
 
     rig = load_rig(rig_file)
     shots = 2 * study.design.averages * sum(len(step.wavelengths_nm) for step in steps)
-    with tqdm(desc="Collecting", total=shots, unit="shot", mininterval=1, smoothing=0, delay=1e-3) as bar:
-        collect(study, rig, steps, settle_s, lambda text: bar.write(text, sys.stderr), bar.update)
+    with tqdm(desc="Collecting", total=shots, unit="shot", mininterval=1, smoothing=0) as bar:
+        Collector(study, rig, lambda text: bar.write(text, sys.stderr), bar.update).carry_out(steps, settle_s)

@@ -63,7 +63,7 @@ class Canvas(pg.PlotWidget):
         self.fit()
 
     def fit(self) -> None:
-        self.box.setRange(self._rect, padding=0)
+        self.box.setRange(self._rect, padding=0.02)
 
     def show_picture(self, picture: NDArray | None, levels: tuple[float, float] = (0, 1)) -> None:
         if picture is None:

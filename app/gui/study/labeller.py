@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pyqtgraph as pg
 from msgspec.structs import replace
 from numpy.typing import NDArray
 from PyQt6.QtGui import QCloseEvent, QColor, QIcon, QKeySequence, QPixmap, QShortcut
@@ -37,8 +36,8 @@ HINTS = {
     "Polygon": "Click each corner, then double-click or press Enter. Esc starts again.",
     "Move photo": "Drag the photograph until its surface lies on the B-mode's.",
 }
-CHOSEN = f"QPushButton:checked {{ background: #1f4560; border: 1px solid {ACCENT}; border-radius: 3px; padding: 3px }}"
-BMODE_DB, PHOTOACOUSTIC_DB = 45, 30
+CHOSEN = f":checked {{ background: #1f4560; border: 1px solid {ACCENT}; border-radius: 3px; padding: 3px }}"
+BMODE_DB, PHOTOACOUSTIC_DB = 40, 30
 
 
 def decibels(envelope: NDArray) -> NDArray:
@@ -53,11 +52,10 @@ class Labeller(QMainWindow):
         self.acquisitions = [each for each in study.acquisitions() if each.wavelengths_nm]
         self.sheet: Sheet | None = None
         self._alignment: Alignment | None = None
-        self._stage_mm, self._pointer = 0.0, (0.0, 0.0)
+        self._stage_mm, self._pointer = 0.0, (1e4, 1e4)
         self._last: Point | None = None  # of the drag under way
         self._corners: list[Point] = []
         self.canvases = self.bmode, self.photoacoustic, self.photo = [Canvas(study.grid) for _ in range(3)]
-        self.photoacoustic.picture.setColorMap(pg.colormap.get("inferno"))
         for canvas in self.canvases:
             canvas.pressed.connect(self._press)
             canvas.moved.connect(self._move)
@@ -112,13 +110,13 @@ class Labeller(QMainWindow):
 
         form = QFormLayout()
         form.setContentsMargins(40, 0, 10, 0)
-        form.setVerticalSpacing(12)
+        form.setSpacing(12)
         form.addRow("Paint", row(*self.states.buttons()))
         form.addRow("With", row(*self.tools.buttons()))
         form.addRow("Brush size", row(self.diameter, None, self.undo, self.redo))
         form.addRow("Start from", row(copy, proposal, mask))
-        form.addRow("The rest", row(fill, "beyond", self.margin, "of the lesions", None))
-        form.addRow("Label opacity", self.strength)
+        form.addRow("The rest", row(fill, "if over", self.margin, "from the lesions", None))
+        form.addRow("Label tint", self.strength)
         form.addRow("Photo width", row(self.photo_width, "Angle", self.photo_angle, self.mirrored, None))
         form.addRow("Photo overlay", self.photo_strength)
         form.addRow(self.message)

@@ -64,6 +64,7 @@ def slider(percent: int) -> QSlider:
 def row(*parts: QWidget | str | None) -> QHBoxLayout:
     """Text becomes a label, and None a stretch."""
     layout = QHBoxLayout()
+    layout.setSpacing(8)
     for part in parts:
         if part is None:
             layout.addStretch()
