@@ -56,8 +56,7 @@ class Ensemble(LinkedInstrument):
 
     def home(self) -> None:
         self._enabled, self._target_mm = False, None
-        if self._word("AXISFAULT"):
-            self._command(f"FAULTACK {self._axis}")
+        self._acknowledge()
         self._command(f"ENABLE {self._axis}")
         self._command("WAIT MODE NOWAIT")
         if not self.status().homed:
@@ -109,7 +108,13 @@ class Ensemble(LinkedInstrument):
 
     def _identify(self) -> str:
         self._enabled = False
+        self._acknowledge()
         return "Aerotech Ensemble " + self._command("VERSION", r"[ -~]+")
+
+    def _acknowledge(self) -> None:
+        """The axis stays disabled, and a fault whose cause remains comes straight back."""
+        if self._word("AXISFAULT"):
+            self._command(f"FAULTACK {self._axis}")
 
     def _marker(self, number: int) -> tuple[list[str], str]:
         # Two bare acknowledgements at least, because ABORT gives one. They also set the mode that moves need.

@@ -81,7 +81,11 @@ class Procedure:
             self._x_mm = None
 
     def _busy(self) -> list[str]:
-        return ["stage"] * self.moving + ["tuner"] * self._acquisition.dwells
+        """Who may be slow now. Between sonications, the next one waits for a fresh image anyway."""
+        paused = self._x_mm is None
+        return (
+            ["stage"] * self.moving + ["tuner"] * self._acquisition.dwells + ["scanner", "processor"] * paused
+        )
 
     def _sonicate(self, sonication: Sonication, x_mm: float) -> Generator[Call | None, Any, str]:
         rig, watch, acquisition, clock = self._rig, self._watch, self._acquisition, self._clock

@@ -42,7 +42,8 @@ class Watch:
         """Who has not been heard within the limit, if anyone."""
         heard = {f"the {role} is not answering": at for role, at in self.heard_s.items() if role not in busy}
         heard["the operator's window or script is not responding"] = self.operator_s
-        heard["the processor is not making maps"] = self.summary.time_s if self.summary else -math.inf
+        if "processor" not in busy:
+            heard["the processor is not making maps"] = self.summary.time_s if self.summary else -math.inf
         if now_s - min(heard.values()) <= limit_s:
             return None
         # A silent instrument starves the processor too, so blame the first in line that is nearly as late.

@@ -201,6 +201,8 @@ def ensemble():
         no_wait,
         tripped,
         ask("AXISSTATUS(@0)", 0),
+        tripped,
+        ask("FAULTACK @0"),
         ask("VERSION", "5.05"),
     ]
     exchanges += [tripped, ask("FAULTACK @0"), ask("ENABLE @0"), no_wait, *status(5, 0), ask("HOME @0")]
