@@ -49,7 +49,7 @@ def progress(items: list, unit: str) -> tqdm:
 
 
 def moments(recording: Recording, selection: Selection, *, only_last: bool = False) -> Iterator[Moment]:
-    """The maps before each sonication and each move of the stage, and the last; or else one every `every_s`."""
+    """The last map before each sonication, each move and the end; or else one every `every_s`."""
     from_s, to_s = selection.span_s(recording)
     valid = (summary for summary in recording.summaries(from_s, to_s) if not summary.problem)
     chosen: dict[int, Summary] = {}

@@ -15,6 +15,7 @@ from ..imaging.grid import Grid
 from ..imaging.records import MAX_MAP_AGE_S, THRESHOLD, LesionMap
 from ..replay.render import Renderer
 from ..replay.shading import BMODE_RANGE_DB, OUTLINE, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
+from ..reports.page import FONTS
 from ..storage.atomic import replacing
 from ..storage.recording import Recording
 from .selection import Selection, progress
@@ -79,7 +80,7 @@ class _Painter:
     """Brightness is fixed by one map, so a change in it is a change in the tissue."""
 
     def __init__(self, recording: Recording, reference: LesionMap) -> None:
-        self._recording, self._font = recording, ImageFont.load_default(16)
+        self._recording, self._font = recording, ImageFont.truetype(FONTS / "DejaVuSans.ttf", 15)
         self._tops = [1.0 if each is None else top_of(each) for each in self._envelopes(reference)]
 
     @staticmethod
@@ -119,10 +120,10 @@ class _Painter:
                     matplotlib.colormaps[colours](levels, bytes=True)[..., :3], lesion_map, grid, title
                 )
                 frame.paste(panel, (MARGIN + index * (PANEL[0] + MARGIN), BAR))
-        sizes = [f"{each.depth_mm:.1f} x {each.width_mm:.1f}" for each in (summary.lesions or ())[:8]]
+        sizes = [f"{each.depth_mm:.1f} × {each.width_mm:.1f}" for each in (summary.lesions or ())[:8]]
         if sizes:
             pen.text(
-                (MARGIN, SIZE[1] - BAR / 2), f"Depth x width (mm):  {',  '.join(sizes)}", OUTLINE, font, "lm"
+                (MARGIN, SIZE[1] - BAR / 2), f"Depth × width (mm):  {',  '.join(sizes)}", OUTLINE, font, "lm"
             )
         pen.text((SIZE[0] - MARGIN, SIZE[1] - BAR / 2), f"Stage {summary.stage_mm:.1f} mm", TEXT, font, "rm")
         return frame

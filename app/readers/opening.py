@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from ..storage.layout import DATABASE
 from . import arrays
 from .geometry import Acquisition
 from .ipasc import DATA, read_ipasc
@@ -15,7 +16,7 @@ from .matlab import Mat5, Mat73
 from .source import Hints, Source, blaming, check_size
 from .verasonics import read_verasonics
 
-FORMATS = "IPASC HDF5, a Verasonics workspace, .mat, .npy, .npz or TIFF"
+FORMATS = "a recording, IPASC HDF5, a Verasonics workspace, .mat, .npy, .npz or TIFF"
 
 
 @contextmanager
@@ -32,6 +33,10 @@ def open_file(path: str | Path, hints: Hints | None = None) -> Iterator[Source]:
 
 
 def _open(path: Path, hints: Hints, stack: ExitStack) -> Source:
+    if (path / DATABASE).is_file() or path.name == DATABASE:
+        from .recording import read_recording  # other formats need none of what it loads
+
+        return read_recording(path, stack, hints)
     if path.is_dir():
         raise ValueError(f"this is a folder, not {FORMATS}")
     try:

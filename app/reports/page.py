@@ -17,6 +17,7 @@ from ..storage.atomic import replacing
 INK, MUTED, RULE = "#1b2430", "#5b6675", "#d9dee5"
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7"  # Okabe and Ito
 DPI = 170
+FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 STYLE = {
     "font.size": 9,
     "text.parse_math": False,

@@ -3,7 +3,6 @@
 import io
 from pathlib import Path
 
-import matplotlib
 from fpdf import FPDF
 from matplotlib.ft2font import FT2Font
 from PIL import Image
@@ -12,7 +11,6 @@ from ..storage.atomic import replacing
 from . import page
 from .account import Account, Section, Table
 
-FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 LINE_MM, TILE_MM, GAP_MM, NUMBER_MM = 4.6, 13.0, 2.0, 16.0
 
 
@@ -20,9 +18,9 @@ class _Document(FPDF):
     def __init__(self, account: Account) -> None:
         super().__init__()
         self._simulated = account.simulated
-        self._letters = {ord("\n"), *FT2Font(str(FONTS / "DejaVuSans.ttf")).get_charmap()}
-        self.add_font("DejaVu", "", FONTS / "DejaVuSans.ttf")
-        self.add_font("DejaVu", "B", FONTS / "DejaVuSans-Bold.ttf")
+        self._letters = {ord("\n"), *FT2Font(str(page.FONTS / "DejaVuSans.ttf")).get_charmap()}
+        self.add_font("DejaVu", "", page.FONTS / "DejaVuSans.ttf")
+        self.add_font("DejaVu", "B", page.FONTS / "DejaVuSans-Bold.ttf")
         self.set_margins(15, 16)
         self.set_auto_page_break(True, 18)
         self.alias_nb_pages("")  # or "{nb}" in a note would become the page count

@@ -1,0 +1,1 @@
+from support.recordings import ablation  # noqa: F401
