@@ -21,8 +21,8 @@ TAPER_STEPS = 1024
 class Elements(NamedTuple):
     """Positions and unit normals are (element, 3): x, distance from the image plane, and z."""
 
-    positions_mm: NDArray[np.float64]
-    normals: NDArray[np.float64] | None = None  # along z by default; their sign does not matter
+    positions_mm: NDArray[np.floating]
+    normals: NDArray[np.floating] | None = None  # along z by default; their sign does not matter
     live: NDArray[np.bool_] | None = None
 
 

@@ -1,10 +1,10 @@
 """MAT-files of either generation, behind one interface. Large arrays stay on disk."""
 
 import io
+import itertools
 import math
 import os
 import struct
-import warnings
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
@@ -18,8 +18,9 @@ from .stored import PIECE_BYTES, Mapped, Reversed, Stored, small, unpack
 
 # From "MAT-File Format" (MathWorks): element types, then array classes.
 TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
+TYPES |= {16: "u1", 17: "u2", 18: "u4"}  # Unicode
 COMPRESSED = 15
-CELL, NUMERIC, COMPLEX_FLAG = 1, range(6, 16), 0x800
+CELL, STRUCT, TEXT, NUMERIC, COMPLEX_FLAG = 1, 2, 4, range(6, 16), 0x800
 
 Struct = dict[str, Any]
 
@@ -32,7 +33,7 @@ class _Header(NamedTuple):
 
 
 class Mat5:
-    """Versions 5 to 7. SciPy reads only whole variables, which may unpack to GB, so it gets the structs."""
+    """Versions 5 to 7. SciPy's reader holds whole variables in memory, and crashes on damaged structs."""
 
     version = "v7"
 
@@ -56,26 +57,13 @@ class Mat5:
         self.shapes = {name: h.shape for name, (h, *_) in self._variables.items() if h.flags & 255 in NUMERIC}
 
     def structs(self, name: str, fields: Collection[str]) -> list[Struct]:
-        """A struct array's elements; none if it is absent. Fields that are not named may be left out."""
-        from scipy.io import loadmat
-        from scipy.io.matlab import MatReadError
-
+        """A struct array's elements; none if it is absent. Only the named fields are read, at any depth."""
         if name not in self._variables:
             return []
-        header, start, packed = self._variables[name]
-        if max(header.size, 8 * math.prod(header.shape)) > MAX_METADATA_BYTES:
+        size = self._variables[name][0].size
+        if size > MAX_METADATA_BYTES:
             raise ValueError(f"{name} declares over {MAX_METADATA_BYTES >> 20} MB, the limit for metadata")
-        if packed:  # SciPy can crash on damaged bytes, which it parses before it reaches their checksum
-            self._unpacked(name)
-        self._file.seek(0)
-        alone = self._file.read(128)
-        self._file.seek(start)
-        alone += self._file.read(packed + 8 if packed else header.size)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return listed(loadmat(io.BytesIO(alone), simplify_cells=True)[name])
-        except MatReadError as error:
-            raise ValueError(f"{name} is damaged: {error}") from error
+        return listed(_value(io.BytesIO(self._unpacked(name).read(size)), fields))
 
     def array(self, name: str, cell: int = 0) -> Stored:
         """A numeric variable, or one cell of a cell array."""
@@ -124,17 +112,46 @@ def _tag(file: IO[bytes]) -> tuple[int, int, int]:
     return word, size, size + -size % 8
 
 
-def _header(file: IO[bytes]) -> _Header:
-    def element() -> bytes:
-        _, size, padded = _tag(file)
-        return file.read(min(padded, 1024))[:size]
+def _element(file: IO[bytes], most_bytes: int = 1024) -> tuple[int, bytes]:
+    kind, size, padded = _tag(file)
+    return kind, file.read(min(padded, most_bytes))[:size]
 
+
+def _header(file: IO[bytes]) -> _Header:
     size = _tag(file)[1] + 8
-    (flags,) = struct.unpack_from("<I", element())
+    if size == 8:  # an empty field or cell
+        return _Header(NUMERIC[0], (0, 0), "", size)
+    (flags,) = struct.unpack_from("<I", _element(file)[1])
     if flags & 255 > NUMERIC[-1]:  # a function handle or an object, such as one of the scanner's windows
         return _Header(flags, (), "", size)
-    shape = tuple(np.frombuffer(element(), "<i4").tolist())
-    return _Header(flags, shape, element().decode("latin-1"), size)
+    shape = tuple(np.frombuffer(_element(file)[1], "<i4").tolist())
+    return _Header(flags, shape, _element(file)[1].decode("latin-1"), size)
+
+
+def _value(file: IO[bytes], fields: Collection[str]) -> Any:
+    """Structs as a list of dicts, text as a string, and numbers squeezed. Anything else is empty."""
+    start, header = file.tell(), _header(file)
+    count, value = math.prod(header.shape), np.empty(0)
+    if count > header.size:
+        raise ValueError(f"a field declares the shape {header.shape}, but holds {header.size} bytes")
+    if header.flags & 255 == STRUCT:
+        (width,) = struct.unpack("<i", _element(file)[1])
+        names = [
+            name.decode("latin-1") for name in np.frombuffer(_element(file, header.size)[1], f"S{width}")
+        ]
+        value = [{} for _ in range(count)]
+        for item, name in itertools.product(value, names):
+            if name in fields:
+                item[name] = _value(file, fields)
+            else:
+                file.seek(_tag(file)[1], os.SEEK_CUR)
+    elif count and header.flags & 255 in (TEXT, *NUMERIC):
+        kind, data = _element(file, header.size)
+        values = np.frombuffer(data, "<" + TYPES[kind])
+        is_text = header.flags & 255 == TEXT
+        value = "".join(map(chr, values)) if is_text else values.reshape(header.shape, order="F").squeeze()
+    file.seek(start + header.size)
+    return value
 
 
 class Mat73:

@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import tempfile
+import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,12 +13,15 @@ from typing import IO, Any, Literal, Protocol
 import h5py
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 from .source import MAX_METADATA_BYTES, Frame, check_size
 
 BLOCK_BYTES = 2**26
 PIECE_BYTES = 2**22
 MAX_UNPACKED_BYTES = 2**33
+MAX_PASSES = 3
+BAR: dict[str, Any] = {"delay": 1, "leave": False, "disable": None}  # on a terminal, after a second
 
 
 class Stored(Protocol):
@@ -76,8 +80,6 @@ def small(dataset: h5py.Dataset) -> NDArray:
 
 def unpack(pieces: Iterable[bytes], declared_bytes: int, stack: ExitStack) -> IO[bytes]:
     """Spill compressed data into a temporary file, from which any part can be read."""
-    from tqdm import tqdm
-
     if declared_bytes > MAX_UNPACKED_BYTES:
         raise ValueError(
             f"it declares {declared_bytes:,} bytes packed, and the limit is {MAX_UNPACKED_BYTES:,}"
@@ -96,7 +98,25 @@ def unpack(pieces: Iterable[bytes], declared_bytes: int, stack: ExitStack) -> IO
     return file
 
 
-BAR: dict[str, Any] = {"delay": 1, "leave": False, "disable": None}  # on a terminal, after a second
+def _slowest_axis(array: Stored) -> int | None:
+    """Of an array that is stored in one run."""
+    if isinstance(array, Mapped):
+        return 0 if array.order == "C" else len(array.shape) - 1
+    return 0 if isinstance(array, h5py.Dataset) and array.chunks is None else None
+
+
+def _transposed(array: Stored, order: list[int]) -> Mapped:
+    """A temporary copy with its axes in this order, made in one pass. The slowest axis must stay first."""
+    with ExitStack() as stack:
+        file = stack.enter_context(tempfile.TemporaryFile())
+        for index in tqdm(range(array.shape[order[0]]), "Sorting", **BAR):
+            cut = tuple(
+                slice(index, index + 1) if axis == order[0] else slice(None) for axis in range(len(order))
+            )
+            file.write(array[cut].transpose(order).tobytes())
+        copy = Mapped(file, 0, tuple(array.shape[axis] for axis in order), array.dtype, "C")
+        weakref.finalize(copy, stack.pop_all().close)
+    return copy
 
 
 def split(array: Stored, axes: Sequence[str], plane: tuple[str, str]) -> tuple[list[Frame], tuple[int, int]]:
@@ -106,9 +126,18 @@ def split(array: Stored, axes: Sequence[str], plane: tuple[str, str]) -> tuple[l
     shape = (sizes[plane[0]], sizes[plane[1]])
     wavelengths, repeats = sizes.get("wavelength", 1), sizes.get("frame", 1)
     check_size(shape, wavelengths, wavelengths * repeats)
-    # Where frames are the fastest axis, as in IPASC, reading one costs as much as reading a block of them.
     fit = max(BLOCK_BYTES // (math.prod(shape) * array.dtype.itemsize), 1)
     steps = {"wavelength": min(fit, wavelengths), "frame": max(fit // wavelengths, 1)}
+
+    @functools.cache
+    def arranged() -> tuple[Stored, Sequence[str]]:
+        # Where frames are the fastest axis, as in IPASC, reading any block of them is a pass over the file.
+        slowest = _slowest_axis(array)
+        if slowest is None or axes[slowest] not in plane or wavelengths * repeats <= MAX_PASSES * fit:
+            return array, axes
+        order = [slowest, *(axes.index(name) for name in ("frame", "wavelength") if name in axes)]
+        order += [axis for axis in range(len(axes)) if axis not in order]
+        return _transposed(array, order), [axes[axis] for axis in order]
 
     @functools.lru_cache(1)
     def block(*numbers: int) -> NDArray:
@@ -116,9 +145,10 @@ def split(array: Stored, axes: Sequence[str], plane: tuple[str, str]) -> tuple[l
             axis: slice(n * step, (n + 1) * step)
             for (axis, step), n in zip(steps.items(), numbers, strict=True)
         }
-        values = array[tuple(cuts.get(axis, slice(None)) for axis in axes)]
-        present = [*axes, *(axis for axis in steps if axis not in axes)]
-        values = values.reshape(values.shape + (1,) * (len(present) - len(axes)))
+        stored, names = arranged()
+        values = stored[tuple(cuts.get(axis, slice(None)) for axis in names)]
+        present = [*names, *(axis for axis in steps if axis not in names)]
+        values = values.reshape(values.shape + (1,) * (len(present) - len(names)))
         return values.transpose([present.index(axis) for axis in (*steps, *plane)])
 
     def read(wavelength: int, repeat: int) -> NDArray:

@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 import re
+import unicodedata
 import zipfile
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +15,15 @@ from .source import Notes, blaming
 
 MAX_BYTES = 2**24
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-ENERGY = re.compile(r"energ|^e?[\W_]*[mµμun]?j\W*$", re.IGNORECASE)
+ENERGY = re.compile(r"energ|^e?[\W_]*[mμun]?j\W*$", re.IGNORECASE)
 WAVELENGTH = re.compile(r"wave[\W_]*length|lambda|λ|^(wl)?[\W_]*nm\W*$|^wl$", re.IGNORECASE)
-JOULES = re.compile(r"(?:^|[\s_(\[/])([^\s_(\[/]?)j(?![a-z])", re.IGNORECASE)
-MILLIJOULES = {"": 1e3, "m": 1.0, "u": 1e-3, "µ": 1e-3, "μ": 1e-3, "n": 1e-6}
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+JOULES = re.compile(
+    r"(?:^|[\s_(\[/]|energy)(milli|micro|nano|[^\s_(\[/]?)[\s_]?j(?:oules?)?(?![a-z])", re.IGNORECASE
+)
+MILLIJOULES = {"": 1e3, "m": 1.0, "milli": 1.0, "u": 1e-3, "μ": 1e-3, "micro": 1e-3, "n": 1e-6, "nano": 1e-6}
+NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+# Marks that can only group thousands: a space, or the first of two different marks.
+GROUPING = re.compile(r"(?<=\d)( (?=\d{3}\b)|,(?=\d{3}\.\d)|\.(?=\d{3},\d))")
 
 Rows = list[list[str]]
 
@@ -49,7 +54,8 @@ def read_energies(path: Path, notes: Notes) -> Energies:
                 f"row {long[0]} has more cells than the heading: is a comma also its decimal mark?"
             )
         energy, wavelength = _column(heading, ENERGY), _column(heading, WAVELENGTH)
-        assert energy is not None
+        if energy is None or energy == wavelength:
+            raise ValueError("its columns must be separated by commas, semicolons or tabs")
         if unit := JOULES.search(heading[energy]):
             if unit[1].lower() not in MILLIJOULES:
                 raise ValueError(f"the unit of {heading[energy]!r} is not J, mJ, uJ or nJ")
@@ -72,7 +78,7 @@ def _sheet(path: Path) -> Rows:
             ]
     except CalamineError as error:
         raise ValueError(f"not a readable workbook: {error}") from error
-    texts = [[[str(cell).strip() for cell in row] for row in sheet] for sheet in sheets]
+    texts = [[[_tidy(cell) for cell in row] for row in sheet] for sheet in sheets]
     tables = [rows for rows in texts if _header(_with_units(rows)) is not None]
     if len(tables) > 1:
         raise ValueError("several of its sheets hold energies: save the right one by itself")
@@ -85,7 +91,7 @@ def _text(path: Path) -> tuple[Rows, str]:
 
     def split(delimiter: str) -> tuple[Rows, str]:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in reader], delimiter
+        return [[_tidy(cell) for cell in row] for row in reader], delimiter
 
     def width(table: tuple[Rows, str]) -> int:
         top = _header(_with_units(table[0]))
@@ -98,22 +104,32 @@ def _text(path: Path) -> tuple[Rows, str]:
 
 
 def _with_units(rows: Rows) -> Rows:
-    """Join a row of units to the names above it."""
+    """Join a row of units to the names above it. A rule of dashes under the names is an empty row."""
+    rows = [
+        row if "".join(row).strip("-") or not ENERGY.search("".join(above)) else []
+        for above, row in itertools.pairwise([[], *rows])
+    ]
     for n, (names, units) in enumerate(itertools.pairwise(rows)):
         pairs = list(itertools.zip_longest(names, units, fillvalue=""))
-        if any("energ" in name.lower() and len(unit) <= 4 and JOULES.search(unit) for name, unit in pairs):
+        if any("energ" in name.lower() and JOULES.fullmatch(unit.rstrip(")]")) for name, unit in pairs):
             return [*rows[:n], [f"{name} {unit}".strip() for name, unit in pairs], [], *rows[n + 2 :]]
     return rows
 
 
 def _header(rows: Rows) -> int | None:
-    """The row that names an energy column and has a number next beneath that name, so not a title."""
+    """The row that names an energy column and has a number in the row beneath, so is not a title."""
     filled = [n for n, row in enumerate(rows) if any(row)]
     for n, below in itertools.pairwise(filled):
-        for name, cell in zip(rows[n], rows[below], strict=False):
-            if ENERGY.search(name) and NUMBER.match(cell):
-                return n
+        if any(map(ENERGY.search, rows[n])) and any(
+            NUMBER.fullmatch(GROUPING.sub("", c)) for c in rows[below]
+        ):
+            return n
     return None
+
+
+def _tidy(cell: object) -> str:
+    """Also makes one of the two micro signs, and plain characters of wide ones and of hard spaces."""
+    return unicodedata.normalize("NFKC", str(cell)).strip()
 
 
 def _column(heading: list[str], name: re.Pattern[str]) -> int | None:
@@ -126,7 +142,7 @@ def _column(heading: list[str], name: re.Pattern[str]) -> int | None:
 
 
 def _numbers(body: list[tuple[int, list[str]]], column: int, delimiter: str) -> tuple[float, ...]:
-    cells = [(n, row[column] if column < len(row) else "") for n, row in body]
+    cells = [(n, GROUPING.sub("", row[column]) if column < len(row) else "") for n, row in body]
     # 1,064 may be a thousand or one. Only a cell that cannot be thousands shows the decimal mark.
     grouped = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
     marks = {mark for _, cell in cells for mark in ".," if mark in cell and not grouped.fullmatch(cell)}
@@ -135,7 +151,7 @@ def _numbers(body: list[tuple[int, list[str]]], column: int, delimiter: str) -> 
     for n, cell in cells:
         if grouped.fullmatch(cell) and decimal != {cell[-4]}:
             raise ValueError(
-                f"row {n}: {cell} may be thousands or a decimal: write {cell}0, or drop the mark"
+                f"row {n}: {cell} is ambiguous: write {cell[:-4]}{cell[-3:]} for thousands, or {cell}0"
             )
         value = float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else math.nan
         if not 0 < value < math.inf:

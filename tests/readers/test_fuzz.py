@@ -15,7 +15,7 @@ DATA = record()[:6, 170:200].astype(np.int16)
 CHANNELS = Hints(rate_mhz=40, pitch_mm=0.3)
 WRITERS = {
     "a.hdf5": lambda path: write_ipasc(path, DATA),
-    "v6.mat": lambda path: write_mat(path, {"rf": DATA}, "v6"),
+    "v6.mat": lambda path: write_mat(path, {"param": {"c": 1500.0, "note": "a", "t0": 0}, "rf": DATA}, "v6"),
     "v7.mat": lambda path: write_mat(path, {"param": {"c": 1500.0}, "RcvData": (DATA,)}),
     "v73.mat": lambda path: write_mat(path, {"RcvData": (DATA,)}, "v7.3"),
     "a.npy": lambda path: np.save(path, DATA),
