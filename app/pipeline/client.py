@@ -9,6 +9,7 @@ import zmq
 
 from ..control.messages import Alive, Command, Event, State, Status, Stop
 from ..control.tagger import CLOCK_DRIFT
+from ..control.watch import FRESH_S
 from ..imaging.records import LesionMap, Shot
 from . import wire
 from .child import Child
@@ -87,7 +88,10 @@ class Client:
         if not self._secret:
             raise RefusedError("a viewer cannot give commands")
         if not isinstance(command, Stop):
-            self._read_stream()  # a command must cite a recent status
+            # A command must cite a recent status, and the queue of a script that paused holds only old ones.
+            self._read_stream()
+            if self.now_s() - self.status.time_s > FRESH_S and self._stream.poll(round(1000 * timeout_s)):
+                self._read_stream()
         self._serial += 1
         self._request(command)
         deadline_s = time.perf_counter() + timeout_s
