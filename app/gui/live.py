@@ -83,14 +83,14 @@ class Console(Window):
     def tick(self) -> None:
         super().tick()
         self.commands.step()
-        if self.source.now_s() >= self._end_s:
-            self.close()
+        if self._seconds and (self.source.map or self.source.status.fault):  # a fault must not keep it open
+            self._end_s = min(self._end_s, self.source.now_s() + self._seconds)
+            if self.source.now_s() >= self._end_s:
+                self.close()
 
     def take_map(self, lesion_map: LesionMap) -> None:
         summary = lesion_map.summary
         self.figures.add(summary, self.source.now_s())
-        if self._seconds:
-            self._end_s = min(self._end_s, summary.time_s + self._seconds)
         super().take_map(lesion_map)
         if self._simulator and self.view.show_truth.isChecked() and not summary.problem:
             self.view.draw_truth(self._simulator.truth(), self.grid, summary.stage_mm)

@@ -1,0 +1,269 @@
+"""Whole procedures, by the console's own buttons, on the real state machine in virtual time."""
+
+import numpy as np
+import pytest
+from PyQt6.QtCore import QPoint, Qt
+from PyQt6.QtGui import QShortcut
+from PyQt6.QtWidgets import QApplication, QDialog, QFileDialog, QLabel, QPushButton
+from support import operator
+from support.console import LabClient, advance, disc, image, press, sonicate, use_tool
+
+from lesionscope.app.control.messages import Start, State
+from lesionscope.app.control.plan import Plan, Sonication
+from lesionscope.app.gui.live import Console
+
+LINE = Plan(
+    sonication=tuple(
+        Sonication(x_mm=x_mm, power_w=4, max_time_s=10, target_depth_mm=3.5, cooling_s=0.3)
+        for x_mm in (-4, 0, 4)
+    )
+)
+
+
+class Simulator:
+    def __init__(self):
+        self.injected = []
+
+    def truth(self):
+        return disc(3, 12, 1)
+
+    def inject(self, role, fault):
+        self.injected.append((role, fault))
+
+
+def state(window):
+    return window.source.status.state
+
+
+def stays_silent(window):
+    advance(window, 0.1)
+    bursts = len(window.source.lab.bursts)
+    advance(window, 2)
+    return len(window.source.lab.bursts) == bursts and state(window) in (State.SAFE, State.FAULT)
+
+
+def test_from_an_empty_plan_to_a_line_of_lesions(console):
+    window = console()
+    assert (window.path.step, window.banner.state.text()) == ("Check", "SAFE")
+    assert "imaging first" in window.buttons["Arm"].toolTip() and not window.buttons["Arm"].isEnabled()
+    image(window)
+    assert window.path.step == "Plan" and "plan is empty" in window.buttons["Arm"].toolTip()
+    for name, value in {"target_depth_mm": 3.5, "power_w": 4, "max_time_s": 10, "cooling_s": 0.3}.items():
+        window.editor.numbers[name].setValue(value)
+    window.editor.spacing.setValue(4)
+    use_tool(window, "Target", (-4, 12), (4, 15))
+    assert window.path.step == "Arm" and not window.buttons["Start"].isEnabled()
+    press(window, "Arm")
+    advance(window, 1)
+    assert window.banner.state.text() == "ARMED" and not window.source.lab.bursts
+    press(window, "Start")
+    assert window.banner.state.text() == "SONICATING"
+    advance(window, until=lambda: state(window) is State.IMAGING)
+
+    assert window.path.step == "Review" and [row[-1] for row in window.editor.table.rows] == ["done"] * 3
+    # Discs about a focus 2 mm deep are 3.5 mm deep when they are 3 mm wide, which leaves gaps of 1 mm.
+    rows = np.array([[float(text or "nan") for text in row] for row in window.lesions.table.rows])
+    np.testing.assert_allclose(
+        rows[:, [0, 1, 2, 4]], [[-4, 3.5, 3, 1], [0, 3.5, 3, 1], [4, 3.5, 3, np.nan]], atol=0.35
+    )
+    assert np.nanmax(window.growth.target_depth.yData) == 3.5
+    assert np.nanmax(window.growth.depth.yData) == pytest.approx(3.5, abs=0.2)
+    assert np.nanmin(window.marks.lines["gaps"].xData) == pytest.approx(-2.5, abs=0.3)
+    assert window.log.text.toPlainText().count("the target depth was reached") == 3
+
+
+def test_the_demo_starts_once_and_one_press_goes_on_with_the_rest(console):
+    window = console(plan=LINE, simulator=Simulator(), autostart=True)
+    client = window.source
+    advance(window, until=lambda: client.radii_mm[0] > 0.5)
+    press(window, "Stop")
+    assert stays_silent(window)
+    assert [row[-1] for row in window.editor.table.rows] == ["done", "stopped", ""]
+    press(window, "Start")
+    advance(window, until=lambda: state(window) is State.SONICATING)
+    assert client.status.plan.sonication == LINE.sonication[1:]
+
+
+def test_the_true_outline_is_an_option_of_the_demo_alone(console):
+    assert not console().view.show_truth.isVisible()
+    window = image(console(simulator=Simulator()))
+    assert not np.size(window.view.true_outline.getData()[0])
+    window.view.show_truth.click()
+    advance(window, 0.1)
+    np.testing.assert_allclose(np.mean(window.view.true_outline.getData(), axis=1), (3, 12), atol=0.05)
+
+
+def test_stop_cancels_a_start_that_is_under_way(console):
+    window = console(plan=LINE, simulator=Simulator(), autostart=True)
+    advance(window, 0.05)
+    press(window, "Stop")
+    advance(image(window), 2)
+    assert state(window) is State.IMAGING and Start() not in window.source.sent
+
+
+def test_a_real_rig_never_starts_by_itself(console):
+    client = LabClient(operator.rig())
+    with pytest.raises(ValueError, match="only a simulated rig"):
+        Console(client, rig=client.rig, plan=LINE, autostart=True)
+    window = image(console(operator.rig(), plan=LINE))
+    assert not window.banner.mark.isVisible() and not window.buttons["Start"].isEnabled()
+    assert console().banner.mark.text() == "SIMULATION"
+
+
+@pytest.mark.parametrize("where", ["window", "note", "menu", "file dialog", "modal dialog", "tool"])
+def test_escape_stops_from_anywhere(console, qtbot, where):
+    window = sonicate(console(plan=operator.plan()))
+    focus = window.log.entry if where == "note" else window
+    if where == "menu":
+        (focus := window.tools_menu).popup(QPoint(10, 10))
+    elif where == "file dialog":
+        window.editor.buttons["Save"].click()
+        focus = window.findChild(QFileDialog)
+        assert focus.findChild(QPushButton, "stop").isVisible() and not focus.isModal()
+    elif where in ("modal dialog", "tool"):
+        qtbot.addWidget(focus := QDialog())
+        focus.setModal(where == "modal dialog")
+        QShortcut(Qt.Key.Key_Escape, focus)
+        focus.show()
+        focus.activateWindow()
+    QApplication.processEvents()
+    qtbot.keyClick(focus, Qt.Key.Key_Escape)
+    assert window.source.stops == 1 and stays_silent(window)
+
+
+def test_closing_stops_everything(console):
+    window = sonicate(console(plan=operator.plan()))
+    window.close()
+    assert stays_silent(window) and not any(window.source.lab.on.values())
+
+
+@pytest.mark.parametrize("where", ["slot", "image paint", "curve paint", "mouse"])
+def test_an_exception_stops_output_and_is_shown(console, request, where):
+    request.addfinalizer((monkeypatch := pytest.MonkeyPatch()).undo)
+
+    def fail(*_):
+        raise ZeroDivisionError("on purpose")
+
+    window = sonicate(console(plan=operator.plan()))
+    if where == "slot":
+        window.display.fit.clicked.connect(fail)
+        window.display.fit.click()
+    elif where == "mouse":
+        monkeypatch.setattr(window.view.canvas.box, "mouseClickEvent", fail)
+        use_tool(window, "Inspect", (0, 20))
+    else:
+        item, method = (
+            (window.view.overlay, "render")
+            if where == "image paint"
+            else (window.view.outline, "_shouldUseDrawLineSegments")
+        )
+        monkeypatch.setattr(item, method, fail)
+        advance(window, 0.1)
+        window.grab()
+    monkeypatch.undo()
+    assert stays_silent(window)
+    assert "ZeroDivisionError: on purpose" in window.path.hint.text()
+
+
+def test_a_fault_latches_and_the_instrument_comes_back(console):
+    window = sonicate(console(plan=operator.plan()))
+    window.source.lab.freeze("hifu", 4)
+    advance(window, 2)
+    assert "output state unknown: use the hardware stop" in window.banner.detail.text().lower()
+    assert window.footer.lights["hifu"].text().startswith("✕") and not window.buttons["Reset"].isEnabled()
+    assert "Reset must wait" in window.path.hint.text()
+    advance(window, 3)
+    assert window.banner.state.text() == "FAULT" and window.footer.lights["hifu"].text().startswith("●")
+    press(window, "Reset")
+    assert window.banner.state.text() == "SAFE" and stays_silent(window)
+
+
+def test_a_lost_controller_is_never_shown_as_off(console):
+    window = sonicate(console(plan=operator.plan()))
+    window.source.lost = True
+    press(window, "Stop")
+    advance(window, 1)
+    assert window.banner.state.text() == "UNKNOWN" and "hardware stop" in window.banner.detail.text()
+    assert not window.condition.live and not any(each.isEnabled() for each in window.buttons.values())
+
+
+def test_a_jog_disarms_and_the_lesion_stays_put(console):
+    window = console(plan=operator.plan())
+    window.source.radii_mm[-17] = 1.5
+    press(image(window), "Arm")
+    for _ in range(4):
+        window.rig_panel.jogs[1.0].click()
+        advance(window, 1)
+    assert state(window) is State.IMAGING and window.rig_panel.position.text() == "4.00 mm"
+    assert not window.source.map.summary.lesions
+    assert [row[0] for row in window.lesions.table.rows] == ["-17.0"]
+
+
+@pytest.mark.parametrize(
+    ("wavelengths", "model", "problem"),
+    [
+        ("780 nm", "", "as numbers"),
+        ("780, 780", "", "twice"),
+        ("nan", "", "wavelengths_nm"),
+        ("", "", "wavelengths_nm"),
+        ("701, 702", "live", "No live model is shipped"),
+        ("780, 775", "missing.onnx", "not a file"),
+    ],
+)
+def test_bad_imaging_settings_are_not_sent(console, wavelengths, model, problem):
+    window = console()
+    window.rig_panel.wavelengths.setText(wavelengths)
+    window.rig_panel.model.setText(model)
+    window.rig_panel.apply.click()
+    assert problem in window.rig_panel.problem.text() and not window.source.sent
+
+
+def test_other_imaging_settings(console):
+    window = image(console())
+    window.rig_panel.wavelengths.setText("700 800,900")
+    window.rig_panel.averages.setValue(3)
+    window.rig_panel.model.clear()
+    window.rig_panel.apply.click()
+    setup = window.source.status.setup
+    assert (setup.wavelengths_nm, setup.averages, setup.model) == ((700, 800, 900), 3, None)
+
+
+def test_a_note_stays_text(console, qtbot):
+    window, note = console(), "<b>block 7</b> &amp; <img src=x>"
+    qtbot.keyClicks(window.log.entry, note)
+    qtbot.keyClick(window.log.entry, Qt.Key.Key_Return)
+    advance(window, 0.1)
+    assert window.log.text.toPlainText().endswith(note) and not window.log.entry.text()
+    assert "&lt;b&gt;nothing" in window.lesions.note.toolTip()
+    assert all(
+        each.textFormat() is Qt.TextFormat.PlainText for each in window.findChildren(QLabel) if each.text()
+    )
+
+
+def test_the_demo_injects_faults_from_a_menu(console):
+    simulator = Simulator()
+    window = console(simulator=simulator, faults={"laser": ["cut", "blocked_beam"], "hifu": ["stall"]})
+    clear, _, laser, _ = window.faults_menu.actions()
+    laser.menu().actions()[1].trigger()
+    clear.trigger()
+    assert simulator.injected == [("laser", "blocked_beam"), ("laser", None), ("hifu", None)]
+
+
+def test_tools_open_only_while_nothing_is_armed(console):
+    window = image(console(plan=operator.plan()))
+    for action in window.tools_menu.actions():
+        action.trigger()
+    tools = list(window.tool_windows.values())
+    assert [type(each).__name__ for each in tools if each.isVisible()] == ["BreastWindow", "StudyWindow"]
+    assert all(each.findChild(QPushButton, "stop") for each in tools)
+    press(window, "Arm")
+    assert not any(each.isVisible() for each in tools)
+    assert not any(action.isEnabled() for action in window.tools_menu.actions())
+
+
+def test_it_closes_by_itself_after_its_seconds_of_shots(console):
+    maps = []
+    window = console(simulator=Simulator(), autostart=True, seconds=2, on_map=maps.append)
+    advance(window, until=lambda: not window.isVisible())
+    assert maps[-1].summary.time_s - maps[0].summary.time_s == pytest.approx(2, abs=0.11)
+    assert window.figures.report()["maps_per_s"] == pytest.approx(20, abs=2) and stays_silent(window)

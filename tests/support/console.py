@@ -1,0 +1,158 @@
+"""A client on the real state machine in virtual time, so that a busy computer changes nothing."""
+
+from collections import Counter
+
+import numpy as np
+from msgspec.structs import replace
+from PyQt6.QtCore import QPointF, Qt
+from PyQt6.QtTest import QTest
+from PyQt6.QtWidgets import QApplication
+
+from lesionscope.app.control.messages import Stop
+from lesionscope.app.imaging.grid import Grid
+from lesionscope.app.imaging.measure import find_lesions
+from lesionscope.app.imaging.records import LesionMap
+from lesionscope.app.pipeline.client import RefusedError, RigFaultError
+from lesionscope.models.card import Card
+
+from . import operator
+from .virtual_lab import VirtualLab
+
+GRID, SURFACE_MM, FOCUS_Z_MM = Grid(), 7.0, 9.0
+CARD = Card(
+    name="discs",
+    task="ablation",
+    preprocessing="",
+    shape=GRID.shape,
+    simulated=True,
+    trained_on="<b>nothing</b>",
+    command="",
+)
+
+
+def disc(x_mm, z_mm, radius_mm):
+    return (GRID.x_mm - x_mm) ** 2 + (GRID.z_mm[:, None] - z_mm) ** 2 < radius_mm**2
+
+
+class LabClient:
+    """Each burst widens a disc at the focus. Time passes only in `lab.run`."""
+
+    def __init__(self, rig=None):
+        self.lab = VirtualLab(rig or operator.rig(simulated=True, imaging={"model": "live"}))
+        self.rig, self.card, self.lost, self.map = self.lab.machine.rig, CARD, False, None
+        self.radii_mm, self.surface_mm, self.sent = Counter(), np.full(GRID.columns, SURFACE_MM, "f4"), []
+        self.change = lambda lesion_map: lesion_map
+        self.bmode = np.full(GRID.shape, 1000, "f4")
+        self.images = np.stack([np.full(GRID.shape, level, "f4") for level in (200, 100)])
+        self._bursts = 0
+        self._hear()
+
+    def now_s(self):
+        return self.lab.now_s
+
+    def send(self, command, timeout_s=None):
+        self.sent.append(command)
+        if self.lost:
+            raise RigFaultError("no answer")
+        try:
+            self.lab.send(command)
+        except ValueError as error:
+            raise RefusedError(str(error)) from error
+        finally:
+            self._hear()
+
+    @property
+    def stops(self):
+        return self.sent.count(Stop())
+
+    def ready_for(self, kind):
+        return kind.__name__ not in self.status.refusals
+
+    def poll(self, timeout_s=0.0):
+        lab = self.lab
+        if self.lost:
+            return []
+        self._hear()
+        if bursts := len(lab.bursts) - self._bursts:
+            self.radii_mm[lab.position_mm] += 0.05 * bursts
+            self._bursts += bursts
+        news, lab.events, shots, lab.shots = lab.events, [], lab.shots, []
+        if shots and (lesion_map := self.change(self._map(shots[-1]))):
+            self.map = lesion_map
+            news.append(lesion_map)
+        return news
+
+    def _hear(self):
+        self.status = replace(self.lab.machine.status(), card=self.card)
+
+    def _map(self, shot):
+        summary = replace(operator.summary_of(shot, None), energy_mj=shot.energy_mj, snr_db=9.0)
+        if summary.problem:
+            return LesionMap(summary=summary)
+        mask = np.zeros(GRID.shape, bool)
+        for x_mm, radius_mm in self.radii_mm.items():
+            mask |= disc(x_mm - shot.stage_mm, FOCUS_Z_MM, radius_mm)
+        self.lab.lesions = find_lesions(mask, self.surface_mm, GRID, shot.stage_mm) if self.card else None
+        return LesionMap(
+            summary=replace(summary, lesions=self.lab.lesions),
+            images=self.images,
+            probability=mask.astype("f4") if self.card else None,
+            bmode=self.bmode,
+            surface_mm=self.surface_mm,
+        )
+
+
+def advance(window, seconds=30.0, until=None):
+    """Let virtual time pass, with the window polling after each shot."""
+    for _ in range(round(seconds / 0.05)):
+        window.source.lab.run(0.05)
+        window.tick()
+        if until and until():
+            break
+    else:
+        assert not until, window.log.text.toPlainText()
+    window.redraw()
+
+
+def press(window, name):
+    window.refresh()
+    button = window.stop_button if name == "Stop" else window.buttons[name]
+    assert button.isEnabled() and button.isVisible(), button.toolTip()
+    QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+    window.refresh()
+
+
+def image(window):
+    press(window, "Image")
+    advance(window, until=lambda: window.condition.live)
+    advance(window, 0.2)
+    return window
+
+
+def sonicate(window):
+    press(image(window), "Arm")
+    press(window, "Start")
+    advance(window, until=lambda: len(window.source.lab.bursts) > 10)
+    return window
+
+
+def on_screen(canvas, x_mm, z_mm):
+    QApplication.processEvents()
+    return canvas.mapFromScene(canvas.box.mapViewToScene(QPointF(x_mm, z_mm)))
+
+
+def colour_at(canvas, x_mm, z_mm):
+    return canvas.grab().toImage().pixelColor(on_screen(canvas, x_mm, z_mm))
+
+
+def use_tool(window, tool, start_mm, end_mm=None):
+    """A click on the lesion map or, given an end, a drag."""
+    canvas, left = window.view.canvas, Qt.MouseButton.LeftButton
+    window.tools.buttons[tool].click()
+    start, end = on_screen(canvas, *start_mm), on_screen(canvas, *(end_mm or start_mm))
+    QTest.mousePress(canvas.viewport(), left, pos=start)
+    for point in ((start + end) / 2, end) if end_mm else ():
+        QTest.qWait(15)  # pyqtgraph drops moves that come sooner
+        QTest.mouseMove(canvas.viewport(), point)
+    QTest.mouseRelease(canvas.viewport(), left, pos=end)
+    window.redraw()
