@@ -46,7 +46,7 @@ class Axis(pg.AxisItem):
             self.setHeight(self._line + 8)
 
     def tickSpacing(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, float]]:
-        room = self._line * ((1.3 + size / 250) if self.orientation == "left" else 4)
+        room = self._line * ((1.3 + size / 250) if self.orientation == "left" else 4.5)
         least = max(abs(maxVal - minVal), 1e-6) * room / max(size, room)
         decade = 10 ** math.floor(math.log10(least))
         return [(next(step * decade for step in (1, 2, 5, 10) if step * decade >= least), 0)]
@@ -56,7 +56,7 @@ class Axis(pg.AxisItem):
 
 
 def plot_item(box: pg.ViewBox, up: str, across: str) -> pg.PlotItem:
-    axes = {"left": Axis("left", up), "bottom": Axis("bottom", across)}
+    axes: dict[str, pg.AxisItem] = {"left": Axis("left", up), "bottom": Axis("bottom", across)}
     plot = pg.PlotItem(viewBox=box, axisItems=axes, enableMenu=False)
     plot.hideButtons()
     plot.layout.setContentsMargins(0, 8, 14, 0)  # pyright: ignore[reportAttributeAccessIssue]

@@ -44,12 +44,14 @@ class Growth(Card):
         super().__init__()
         self._newest: tuple[float, ...] = ()
         self._span_s, dashed = SPANS_S[0], Qt.PenStyle.DashLine
-        self.depth, self.width_, self.area = (curve(c, 2) for c in (theme.ORANGE, theme.ACCENT, theme.GREEN))
+        self.depth_mm, self.width_mm, self.area_mm2 = (
+            curve(c, 2) for c in (theme.ORANGE, theme.ACCENT, theme.GREEN)
+        )
         self.target_depth, self.target_width = curve(theme.ORANGE, 1, dashed), curve(theme.ACCENT, 1, dashed)
         self._hifu = pg.PlotCurveItem(pen=None, brush="#ffffff12", fillLevel=0)
-        lengths = self._hifu, self.target_depth, self.target_width, self.width_, self.depth
+        lengths = self._hifu, self.target_depth, self.target_width, self.width_mm, self.depth_mm
         self._lengths = Chart("mm", "s", 8, *lengths)
-        self._areas = Chart("mm²", "s", 20, self.area)
+        self._areas = Chart("mm²", "s", 20, self.area_mm2)
         for chart in (self._lengths, self._areas):
             chart.box.setLimits(xMin=-KEPT_S, xMax=1)
             chart.box.setXRange(-SPANS_S[0], 0, padding=0.01)
@@ -63,28 +65,23 @@ class Growth(Card):
         self.fill(row(label("Growth at the focus", "title"), None, *legend, spacing=10), charts, grow=charts)
 
     def draw(self, history: History) -> None:
-        if not history.growth or history.growth[-1] is self._newest:
+        if not history.growth or (history.growth[-1][0], len(history.growth)) == self._newest:
             return
-        self._newest = history.growth[-1]
+        self._newest = history.growth[-1][0], len(history.growth)
         age_s = history.growth[-1][0] - history.growth[0][0]
         if (span_s := next((each for each in SPANS_S if each > age_s), SPANS_S[-1])) != self._span_s:
             self._span_s = span_s
             for chart in (self._lengths, self._areas):
                 chart.box.setXRange(-span_s, 0, padding=0.01)
-        earliest_s = history.growth[-1][0] + min(
-            c.box.viewRange()[0][0] for c in (self._lengths, self._areas)
-        )
-        time_s, *sizes, hifu = np.array(
-            [history.growth[0], *(s for s in history.growth if s[0] >= earliest_s)]
-        ).T
-        time_s = time_s - time_s[-1]
-        curves = self.depth, self.width_, self.area, self.target_depth, self.target_width
+        view_s = min(chart.box.viewRange()[0][0] for chart in (self._lengths, self._areas))
+        newest_s = history.growth[-1][0]
+        time_s, *sizes, hifu = np.array([s for s in history.growth if s[0] >= newest_s + min(view_s, 0)]).T
+        time_s = time_s - newest_s
+        curves = self.depth_mm, self.width_mm, self.area_mm2, self.target_depth, self.target_width
         for each, values in zip(curves, sizes, strict=True):
-            each.setData(time_s[1:], values[1:])
-            (self._areas if each is self.area else self._lengths).make_room(values[1:])
-        edges_s = time_s[
-            np.minimum(np.flatnonzero(np.diff(hifu[1:] == 1, prepend=0, append=0)) + 1, len(hifu) - 1)
-        ]
+            each.setData(time_s, values)
+            (self._areas if each is self.area_mm2 else self._lengths).make_room(values)
+        edges_s = np.append(time_s, 0)[np.flatnonzero(np.diff(hifu == 1, prepend=0, append=0))]
         self._hifu.setData(np.repeat(edges_s, 2), np.resize([0, 1000, 1000, 0], 2 * len(edges_s)))
 
 

@@ -43,6 +43,19 @@ def gaps(lesions: list[Lesion]) -> list[tuple[float, float, float]]:
     return found
 
 
+def sample(summary: Summary, status: Status) -> tuple[float, ...]:
+    """One point of the growth curves, in the order of GROWTH."""
+    lesion, sonication = lesion_at(summary, focus_x_mm(status, summary.stage_mm)), current_sonication(status)
+    sizes = (lesion.depth_mm, lesion.width_mm, lesion.area_mm2) if lesion else (0.0,) * 3
+    targets = (sonication.target_depth_mm, sonication.target_width_mm) if sonication else (None, None)
+    return (
+        summary.time_s,
+        *((math.nan,) * 3 if summary.lesions is None else sizes),
+        *(target or math.nan for target in targets),
+        float(hifu_on(status)),
+    )
+
+
 def _overlap(one: Lesion, other: Lesion) -> bool:
     return one.left_mm < other.right_mm and other.left_mm < one.right_mm
 
@@ -69,7 +82,7 @@ class History:
         if since_s > 5 * SAMPLE_S:
             self.growth.append((summary.time_s, *[math.nan] * (len(GROWTH) - 1)))
         if since_s >= 0.9 * SAMPLE_S:
-            self.growth.append(self._sample(summary, status))
+            self.growth.append(sample(summary, status))
 
     def surface_at_mm(self, x_mm: float) -> float | None:
         """The z of the tissue's surface, if the last image showed this place."""
@@ -89,14 +102,3 @@ class History:
         ]
         seen = [each for each in summary.lesions or () if not any(_overlap(each, old) for old in kept)]
         self.lesions = sorted(kept + seen, key=lambda lesion: lesion.left_mm)[:MAX_LESIONS]
-
-    def _sample(self, summary: Summary, status: Status) -> tuple[float, ...]:
-        lesion, sonication = self.at_focus, current_sonication(status)
-        sizes = (lesion.depth_mm, lesion.width_mm, lesion.area_mm2) if lesion else (0.0,) * 3
-        targets = (sonication.target_depth_mm, sonication.target_width_mm) if sonication else (None, None)
-        return (
-            summary.time_s,
-            *((math.nan,) * 3 if summary.lesions is None else sizes),
-            *(target or math.nan for target in targets),
-            float(hifu_on(status)),
-        )

@@ -86,7 +86,8 @@ class Marks:
         self._lines("stems", stems)
         self._lines("limits", limits)
         if self._changed("names", names):
-            self.replace("names", *(_text(*name, NAMES_Z_MM, (0.5, 1)) for name in names.values()))
+            items = [_text(name, colour, x, NAMES_Z_MM, (0.5, 1)) for name, colour, x in names.values()]
+            self.replace("names", *items)
 
     def zones(self, zones: Sequence[KeepOut]) -> None:
         if self._changed("zones", tuple(zones)):

@@ -228,6 +228,7 @@ class Log(Card):
         self._block = QTextBlockFormat()  # a long line hangs clear of the times
         self._block.setLeftMargin(indent := self.fontMetrics().horizontalAdvance("00:00:00  "))
         self._block.setTextIndent(-indent)
+        self.text.setTabStopDistance(indent)
         if document := self.text.document():
             document.setMaximumBlockCount(MAX_LOG_LINES)
         self.text.setMinimumHeight(3 * self.fontMetrics().height())
@@ -244,7 +245,7 @@ class Log(Card):
             cursor.insertBlock()
         cursor.setBlockFormat(self._block)
         for words, shade in (
-            (f"{when or time.strftime('%H:%M:%S')}  ", theme.MUTED),
+            (f"{when or time.strftime('%H:%M:%S')}\t", theme.MUTED),
             (sentence(text) if kind != "note" else text, colour),
         ):
             style = QTextCharFormat()

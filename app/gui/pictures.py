@@ -39,7 +39,8 @@ def crop(probability: NDArray, grid: Grid, stage_mm: float) -> tuple[NDArray[np.
         return None
     part = np.fmin(np.fmax(probability[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], 0), 1)
     centre_x_mm = float(grid.x_mm[columns[[0, -1]]].mean()) + stage_mm
-    return part.astype(np.float32), Grid(*part.shape, grid.pixel_mm, centre_x_mm, float(grid.z_mm[rows[0]]))
+    height, width = part.shape
+    return part.astype(np.float32), Grid(height, width, grid.pixel_mm, centre_x_mm, float(grid.z_mm[rows[0]]))
 
 
 def outline_mm(probability: NDArray[np.float32], grid: Grid) -> NDArray[np.float64]:

@@ -1,20 +1,25 @@
 """The console on a recording: a timeline in place of the rig's controls."""
 
+import math
 from pathlib import Path
 
 from PyQt6.QtCore import QRectF, Qt
-from PyQt6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QShortcut
+from PyQt6.QtGui import QCloseEvent, QColor, QMouseEvent, QPainter, QPaintEvent, QShortcut, QTextCursor
 from PyQt6.QtWidgets import QComboBox, QLineEdit, QSlider
 
 from ..control.messages import Event
 from ..replay.player import Player
+from ..storage.recording import Recording
 from . import theme
+from .charts import SPANS_S
 from .draft import Target
+from .history import GROWTH, SAMPLE_S, sample
 from .panels import MAX_LOG_LINES
 from .widgets import Card, ask_path, button, fields, label, number, row, sentence
 from .window import Window
 
 POLL_MS = 15
+RECALLED_AT_ONCE = 100
 SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16)
 MARKS = {"fault": theme.RED, "note": theme.ACCENT}
 
@@ -67,9 +72,7 @@ class ReplayConsole(Window):
         self.footer.hide_figures("Rate", "Latency")
         self.log.entry.hide()
         for event in player.events[-MAX_LOG_LINES:]:
-            self.log.add(
-                event.kind, event.text, clock(event.time_s - player.start_s).rjust(7, "\N{FIGURE SPACE}")
-            )
+            self.log.add(event.kind, event.text, clock(event.time_s - player.start_s))
         self.timeline, self.position = Timeline(player), label()
         self.position.setFixedWidth(
             self.fontMetrics().horizontalAdvance(f"0{clock(player.duration_s)} / " * 2)
@@ -87,6 +90,9 @@ class ReplayConsole(Window):
         )
         QShortcut(Qt.Key.Key_Space, self).activated.connect(self._toggle)
         self._add_reprocessing()
+        self.log.text.moveCursor(QTextCursor.MoveOperation.Start)
+        self._recording = Recording(player.folder)
+        self._recalled: dict[int, tuple[float, ...]] = {}
 
     def shown_at_s(self) -> float:
         """A map that is still being made is not a stale one."""
@@ -115,8 +121,36 @@ class ReplayConsole(Window):
         self.mark_targets([Target(each, str(n)) for n, each in enumerate(plan.sonication if plan else (), 1)])
         self.marks.zones(plan.keep_out if plan else ())
 
+    def draw_growth(self) -> None:
+        if not self.player.changes:
+            self._recall_growth()
+        super().draw_growth()
+
+    def closeEvent(self, a0: QCloseEvent | None) -> None:
+        super().closeEvent(a0)
+        self._recording.close()
+
     def stop(self) -> None:
         self.player.speed = 0
+
+    def _recall_growth(self) -> None:
+        """From the recorded measurements, so that a jump or a fast replay leaves no hole in the curves."""
+        last, recalled, fetched = int(self.player.position_s / SAMPLE_S), {}, 0
+        for index in range(last, max(last - round(SPANS_S[-1] / SAMPLE_S), -1), -1):
+            if (fetched := fetched + (index not in self._recalled)) > RECALLED_AT_ONCE:
+                break
+            recalled[index] = self._recalled.get(index) or self._sample(
+                self.player.start_s + index * SAMPLE_S
+            )
+        self._recalled = recalled
+        self.history.growth.clear()
+        self.history.growth.extend(reversed(recalled.values()))
+
+    def _sample(self, time_s: float) -> tuple[float, ...]:
+        summary = self._recording.summary_at(time_s)
+        if summary and time_s - summary.time_s < SAMPLE_S:
+            return time_s, *sample(summary, self._recording.status_at(time_s))[1:]
+        return time_s, *[math.nan] * (len(GROWTH) - 1)
 
     def _run(self) -> None:
         self.player.speed = SPEEDS[self.speed.currentIndex()]

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QWheelEvent
 from PyQt6.QtWidgets import (
+    QApplication,
     QBoxLayout,
     QDoubleSpinBox,
     QFileDialog,
@@ -62,11 +64,16 @@ def allow(widget: QWidget, refusal: str | None) -> None:
 
 
 def button(text: str, action: Callable[[], object], style: str = "") -> QPushButton:
+    def clicked() -> None:
+        if isinstance(field := QApplication.focusWidget(), QDoubleSpinBox):
+            field.interpretText()  # a number that was typed, but not entered, must count
+        action()
+
     made = QPushButton(text)
     made.setObjectName(style)
     # If a click gave it the focus, the focus would pass to its neighbour when it is disabled.
     made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    made.clicked.connect(lambda: action())
+    made.clicked.connect(clicked)
     return made
 
 
@@ -79,8 +86,16 @@ def stop_button(stop: Callable[[], object]) -> QPushButton:
     return made
 
 
+class _Number(QDoubleSpinBox):
+    def wheelEvent(self, e: QWheelEvent | None) -> None:
+        """Scrolling past a field must not change a dose."""
+        if e:
+            e.ignore()
+
+
 def number(low: float, high: float, unit: str, decimals: int = 1, lowest_means: str = "") -> QDoubleSpinBox:
-    made = QDoubleSpinBox()
+    made = _Number()
+    made.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
     made.setDecimals(decimals)
     made.setRange(low, high)
     made.setSingleStep(0.5 if decimals else 1)

@@ -63,7 +63,7 @@ class Window(QMainWindow):
         self._saver = ThreadPoolExecutor(1)
         self._saving: list[Future[Path]] = []
         often = [self.refresh, self._draw_photoacoustic, self._measure]
-        self._chores = [*often, self._draw_growth, *often, self.pixel.draw]
+        self._chores = [*often, self.draw_growth, *often, self.pixel.draw]
         self._chore_due_s, self._headline = 0.0, ()
         self._pictured: tuple[LesionMap | None, int] = None, 0
         self.timer = QTimer(self)
@@ -258,7 +258,7 @@ class Window(QMainWindow):
             self._pictured = image, shown
             self.photoacoustic.draw(image, self.grid, self.wavelengths_nm)
 
-    def _draw_growth(self) -> None:
+    def draw_growth(self) -> None:
         self.growth.draw(self.history)
 
     def _measure(self) -> None:

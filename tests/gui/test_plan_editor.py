@@ -128,3 +128,14 @@ def test_a_bad_file_changes_nothing(console, tmp_path):
     window.editor.save(tmp_path / "no folder" / "plan.toml")
     assert places_mm(window) == [2]
     assert all(name in window.log.text.toPlainText() for name in ("coling_s", "absent.toml", "no folder"))
+
+
+def test_a_number_that_was_typed_but_not_entered_is_the_one_that_is_armed(console, qtbot):
+    window = image(console(plan=operator.plan(x_mm=2)))
+    select(window, 0)
+    (field := window.editor.numbers["power_w"]).setFocus()
+    qtbot.waitUntil(field.hasFocus)
+    field.selectAll()
+    qtbot.keyClicks(field, "2")
+    press(window, "Arm")
+    assert window.source.status.plan.sonication[0].power_w == 2

@@ -67,7 +67,7 @@ def test_from_an_empty_plan_to_a_line_of_lesions(console):
         rows[:, [0, 1, 2, 4]], [[-4, 3.5, 3, 1], [0, 3.5, 3, 1], [4, 3.5, 3, np.nan]], atol=0.35
     )
     assert np.nanmax(window.growth.target_depth.yData) == 3.5
-    assert np.nanmax(window.growth.depth.yData) == pytest.approx(3.5, abs=0.2)
+    assert np.nanmax(window.growth.depth_mm.yData) == pytest.approx(3.5, abs=0.2)
     assert np.nanmin(window.marks.lines["gaps"].xData) == pytest.approx(-2.5, abs=0.3)
     assert window.log.text.toPlainText().count("the target depth was reached") == 3
 

@@ -71,6 +71,8 @@ def test_a_procedure_and_its_replay(show, qtbot, tmp_path):
 
         replay.timeline.setValue(round(1000 * (imaged_s - player.start_s)) + 1)
         until(lambda: player.settled and replay.history.image)
+        replay.redraw()
+        assert replay.history.growth[-1][0] == pytest.approx(imaged_s, abs=0.21)
         recorded = replay.history.image.images
         replay.sound_speed.setValue(1600)
         replay.apply.click()
