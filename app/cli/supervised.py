@@ -1,4 +1,4 @@
-"""Run a command for a window. It is interrupted, as by Ctrl-C, when the window closes its input or dies."""
+"""Run a command for a window. It is interrupted, as by Ctrl-C, when the window says so or dies."""
 
 import _thread
 import math
@@ -13,6 +13,7 @@ from ..pipeline.child import attach
 from .main import main
 
 SILENCE_S = 1.0
+STOP = b"stop\n"
 
 
 class Job(msgspec.Struct):
@@ -21,14 +22,16 @@ class Job(msgspec.Struct):
 
 
 def supervise() -> int:
-    heard_s = time.perf_counter()
+    heard_s, stopped = time.perf_counter(), threading.Event()
 
-    def hear(_: bytes) -> None:
+    def hear(line: bytes) -> None:
         nonlocal heard_s
         heard_s = time.perf_counter()
+        if line == STOP:
+            stopped.set()
 
     def watch() -> None:
-        while not ending.wait(0.05):
+        while not (stopped.wait(0.05) or ending.is_set()):
             if time.perf_counter() - heard_s > (SILENCE_S if job.watched else math.inf):
                 print("The window is not responding", file=sys.stderr, flush=True)
                 break

@@ -12,7 +12,7 @@ from ...models.runtime import Network
 from ...models.segmenter import Segmenter
 from .masks import ABLATED, NOT_ABLATED, UNLABELLED, Labels, encode_mask
 from .store import Acquisition, Study
-from .takes import write_durably
+from .takes import latest, write_durably
 
 Point = tuple[float, float]
 MAX_UNDO = 200
@@ -49,7 +49,7 @@ class Sheet:
 
     def polygon(self, corners: Sequence[Point], value: int) -> None:
         if len(corners) > 2:
-            grid, mask = self._grid, Image.new("1", self._grid.shape[::-1])
+            grid, mask = self._grid, Image.new("1", (self._grid.columns, self._grid.rows))
             pixels = np.rint((np.array(corners) - (grid.x_mm[0], grid.z_mm[0])) / grid.pixel_mm)
             ImageDraw.Draw(mask).polygon(pixels.clip(-1e6, 1e6).ravel().tolist(), fill=1)
             self.labels[np.asarray(mask)] = value
@@ -86,7 +86,7 @@ class Sheet:
             target.append(before)
 
     def _save(self, labels: Labels) -> None:
-        if self._take:
+        if self._take and self._take == latest(self.acquisition.folder, "labels"):
             write_durably(self._take, encode_mask(labels))
         else:
             self._take = self.acquisition.add_labels(labels)
@@ -99,7 +99,7 @@ def previous_labels(study: Study, acquisition: Acquisition) -> Labels:
     for earlier in reversed(block[: [each.name for each in block].index(acquisition.name)]):
         if (labels := earlier.labels()) is not None:
             columns = round((earlier.stage_mm - acquisition.stage_mm) / study.grid.pixel_mm)
-            return scipy.ndimage.shift(labels, (0, columns), order=0, cval=UNLABELLED)
+            return scipy.ndimage.shift(labels, (0, columns), order=0, cval=UNLABELLED).astype(np.int8)
     raise ValueError(f"no earlier acquisition of {acquisition.block} has labels")
 
 

@@ -63,8 +63,13 @@ def current_block(study: Study) -> str:
     return unfinished[0] if unfinished else study.new_block_name()
 
 
-def next_steps(study: Study, block: str, plan: Plan | None = None, lesion_made: bool = False) -> list[Step]:
-    """With a plan, the rest of the block. Without, one acquisition."""
+def next_steps(
+    study: Study, block: str, plan: Plan | None = None, lesion_made: bool = False, skip: bool = False
+) -> list[Step]:
+    """With a plan, the rest of the block. Without, one acquisition.
+
+    `skip` gives up an unfinished acquisition, because the next lesion has been made.
+    """
     if plan and len(plan.sonication) != study.design.lesions:
         raise ValueError(
             f"the plan has {len(plan.sonication)} sonication(s), and needs one for each of the study's "
@@ -72,6 +77,15 @@ def next_steps(study: Study, block: str, plan: Plan | None = None, lesion_made: 
         )
     if not (left := remaining(study, block)):
         raise FileExistsError(f"{block} is complete and is never overwritten: name a new block, or retake")
+    if skip:
+        if not (left[0].wavelengths_nm and left[1:]):
+            raise ValueError(f"{left[0]} cannot be skipped: it must be begun, and have a lesion after it")
+        left, lesion_made = left[1:], True
+    if lesion_made and left[0].wavelengths_nm:
+        raise ValueError(
+            f"{left[0]} is unfinished: to resume it, leave out --lesion-made; "
+            "if a further lesion has been made since, add --skip"
+        )
     first, state = left[0], lesion_state(left[0])
     if lesion_made and first.name == "0":
         raise ValueError(f"{block} has yet to be imaged before ablation: leave out --lesion-made")

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .store import Acquisition, Design, Study
@@ -93,14 +94,17 @@ class Status:
     free_bytes: int
 
     @classmethod
-    def of(cls, study: Study, rate_hz: float = RATE_HZ) -> "Status":
+    def of(
+        cls, study: Study, rate_hz: float = RATE_HZ, cell_of: Callable[[Acquisition], Cell] = Cell.of
+    ) -> "Status":
         design, rows, missing = study.design, [], []
         for block in study.blocks:
-            steps = [Cell.of(each) for each in study.steps(block)]
-            frames = [Cell.of(each) for each in study.acquisitions(block) if each.is_frame]
+            steps = [cell_of(each) for each in study.steps(block)]
+            frames = [cell_of(each) for each in study.acquisitions(block) if each.is_frame]
             rows.append(Row(block, steps, frames))
             if not frames or any(cell.wavelengths for cell in steps):
-                missing += [cell.missing for cell in steps]
+                present = max((index for index, cell in enumerate(steps) if cell.wavelengths), default=0)
+                missing += [cell.missing * (index >= present) for index, cell in enumerate(steps)]
         to_begin = max(design.blocks - len(missing) // (design.lesions + 1), 0)
         missing += [len(design.wavelengths_nm)] * to_begin * (design.lesions + 1)
         seconds = sum(collecting_s(design, count, rate_hz) for count in missing)
@@ -114,7 +118,7 @@ class Status:
     @property
     def design(self) -> str:
         design, nm = self.study.design, self.study.wavelengths_nm
-        span = f"{min(nm):g} to {max(nm):g} nm" if len(nm) > 1 else f"{nm[0]:g} nm"
+        span = f"{min(nm):g} to " * (len(nm) > 1) + f"{max(nm):g} nm"
         return (
             f"{'SIMULATED. ' * design.simulated}{counted(len(nm), 'wavelength')}, {span}; "
             f"{', '.join(map(str, design.all_averages))} averages; "

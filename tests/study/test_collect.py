@@ -27,7 +27,11 @@ WAVELENGTHS_NM = tuple(range(700, 810, 10))
 PLAN = Plan(sonication=tuple(Sonication(x_mm=x, power_w=2, max_time_s=3) for x in (-5, 5)))
 RIG = replace(operator.rig(), tuner={"driver": "galil"})
 # A point at x = 1 mm, z = 5 mm
-LAG_US = np.arange(256) / SAMPLING.rate_mhz - np.hypot(L7_4.element_x_mm - 1, 5)[:, None] / 1.5
+LAG_US = (
+    np.arange(256) / SAMPLING.rate_mhz
+    - np.hypot(L7_4.element_x_mm - 1, 5)[:, None] / 1.5
+    - L7_4.lens_delay_us
+)
 BURST = np.exp(-0.5 * (LAG_US / 0.15) ** 2) * np.cos(2 * np.pi * 5 * LAG_US)
 
 
@@ -184,6 +188,15 @@ def test_the_operator_must_say_that_a_lesion_is_made(study):
     with pytest.raises(FileExistsError, match="never overwritten"):
         collect(study, lesion_made=True)
     assert current_block(study) == "block-02"
+
+
+def test_an_unfinished_acquisition_is_never_filled_from_a_later_lesion(study):
+    with pytest.raises(RigFaultError):
+        collect(study, ScriptedClient(failing_at(170)))
+    with pytest.raises(ValueError, match="a/0 is unfinished"):
+        collect(study, lesion_made=True)
+    collect(study, skip=True)
+    assert [each.missing_nm() for each in study.steps("a")[:2]] == [(790, 800), ()]
 
 
 def test_a_plan_alternates_with_imaging_from_one_place(study):

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import files
+from support import files, recordings
 
-from lesionscope.app.study.store import Study
+from lesionscope.app.imaging.processor import Processor
+from lesionscope.app.study.store import Design, Study
 
 SHAPE = (20, 30)
 CUBE = np.random.default_rng(0).random((2, *SHAPE), np.float32)
@@ -86,3 +87,23 @@ def test_label_attaches_a_mask_and_a_photograph(run, cli, tmp_path):
     assert cli(*label, "--acquisition", 0, "--mask", tmp_path / "m.png", "--photo", photo)[0] == 0
     assert Study(tmp_path / "study").acquisition("a", 0).labels()[2, 7] == 1
     assert (tmp_path / "study/blocks/a/photo.take1.jpeg").read_bytes() == photo.read_bytes()
+
+
+def test_a_recordings_frames_are_the_images_that_were_seen_live(cli, tmp_path):
+    processor, seen, messages = Processor(recordings.TINY), {}, []
+    for number in range(40):
+        processor.add(shot := recordings.made_up_shot(number, stage_mm=2.5))
+        seen[number] = processor.map()
+        messages += [recordings.status_at(shot.time_s - 0.01), shot, seen[number]]
+    folder = recordings.record(tmp_path / "run", messages)
+    study = Study.create(tmp_path / "study", Design(grid=recordings.TINY.grid))
+    add = ("study", "add", study.path, folder, "--block", "a")
+    assert "s long" in cli(*add, "--at", "1,9")[2]
+    assert "2 new" in cli(*add, "--at", "1.02,0.52")[1]
+    assert "0 new" in cli(*add, "--at", "1.02")[1]
+    for frame, number in zip(study.acquisitions("a"), (10, 20), strict=True):
+        assert (frame.images([780, 775]) == seen[number].images).all()
+        assert (frame.averages, frame.stage_mm) == ((2,), 2.5)
+    assert Study(study.path).simulated
+    other = Study.create(tmp_path / "other", Design(grid=recordings.TINY.grid, wavelengths_nm=(700, 780)))
+    assert "mixed wavelengths" in cli("study", "add", other.path, folder, "--block", "a")[2]

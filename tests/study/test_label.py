@@ -175,6 +175,13 @@ def test_earlier_labels_outlive_a_session_and_copy_with_the_stage(study):
     assert (previous_labels(study, last)[:, :-10] == first.labels()[:, 10:]).all()
 
 
+def test_the_newest_edit_counts_even_with_two_labellers_open(study):
+    first, second = (Sheet(study.acquisition("a", 0)) for _ in range(2))
+    for sheet, value in ((first, 1), (second, 0), (first, 0), (first, 1)):
+        sheet.replace(np.full(GRID.shape, value, np.int8))
+        assert (study.acquisition("a", 0).labels() == value).all()
+
+
 def test_a_proposal_is_the_models_sure_pixels(study, labeller, tmp_path, monkeypatch):
     onnx = pytest.importorskip("onnx")
     model = onnx.parser.parse_model(  # its probability is the first wavelength over the brighter one
@@ -201,15 +208,15 @@ def test_the_photograph_is_aligned_and_stays_so(qtbot, study, labeller, tmp_path
     Image.fromarray(photo).save(tmp_path / "photo.png")
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "photo.png"), ""))
     press(labeller, "Add photograph…")
-    labeller.photo_width.setValue(20)
-    labeller.photo_angle.setValue(90)
-    labeller.mirrored.click()
+    labeller.aligner.width.setValue(20)
+    labeller.aligner.angle.setValue(90)
+    labeller.aligner.mirrored.click()
     press(labeller, "Move photo")
     drag(qtbot, labeller.bmode, at(labeller.bmode, 0, 10), at(labeller.bmode, 4, 12))
     assert study.acquisition("a", 0).labels() is None
     qtbot.addWidget(again := Labeller(study))
     again.show()
-    again.photo_strength.setValue(100)
+    again.aligner.overlay.setValue(100)
     # Mirrored it is 5 mm left, and turned clockwise 5 mm above, the centre.
     assert colour_at(again.photo, 4, 9.5) == colour_at(again.bmode, 4, 9.5) == (0, 255, 0)
 
@@ -271,6 +278,7 @@ def test_progress_shows_and_stop_keeps_what_is_finished(qtbot, window, tmp_path,
     qtbot.waitUntil(lambda: not window.job.busy, timeout=100_000)
     assert window.table.item(0, 0).text() == "labelled"
     assert len(window.study.blocks) < 12
+    assert window.job.message.text().startswith("Stopped.")
 
 
 def test_a_watched_command_ends_when_its_window_goes_quiet(tmp_path):

@@ -14,6 +14,11 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add = parser.add_argument
     add("--block", metavar="NAME", help="default: the one under way, or else a new one")
     add("--lesion-made", action="store_true", help="you have made the next lesion, and it has cooled")
+    add(
+        "--skip",
+        action="store_true",
+        help="you made the next lesion though the last acquisition is unfinished",
+    )
     add("--plan", type=Path, metavar="PLAN", help="a plan file with one sonication for each lesion")
     add("--arm", action="store_true", help="let the plan emit HIFU")
     text = "wait after each of the plan's lesions, with the laser off (default: 60)"
@@ -32,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
 
     study = Study(args.study)
     block = args.block or current_block(study)
-    steps = next_steps(study, block, args.plan and load_plan(args.plan), args.lesion_made)
+    steps = next_steps(study, block, args.plan and load_plan(args.plan), args.lesion_made, args.skip)
     run_steps(study, args.rig, steps, args.settle_s)
     if left := remaining(study, block):
         print(f"Saved {steps[-1].acquisition}. Make lesion {left[0].name}, let it cool, and collect again.")

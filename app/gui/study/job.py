@@ -42,7 +42,7 @@ class JobPanel(QWidget):
         layout.addWidget(self.message)
         layout.addWidget(self.log)
         self._partial = self._last_line = ""
-        self._stopped = False
+        self._stopped = self.watched = False
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._process, self._beat = QProcess(self), QTimer(self)
         environment = QProcessEnvironment.systemEnvironment()
@@ -62,7 +62,7 @@ class JobPanel(QWidget):
         """A `watched` command is also stopped if this window hangs."""
         job = supervised.Job([str(each) for each in arguments], watched)
         self.log.appendPlainText(f"> lesionscope {shlex.join(job.arguments)}")
-        self._partial, self._last_line, self._stopped = "", "", False
+        self._partial, self._last_line, self._stopped, self.watched = "", "", False, watched
         self._process.start(sys.executable, ["-P", "-u", "-m", supervised.__name__])
         if not self._process.waitForStarted():
             raise OSError(f"cannot start {sys.executable}: {self._process.errorString()}")
@@ -71,11 +71,15 @@ class JobPanel(QWidget):
         self._set_busy(True)
 
     def stop(self, *, wait: bool = False) -> None:
+        """The command ends in good order. Asked twice, it is ended within seconds whatever it is doing."""
         if self.busy:
-            self._stopped = True
             self._beat.stop()
-            self._process.closeWriteChannel()
-            self.message.say("Stopping…")
+            if self._stopped:
+                self._process.closeWriteChannel()
+            else:
+                self._process.write(supervised.STOP)
+            self._stopped = True
+            self.message.say("Stopping… Press Stop again to force it.")
             if wait and not self._process.waitForFinished(STOPPING_MS):
                 self._process.kill()
                 self._process.waitForFinished()

@@ -4,12 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 from PyQt6.QtGui import QCloseEvent, QColor, QIcon, QKeySequence, QPixmap, QShortcut
 from PyQt6.QtWidgets import (
     QButtonGroup,
-    QCheckBox,
     QComboBox,
     QFileDialog,
     QFormLayout,
@@ -23,11 +21,12 @@ from PyQt6.QtWidgets import (
 from ....models.catalogue import WEIGHTS
 from ...study.labelling import Point, Sheet, previous_labels, propose
 from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, read_mask
-from ...study.photograph import Alignment, add_photograph, load_photograph, save_alignment
+from ...study.photograph import add_photograph
 from ...study.status import step_title
 from ...study.store import Acquisition, Study
 from ..theme import ACCENT
 from .canvas import COLOURS, Canvas, tint
+from .photo import PhotoControls
 from .widgets import Message, button, number, row, slider
 
 STATES = {ABLATED: "Ablated", NOT_ABLATED: "Not ablated", UNLABELLED: "Unlabelled"}
@@ -51,8 +50,7 @@ class Labeller(QMainWindow):
         self.study = study
         self.acquisitions = [each for each in study.acquisitions() if each.wavelengths_nm]
         self.sheet: Sheet | None = None
-        self._alignment: Alignment | None = None
-        self._stage_mm, self._pointer = 0.0, (1e4, 1e4)
+        self._pointer = (1e4, 1e4)  # out of sight
         self._last: Point | None = None  # of the drag under way
         self._corners: list[Point] = []
         self.canvases = self.bmode, self.photoacoustic, self.photo = [Canvas(study.grid) for _ in range(3)]
@@ -94,13 +92,9 @@ class Labeller(QMainWindow):
                 each.setStyleSheet(CHOSEN)
                 each.setChecked(index == 0)
         self.diameter, self.margin = number(0.1, 20, 1, 0.2, " mm"), number(0, 10, 1, 0.1, " mm")
-        self.strength, self.photo_strength = slider(40), slider(0)
+        self.strength = slider(40)
         self.strength.valueChanged.connect(self._draw_labels)
-        self.photo_strength.valueChanged.connect(self._place_photo)
-        self.photo_width, self.photo_angle = number(1, 1000, 40, 0.2, " mm"), number(-180, 180, 0, 0.5, "°")
-        self.mirrored = QCheckBox("Mirrored")
-        for signal in (self.photo_width.valueChanged, self.photo_angle.valueChanged, self.mirrored.toggled):
-            signal.connect(self._align)
+        self.aligner = aligner = PhotoControls(self.study, self.photo, self.canvases[:2], self.message)
         self.undo = self._editing("Undo", Sheet.undo, key=QKeySequence.StandardKey.Undo)
         self.redo = self._editing("Redo", Sheet.redo, key=QKeySequence.StandardKey.Redo)
         copy = self._editing("Previous labels", self._copy, "Copy the block's previous acquisition's labels")
@@ -117,8 +111,8 @@ class Labeller(QMainWindow):
         form.addRow("Start from", row(copy, proposal, mask))
         form.addRow("The rest", row(fill, "if over", self.margin, "from the lesions", None))
         form.addRow("Label tint", self.strength)
-        form.addRow("Photo width", row(self.photo_width, "Angle", self.photo_angle, self.mirrored, None))
-        form.addRow("Photo overlay", self.photo_strength)
+        form.addRow("Photo width", row(aligner.width, "Angle", aligner.angle, aligner.mirrored, None))
+        form.addRow("Photo overlay", self.aligner.overlay)
         form.addRow(self.message)
         back = button("Previous", lambda: self._step(-1), key="PgUp")
         onward = button("Next", lambda: self._step(1), key="PgDown")
@@ -186,13 +180,14 @@ class Labeller(QMainWindow):
         if self.sheet and not self._saved():
             self.chooser.setCurrentIndex(self.acquisitions.index(self.sheet.acquisition))
             return
-        self.sheet = self._alignment = None
+        self.sheet = None
+        self.aligner.clear()
         self._reset()
         for canvas in self.canvases:  # the last acquisition must not stay under a new name
-            for item in (canvas.picture, canvas.labels, canvas.photo):
+            for item in (canvas.picture, canvas.labels):
                 item.clear()
         with self.message.reporting():
-            bmode, self._stage_mm = acquisition.bmode(), acquisition.stage_mm
+            bmode = acquisition.bmode()
             self.bmode.show_picture(None if bmode is None else decibels(bmode), (-BMODE_DB, 0))
             self.bmode.notice.setText("No B-mode image" * (bmode is None))
             shown_nm, have_nm = self.wavelength.currentData() or 780, acquisition.wavelengths_nm
@@ -203,13 +198,13 @@ class Labeller(QMainWindow):
             self.sheet = Sheet(acquisition)
             self._draw_photoacoustic()
             self._draw_labels()
-            self._load_photo(acquisition.block)
+            self.aligner.load(acquisition)
 
     def _reset(self) -> None:
         self._corners, self._last = [], None
         self.message.say(HINTS[self._tool])
-        if self._tool == "Move photo" and not self.photo_strength.value():
-            self.photo_strength.setValue(50)
+        if self._tool == "Move photo" and not self.aligner.overlay.value():
+            self.aligner.overlay.setValue(50)
         self._draw_pointer()
 
     def _press(self, point: Point) -> None:
@@ -226,10 +221,8 @@ class Labeller(QMainWindow):
             if self._tool == "Brush":
                 self.sheet.brush(last, point, self.diameter.value() / 2, self._value)
                 self._draw_labels()
-            elif now := self._alignment:
-                x_mm, z_mm = now.x_mm + point[0] - last[0], now.z_mm + point[1] - last[1]
-                self._alignment = replace(now, x_mm=x_mm, z_mm=z_mm)
-                self._place_photo()
+            else:
+                self.aligner.shift(point[0] - last[0], point[1] - last[1])
         self._draw_pointer()
 
     def _release(self) -> None:
@@ -237,7 +230,7 @@ class Labeller(QMainWindow):
         if last and self._tool == "Brush":
             self._edit(Sheet.commit)
         elif last:
-            self._save_alignment()
+            self.aligner.save()
 
     def _close_polygon(self) -> None:
         corners, self._corners = self._corners, []
@@ -262,47 +255,11 @@ class Labeller(QMainWindow):
         if self.sheet and (path := self._ask("Photograph of the cross-section", self.study.path, "")):
             with self.message.reporting():
                 add_photograph(self.study, self.sheet.acquisition.block, path)
-                self._load_photo(self.sheet.acquisition.block)
+                self.aligner.load(self.sheet.acquisition)
 
     def _ask(self, title: str, folder: Path, kinds: str) -> Path | None:
         name, _ = QFileDialog.getOpenFileName(self, title, str(folder), kinds)
         return Path(name) if name else None
-
-    def _load_photo(self, block: str) -> None:
-        self._alignment = None  # so that setting the controls saves nothing
-        photo, alignment = load_photograph(self.study, block) or (None, None)
-        self.photo.notice.setText("No photograph of this block yet" * (photo is None))
-        for canvas in self.canvases:
-            canvas.show_photo(photo)
-        for control in (self.photo_width, self.photo_angle, self.mirrored, self.photo_strength):
-            control.setEnabled(bool(alignment))
-        if alignment:
-            self.photo_width.setValue(alignment.width_mm)
-            self.photo_angle.setValue(alignment.angle_deg)
-            self.mirrored.setChecked(alignment.mirrored)
-        self._alignment = alignment
-        self._place_photo()
-
-    def _align(self) -> None:
-        if self._alignment:
-            self._alignment = replace(
-                self._alignment,
-                width_mm=self.photo_width.value(),
-                angle_deg=self.photo_angle.value(),
-                mirrored=self.mirrored.isChecked(),
-            )
-            self._place_photo()
-            self._save_alignment()
-
-    def _save_alignment(self) -> None:
-        if self.sheet and self._alignment:
-            with self.message.reporting():
-                save_alignment(self.study, self.sheet.acquisition.block, self._alignment)
-
-    def _place_photo(self) -> None:
-        for canvas in self.canvases if self._alignment else ():
-            canvas.place_photo(self._alignment, self._stage_mm)  # pyright: ignore[reportArgumentType]
-            canvas.photo.setOpacity(1 if canvas is self.photo else self.photo_strength.value() / 100)
 
     def _follow(self, source: Canvas) -> None:
         for canvas in self.canvases:

@@ -58,7 +58,7 @@ class StudyWindow(QMainWindow):
         self._rig = str(rig or "")
         self._awaited: Path | None = None  # the study that the running command is making
         self._then: Callable[[], object] | None = None
-        self._shown: tuple[int, ...] = ()
+        self._cells: dict[tuple[Path, int], Cell] = {}
         self.title, self.design, self.outlook = QLabel("No study is open"), Message(), Message()
         self.title.setTextFormat(Qt.TextFormat.PlainText)
         self.title.setStyleSheet("font-size: 16pt; font-weight: bold")
@@ -67,7 +67,7 @@ class StudyWindow(QMainWindow):
         self.table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.table.setToolTip("Double-click an acquisition to label it")
-        self.table.cellDoubleClicked.connect(lambda *_: self._guarded(self._label))
+        self.table.cellDoubleClicked.connect(lambda *_: self.buttons["Label…"].click())
         if (header := self.table.horizontalHeader()) is not None:
             header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.buttons: dict[str, QPushButton] = {}
@@ -117,7 +117,7 @@ class StudyWindow(QMainWindow):
 
     def open(self, path: Path) -> None:
         with self.job.message.reporting():
-            self.study, self._shown = Study(path.absolute()), ()
+            self.study, self._cells = Study(path.absolute()), {}
             self.table.clearSelection()
             self.refresh()
 
@@ -134,15 +134,19 @@ class StudyWindow(QMainWindow):
             self._awaited = None
         for text, each in self.buttons.items():
             ready = bool(self.study) or text in ("New…", "Open…", "Simulate…")
-            each.setEnabled(ready and (text == "Label…" or not self.job.busy))
+            each.setEnabled(ready and (not self.job.busy or (text == "Label…" and not self.job.watched)))
         if self.study:
             with self.outlook.reporting():
-                # Reading every mask takes a while, and each write changes its folder's time.
-                path = self.study.path
-                changed = tuple(each.stat().st_mtime_ns for each in (path, *path.glob("blocks/*/*/")))
-                if changed != self._shown:
-                    self.study, self._shown = Study(path), changed
-                    self._show(Status.of(self.study))
+                self.study = Study(self.study.path)
+                self._show(Status.of(self.study, cell_of=self._cell))
+
+    def _cell(self, acquisition: Acquisition) -> Cell:
+        """Reading every mask each time would stall the window. Each write changes its folder's time."""
+        folder = acquisition.folder
+        key = folder, folder.stat().st_mtime_ns if folder.exists() else 0
+        if key not in self._cells:
+            self._cells[key] = Cell.of(acquisition)
+        return self._cells[key]
 
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         question = "A command is still running. Stop it and close?"
@@ -239,7 +243,9 @@ class StudyWindow(QMainWindow):
         form = Form(self, "Collect", text)
         form.path("Rig file", "--rig", self._rig)
         form.text("Block in the bath", "--block", block, needed=True)
-        if lesion_state(step) != "made":
+        if step.wavelengths_nm:
+            form.flag("Leave this one unfinished: the next lesion has been made", "--skip")
+        elif lesion_state(step) != "made":
             form.flag(f"Lesion {step.name} has been made, and has cooled", "--lesion-made")
         form.path("Plan", "--plan", hint="optional: makes the block's remaining lesions", needed=False)
         form.flag("Arm: the plan will emit HIFU", "--arm")
