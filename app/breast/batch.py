@@ -22,14 +22,14 @@ COLUMNS = ("file", "name", "method", "status", *measure.COLUMNS, "dice", "false_
 COLOURS = {"network": (255, 176, 0), "epso": (64, 196, 255), "truth": (255, 255, 255)}
 
 
-def load_method(name: str, model: Path | None = None) -> Method:
+def load_method(name: str, model: Path | None = None, confidence: float | None = None) -> Method:
     if name == "epso":
         from ...models.breast.epso import segment
 
         return segment
-    from ...models.breast.network import SHIPPED, Segmenter
+    from ...models.breast.network import FIRST_LESION, SHIPPED, Segmenter
 
-    return Segmenter(model or SHIPPED)
+    return Segmenter(model or SHIPPED, confidence or FIRST_LESION)
 
 
 def output_names(paths: Sequence[Path]) -> list[str]:
@@ -72,13 +72,14 @@ class Batch:
         report: Callable[[str], None],
         *,
         model: Path | None = None,
+        confidence: float | None = None,
         truth: Path | None = None,
         pixel_mm: float | None = None,
     ) -> None:
         self.folder, self.method, self.report = folder, method, report
         self.truth = MaskFolder(truth) if truth else None
         self.spacing_mm = (pixel_mm, pixel_mm) if pixel_mm else None
-        self.segment = load_method(method, model)
+        self.segment = load_method(method, model, confidence)
         self.rows: list[dict[str, object]] = []
         self.score = Score()
 

@@ -69,7 +69,7 @@ def compare_swarms(cases: Sequence[Case]) -> Iterator[str]:
                     start = time.process_time()
                     found = search(counts, clusters, seed=seed, **settings or {})
                     runs[name].append(
-                        (found.error / least - 1, found.evaluations, time.process_time() - start)
+                        (max(found.error / least - 1, 0), found.evaluations, time.process_time() - start)
                     )
         for name, values in runs.items():
             excess, evaluations, _ = np.mean(values, axis=0)

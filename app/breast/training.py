@@ -11,7 +11,7 @@ import msgspec
 from ...models.breast.frame import resize
 from ...models.breast.network import PREPROCESSING, SHAPE, SHIPPED, Segmenter, standardise
 from ...models.card import Card
-from ...models.training.breast import Example, train
+from ...models.training.breast import Example, blend, train
 from ...models.training.breast_network import ENCODER
 from ...models.training.export import export
 from .dataset import Case, Score, read_cases
@@ -25,6 +25,7 @@ class Recipe(NamedTuple):
     hold_out: float
     seed: int
     credit: str = ""
+    blend: Path | None = None
 
     def command(self, output: Path) -> str:
         """With names for paths: a model file gets passed around."""
@@ -39,6 +40,7 @@ class Recipe(NamedTuple):
             f"lesionscope train-breast {' '.join(folder.resolve().name for folder in self.folders)} "
             f"-o {output.name} {start}--steps {self.steps} --learning-rate {self.learning_rate:g} "
             f"--hold-out {self.hold_out:g} --seed {self.seed}"
+            + (f" --blend {self.blend.name}" if self.blend else "")
         )
 
 
@@ -48,6 +50,7 @@ def _score(segment: Segmenter, cases: Sequence[Case]) -> Score:
 
 def train_model(recipe: Recipe, output: Path, report: Callable[[str], None]) -> None:
     before = Segmenter(recipe.start) if recipe.start else None
+    partner = Segmenter(recipe.blend).network.card if recipe.blend else None
     examples: list[Example] = []
     held: dict[str, list[Case]] = {}
     for folder in recipe.folders:
@@ -77,6 +80,9 @@ def train_model(recipe: Recipe, output: Path, report: Callable[[str], None]) -> 
         checkpoint=checkpoint,
     )
 
+    if recipe.blend:
+        blend(network, recipe.blend)
+
     origin = before.network.card if before else None
     sources = ", ".join(dict.fromkeys(example.source for example in examples))
     if recipe.credit:
@@ -88,7 +94,7 @@ def train_model(recipe: Recipe, output: Path, report: Callable[[str], None]) -> 
         shape=SHAPE,
         simulated=origin.simulated if origin else False,
         trained_on=f"{origin.trained_on if origin else ENCODER}; then {len(examples)} images of {sources}",
-        command=f"{origin.command} && {command}" if origin else command,
+        command=" && ".join(dict.fromkeys([*(card.command for card in (origin, partner) if card), command])),
     )
     features = standardise(resize(examples[0].image, SHAPE))
     scores: dict[str, float] = {}

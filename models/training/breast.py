@@ -71,3 +71,10 @@ def train(
 
     fit(network, batches, loss, steps=steps, learning_rate=learning_rate, seed=seed, checkpoint=checkpoint)
     return network
+
+
+def blend(network: BreastNet, other: Path) -> None:
+    """Average in another model's weights. Runs from one start stay close, and their mean overfits less."""
+    with torch.no_grad():
+        for own, theirs in zip(network.parameters(), from_onnx(other).parameters(), strict=True):
+            own.lerp_(theirs, 0.5)

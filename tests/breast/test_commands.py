@@ -115,6 +115,18 @@ def test_the_shipped_file_gives_back_its_weights():
     assert recovered == pytest.approx(Network(SHIPPED)(features), abs=1e-3)
 
 
+def test_blending_takes_the_mean_of_the_weights():
+    pytest.importorskip("torch")
+    from lesionscope.models.training.breast import blend
+    from lesionscope.models.training.breast_network import from_onnx
+
+    network = from_onnx(SHIPPED).requires_grad_(False)
+    shipped = network.head.weight.numpy().copy()
+    network.head.weight.mul_(3)
+    blend(network, SHIPPED)
+    assert network.head.weight.numpy() == pytest.approx(2 * shipped)
+
+
 @pytest.mark.timeout(600)
 def test_fine_tuning_writes_a_scored_model_that_the_command_uses(cli, tmp_path):
     pytest.importorskip("torch")

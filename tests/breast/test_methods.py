@@ -103,15 +103,18 @@ def test_a_second_region_must_be_surer_than_the_first():
     first, second = ellipse((60, 60), (20, 20)), ellipse((160, 220), (20, 20))
     assert (network.select(0.8 * first + 0.6 * second) == first).all()
     assert (network.select(0.99 * first + 0.97 * second) == first | second).all()
+    assert not network.select(0.8 * first, confidence=0.9).any()
 
 
 def test_the_shipped_model_is_small():
     assert network.SHIPPED.stat().st_size <= 15e6
 
 
-def test_epso_reaches_its_target_on_held_out_patients(shared_data):
+@pytest.mark.parametrize(("name", "target"), [("epso", 0.5), ("network", 0.75)])
+def test_the_targets_are_reached_on_held_out_patients(shared_data, name, target):
+    segment = load_method(name)
     pairs = [case.read() for case in read_cases(shared_data / "breast" / "BrEaST") if case.held_out(0.2)]
-    assert Score((epso.segment(image), truth) for image, truth in pairs).means()["dice"] >= 0.5
+    assert Score((segment(image), truth) for image, truth in pairs).means()["dice"] >= target
 
 
 @given(st.integers(15, 60), st.integers(15, 60), st.floats(0.05, 0.3), st.floats(0.05, 0.3))

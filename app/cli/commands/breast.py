@@ -20,6 +20,7 @@ def add_parser(subparsers: Subparsers) -> None:
     target("--view", action="store_true", help="show the stages and both methods' outlines in a window")
     add("--method", choices=("network", "epso"), default="network", help="default: network")
     add("--model", type=Path, metavar="FILE", help="a network from train-breast, for the shipped one")
+    add("--confidence", type=between(float, 0.45, 0.99), help="higher outlines fewer regions (default 0.7)")
     add("--truth", type=Path, metavar="FOLDER", help="score against the masks of the same names here")
     add("--pixel-mm", type=between(float, 0.001, 5, "mm"), metavar="MM", help="default: from DICOM headers")
     add("--overwrite", action="store_true", help="replace results that are already in DIR")
@@ -32,14 +33,22 @@ def run(args: argparse.Namespace) -> int:
 
     paths = list_images(args.images)
     if args.view:
-        if args.truth:
-            raise ValueError("--truth scores a run with -o DIR; it does not go with --view")
+        if args.truth or args.confidence:
+            raise ValueError("--truth and --confidence go with -o DIR, not with --view")
         return view(paths, args.model, args.pixel_mm)
     if not paths:
         raise ValueError("name an image or a folder of images")
-    if args.model and args.method != "network":
-        raise ValueError("--model goes with --method network")
-    batch = Batch(args.output, args.method, warn, model=args.model, truth=args.truth, pixel_mm=args.pixel_mm)
+    if (args.model or args.confidence) and args.method != "network":
+        raise ValueError("--model and --confidence go with --method network")
+    batch = Batch(
+        args.output,
+        args.method,
+        warn,
+        model=args.model,
+        confidence=args.confidence,
+        truth=args.truth,
+        pixel_mm=args.pixel_mm,
+    )
     batch.run(paths, overwrite=args.overwrite)
     counts = [row["lesions"] for row in batch.rows if "lesions" in row]
     print(f"Images read: {len(counts)} of {len(paths)}; with an outline: {sum(map(bool, counts))}")

@@ -18,6 +18,7 @@ def add_parser(subparsers: Subparsers) -> None:
         metavar="SHARE",
         help="score the groups that train-breast holds out at this share; 1 scores all (default 0.2)",
     )
+    add("--confidence", type=between(float, 0.45, 0.99), help="as for the breast command")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--swarms", action="store_true", help="compare EPSO with standard PSO and k-means instead")
     instead("--fit-ranking", action="store_true", help="fit EPSO's ranking on the other groups instead")
@@ -42,5 +43,5 @@ def run(args: argparse.Namespace) -> None:
         if args.swarms:
             lines = benchmark.compare_swarms(held)
         else:
-            lines = benchmark.compare_methods(held, load_method("network", args.model))
+            lines = benchmark.compare_methods(held, load_method("network", args.model, args.confidence))
         print(*(f"  {line}" for line in lines), sep="\n")

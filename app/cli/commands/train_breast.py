@@ -18,6 +18,7 @@ def add_parser(subparsers: Subparsers) -> None:
     start = parser.add_mutually_exclusive_group().add_argument
     start("--start", type=Path, metavar="FILE", help="the model to fine-tune (default: the shipped one)")
     start("--imagenet", action="store_true", help="start from the ImageNet encoder, which is downloaded")
+    add("--blend", type=Path, metavar="FILE", help="average the result with this model of the same start")
     add("--steps", type=between(int, 1, 10**6), default=300, help="of 8 images each (default 300)")
     add("--learning-rate", type=between(float, 1e-7, 0.01), default=1e-4, metavar="RATE", help="default 1e-4")
     add(
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
         raise FileExistsError(f"{args.output} exists: choose another name, or pass --overwrite")
     start = None if args.imagenet else args.start or SHIPPED
     recipe = Recipe(
-        args.folders, start, args.steps, args.learning_rate, args.hold_out, args.seed, args.credit
+        args.folders, start, args.steps, args.learning_rate, args.hold_out, args.seed, args.credit, args.blend
     )
     train_model(recipe, args.output, print)
     print(f"Use it with: lesionscope breast IMAGES -o DIR --model {args.output}")
