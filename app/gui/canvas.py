@@ -7,7 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PyQt6.QtCore import QPointF, QRectF, Qt, pyqtSignal
-from PyQt6.QtGui import QBrush, QColor, QFont, QFontMetrics, QPainter, QPaintEvent, QPen
+from PyQt6.QtGui import QBrush, QColor, QFont, QFontMetrics, QGuiApplication, QPainter, QPaintEvent, QPen
 from PyQt6.QtWidgets import QGraphicsItem, QWidget
 
 from ..imaging.grid import Grid
@@ -63,9 +63,14 @@ def plot_item(box: pg.ViewBox, up: str, across: str) -> pg.PlotItem:
     return plot
 
 
+def pen(colour: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> QPen:
+    """Qt counts a plot's line widths in the screen's own pixels, however small they are."""
+    screen = QGuiApplication.primaryScreen()
+    return pg.mkPen(colour, width=width * (screen.devicePixelRatio() if screen else 1), style=style)
+
+
 def curve(colour: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> pg.PlotCurveItem:
-    pen = pg.mkPen(colour, width=width, style=style)
-    made = pg.PlotCurveItem(pen=pen, connect="finite", antialias=True)
+    made = pg.PlotCurveItem(pen=pen(colour, width, style), connect="finite", antialias=True)
     if style is Qt.PenStyle.SolidLine:
         made.setSegmentedLineMode("on")  # Qt is several times slower at joining the segments of a wide line
     return made

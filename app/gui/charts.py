@@ -11,7 +11,7 @@ from PyQt6.QtCore import Qt
 from ..imaging.grid import Grid
 from ..imaging.records import LesionMap
 from . import theme
-from .canvas import curve, plot_item
+from .canvas import curve, pen, plot_item
 from .history import KEPT_S, History
 from .widgets import Card, key, label, row
 
@@ -95,7 +95,7 @@ class Pixel(Card):
             maxlen=round(20 * PIXEL_S)
         )  # time, signal, probability
         self.spectrum = pg.PlotDataItem(
-            pen=theme.ACCENT, symbolPen=None, symbolBrush=theme.ACCENT, symbolSize=7, antialias=True
+            pen=pen(theme.ACCENT), symbolPen=None, symbolBrush=theme.ACCENT, symbolSize=7, antialias=True
         )
         self._signal, self._probability = curve(theme.ACCENT, 1.5), curve(theme.ORANGE, 1.5)
         self._spectrum = Chart("", "nm", 1.05, self.spectrum)

@@ -47,7 +47,7 @@ def run_console(
         seconds=seconds,
         on_map=on_map,
     )
-    _show(application, window)
+    show_until_closed(application, window)
     client.stop()
     return window.figures
 
@@ -55,10 +55,10 @@ def run_console(
 def run_replay(player: "Player") -> None:
     from .replay import ReplayConsole
 
-    _show(create_application(), ReplayConsole(player))
+    show_until_closed(create_application(), ReplayConsole(player))
 
 
-def _show(application: QApplication, window: Window) -> None:
+def show_until_closed(application: QApplication, window: Window) -> None:
     with guarding(window):
         window.show()
         gc.freeze()  # a full collection of all that was imported would hold up the window

@@ -10,7 +10,7 @@ from PyQt6.QtWidgets import QButtonGroup, QGraphicsItem, QGraphicsRectItem, QToo
 
 from ..control.plan import KeepOut
 from . import theme
-from .canvas import Canvas, curve
+from .canvas import Canvas, curve, pen
 from .draft import Target
 from .views import LesionView
 
@@ -111,7 +111,7 @@ class Marks:
 
 def _zone(area: QRectF) -> list[QGraphicsItem]:
     box = QGraphicsRectItem(area)
-    box.setPen(pg.mkPen(theme.PURPLE, width=1.5))
+    box.setPen(pen(theme.PURPLE, 1.5))
     box.setBrush(QBrush(pg.mkColor(f"{theme.PURPLE}48")))
     return [box, _text("Keep out", theme.PURPLE, area.left(), area.bottom(), (0, 0))]
 

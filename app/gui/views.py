@@ -42,7 +42,7 @@ class LesionView(View):
         super().__init__(Canvas(GREYS), bar := ColourBar("B-mode", GREYS))
         self.overlay, self.outline = Picture(HEAT), curve(theme.YELLOW, 1.5)
         self.true_outline = curve(theme.ACCENT, 1.5)
-        self.surface = curve(f"{theme.GREEN}b0", 1, Qt.PenStyle.DotLine)
+        self.surface = curve("#009e73", 1, Qt.PenStyle.DashLine)
         self.canvas.add(self.overlay, self.surface, self.true_outline, self.outline)
         self.show_truth = QCheckBox("True outline")
         self.show_truth.setStyleSheet(f"color: {theme.ACCENT}")
