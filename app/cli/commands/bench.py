@@ -10,6 +10,20 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser = subparsers.add_parser("bench", help=text, description=text)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(run=run)
+    text = "ablate simulated blocks to target depths with the real stopping rule"
+    loop = parser.add_subparsers(title="other benchmarks", metavar="[closed-loop]").add_parser(
+        "closed-loop", help=text, description=text
+    )
+    loop.add_argument("--blocks", type=options.between(int, 1, 1000), default=10, help="default: 10")
+    loop.add_argument("--seed", type=options.seed, default=0)
+    loop.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object")
+    loop.set_defaults(run=run_closed_loop)
+
+
+def run_closed_loop(args: argparse.Namespace) -> None:
+    from ...bench.closed_loop import closed_loop
+
+    options.print_figures(closed_loop(args.blocks, args.seed), args.json)
 
 
 def run(args: argparse.Namespace) -> None:
