@@ -10,7 +10,7 @@ import time
 import msgspec
 
 from ..pipeline.child import attach
-from .main import main
+from .main import INTERRUPTED, main
 
 SILENCE_S = 1.0
 STOP = b"stop\n"
@@ -39,8 +39,11 @@ def supervise() -> int:
 
     job, ending = attach(Job, hear)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=watch, daemon=True).start()
-    return main(job.arguments)
+    try:
+        threading.Thread(target=watch, daemon=True).start()
+        return main(job.arguments)
+    except KeyboardInterrupt:  # before the command had begun
+        return INTERRUPTED
 
 
 if __name__ == "__main__":

@@ -8,13 +8,14 @@ import pytest
 from PIL import Image
 from PyQt6.QtCore import QPoint, QPointF, Qt
 from PyQt6.QtGui import QWheelEvent
-from PyQt6.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton
+from PyQt6.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton, QToolBar
 
 from lesionscope.app.cli import supervised
 from lesionscope.app.cli.main import INTERRUPTED, build_parser
 from lesionscope.app.gui.study import Labeller, StudyWindow
 from lesionscope.app.gui.study.canvas import COLOURS
 from lesionscope.app.gui.study.forms import Form
+from lesionscope.app.gui.widgets import stop_button
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.study import takes
 from lesionscope.app.study.labelling import Sheet, previous_labels
@@ -44,6 +45,10 @@ def labeller(qtbot, study):
 
 def press(window, text):
     next(each for each in window.findChildren(QPushButton) if each.text() == text).click()
+
+
+def choose(monkeypatch, path):
+    monkeypatch.setattr(QFileDialog, "exec", lambda dialog: dialog.selectFile(str(path)) or 1)
 
 
 def at(canvas, x_mm, z_mm):
@@ -153,7 +158,7 @@ def test_an_edit_that_cannot_be_saved_is_reported_and_kept(qtbot, study, labelle
 
     with monkeypatch.context() as patch:
         patch.setattr(takes, "write_durably", full)
-        patch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.No)
+        patch.setattr(QMessageBox, "exec", lambda _: QMessageBox.StandardButton.No)
         qtbot.mouseClick(labeller.bmode.viewport(), LEFT, pos=at(labeller.bmode, 3, 9))
         assert "No space left" in labeller.message.text()
         press(labeller, "Next")
@@ -193,7 +198,7 @@ def test_a_proposal_is_the_models_sure_pixels(study, labeller, tmp_path, monkeyp
     card = Card(preprocessing="max_normalised", **about, **takes_in)
     onnx.helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(card).decode()})
     onnx.save(model, tmp_path / "model.onnx")
-    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "model.onnx"), ""))
+    choose(monkeypatch, tmp_path / "model.onnx")
     press(labeller, "Model's proposal…")
     assert "lacks 775 nm" in labeller.message.text()
     (image := np.zeros(GRID.shape))[7, :4] = 0.05, 0.2, 0.8, 0.95
@@ -206,7 +211,7 @@ def test_the_photograph_is_aligned_and_stays_so(qtbot, study, labeller, tmp_path
     photo = np.zeros((100, 200, 3), np.uint8)
     photo[45:55, 145:155] = (0, 255, 0)  # a quarter of the width right of the centre
     Image.fromarray(photo).save(tmp_path / "photo.png")
-    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "photo.png"), ""))
+    choose(monkeypatch, tmp_path / "photo.png")
     press(labeller, "Add photograph…")
     labeller.aligner.width.setValue(20)
     labeller.aligner.angle.setValue(90)
@@ -278,6 +283,20 @@ def test_progress_shows_and_stop_keeps_what_is_finished(qtbot, window, tmp_path,
     qtbot.waitUntil(lambda: not window.job.busy, timeout=100_000)
     assert window.table.item(0, 0).text() == "labelled"
     assert len(window.study.blocks) < 12
+    assert window.job.message.text().startswith("Stopped.")
+
+
+@pytest.mark.parametrize("how", ["escape", "console"])
+def test_escape_and_the_consoles_stop_end_a_command_that_emits(qtbot, window, labeller, tmp_path, how):
+    window.addToolBar(bar := QToolBar())
+    bar.addWidget(stop := stop_button(lambda: None))
+    window.job.start("study", "simulate", tmp_path / "long", emits=True)
+    qtbot.wait(10)
+    if how == "escape":
+        qtbot.keyClick(labeller, Qt.Key.Key_Escape)
+    else:
+        stop.click()
+    qtbot.waitUntil(lambda: not window.job.busy, timeout=100_000)
     assert window.job.message.text().startswith("Stopped.")
 
 

@@ -1,6 +1,6 @@
 """Dialogs that fill in a command's options. The command itself checks them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
@@ -9,7 +9,6 @@ from PyQt6.QtWidgets import (
     QComboBox,
     QDialog,
     QDialogButtonBox,
-    QFileDialog,
     QFormLayout,
     QLabel,
     QLineEdit,
@@ -18,7 +17,7 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from .widgets import Message, button, row
+from .widgets import Message, PathKind, ask_path, button, row
 
 
 class Form(QDialog):
@@ -27,6 +26,7 @@ class Form(QDialog):
     def __init__(self, parent: QWidget, title: str, explanation: str) -> None:
         super().__init__(parent)
         self.setWindowTitle(title)
+        self.setWindowModality(Qt.WindowModality.WindowModal)  # the console's Stop must still work
         self.setMinimumWidth(560)
         self.fields: dict[str, QLineEdit | QComboBox | QCheckBox] = {}
         self._required: dict[str, str] = {}
@@ -59,16 +59,12 @@ class Form(QDialog):
         hint: str = "",
         *,
         needed: bool = True,
-        kind: str = "open",
+        kind: PathKind = "open",
     ) -> None:
-        """`kind` is "open", "save" or "folder"."""
         line = self._line(label, option, value, hint, needed)
-        ask: Callable[[], str] = {
-            "open": lambda: QFileDialog.getOpenFileName(self, label, line.text())[0],
-            "save": lambda: QFileDialog.getSaveFileName(self, label, line.text())[0],
-            "folder": lambda: QFileDialog.getExistingDirectory(self, label, line.text()),
-        }[kind]
-        browse = button("Browse…", lambda: line.setText(ask() or line.text()))
+        browse = button(
+            "Browse…", lambda: line.setText(str(ask_path(self, label, line.text(), kind) or line.text()))
+        )
         browse.setAutoDefault(False)
         self._rows.addRow(label, row(line, browse))
 

@@ -6,8 +6,17 @@ import shlex
 import sys
 
 import msgspec
-from PyQt6.QtCore import QProcess, QProcessEnvironment, QTimer, pyqtSignal
-from PyQt6.QtGui import QFontDatabase
+from PyQt6.QtCore import (
+    QCoreApplication,
+    QEvent,
+    QObject,
+    QProcess,
+    QProcessEnvironment,
+    Qt,
+    QTimer,
+    pyqtSignal,
+)
+from PyQt6.QtGui import QFontDatabase, QKeyEvent
 from PyQt6.QtWidgets import QPlainTextEdit, QProgressBar, QVBoxLayout, QWidget
 
 from ...cli import supervised
@@ -29,7 +38,7 @@ class JobPanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.bar, self.message, self.log = QProgressBar(), Message(), QPlainTextEdit()
-        self.stop_button = button("Stop", self.stop, "Whatever is finished is kept", "Esc")
+        self.stop_button = button("Stop", self.stop, "Whatever is finished is kept. Esc also stops the rig.")
         self.stop_button.setStyleSheet(STOP_STYLE)
         self.stop_button.setMinimumSize(120, 34)
         self.log.setReadOnly(True)
@@ -42,7 +51,7 @@ class JobPanel(QWidget):
         layout.addWidget(self.message)
         layout.addWidget(self.log)
         self._partial = self._last_line = ""
-        self._stopped = self.watched = False
+        self._stopped = self.watched = self._emits = False
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._process, self._beat = QProcess(self), QTimer(self)
         environment = QProcessEnvironment.systemEnvironment()
@@ -58,8 +67,8 @@ class JobPanel(QWidget):
     def busy(self) -> bool:
         return self._process.state() != QProcess.ProcessState.NotRunning
 
-    def start(self, *arguments: object, watched: bool = False) -> None:
-        """A `watched` command is also stopped if this window hangs."""
+    def start(self, *arguments: object, watched: bool = False, emits: bool = False) -> None:
+        """One that `emits` is stopped by Escape in any window, and a `watched` one also if this one hangs."""
         job = supervised.Job([str(each) for each in arguments], watched)
         self.log.appendPlainText(f"> lesionscope {shlex.join(job.arguments)}")
         self._partial, self._last_line, self._stopped, self.watched = "", "", False, watched
@@ -67,6 +76,9 @@ class JobPanel(QWidget):
         if not self._process.waitForStarted():
             raise OSError(f"cannot start {sys.executable}: {self._process.errorString()}")
         self._process.write(msgspec.json.encode(job) + b"\n")
+        self._emits = emits
+        if emits and (application := QCoreApplication.instance()):
+            application.installEventFilter(self)  # now, so that it comes before the console's
         self.message.say("Running…")
         self._set_busy(True)
 
@@ -83,6 +95,15 @@ class JobPanel(QWidget):
             if wait and not self._process.waitForFinished(STOPPING_MS):
                 self._process.kill()
                 self._process.waitForFinished()
+
+    def stop_output(self) -> None:
+        if self._emits and not self._stopped:
+            self.stop()
+
+    def eventFilter(self, a0: QObject | None, a1: QEvent | None) -> bool:
+        if isinstance(a1, QKeyEvent) and a1.key() == Qt.Key.Key_Escape:
+            self.stop_output()
+        return False
 
     def _set_busy(self, busy: bool) -> None:
         self.stop_button.setEnabled(busy)
@@ -114,6 +135,8 @@ class JobPanel(QWidget):
 
     def _finish(self, code: int, status: QProcess.ExitStatus) -> None:
         self._read()
+        if application := QCoreApplication.instance():
+            application.removeEventFilter(self)
         clean = status == QProcess.ExitStatus.NormalExit
         _, failed, reason = self._last_line.partition(": error: ")
         if clean and code == 0:

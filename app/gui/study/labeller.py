@@ -1,7 +1,6 @@
 """Paint ablated, not ablated and unlabelled over B-mode, a photoacoustic image and the photograph."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +8,9 @@ from PyQt6.QtGui import QCloseEvent, QColor, QIcon, QKeySequence, QPixmap, QShor
 from PyQt6.QtWidgets import (
     QButtonGroup,
     QComboBox,
-    QFileDialog,
     QFormLayout,
     QGridLayout,
     QMainWindow,
-    QMessageBox,
     QPushButton,
     QWidget,
 )
@@ -27,12 +24,12 @@ from ...study.store import Acquisition, Study
 from ..theme import ACCENT
 from .canvas import COLOURS, Canvas, tint
 from .photo import PhotoControls
-from .widgets import Message, button, number, row, slider
+from .widgets import Message, ask_path, button, confirm, number, row, slider
 
 STATES = {ABLATED: "Ablated", NOT_ABLATED: "Not ablated", UNLABELLED: "Unlabelled"}
 HINTS = {
     "Brush": "Drag to paint. The wheel zooms, and a right drag pans. Each edit is saved at once.",
-    "Polygon": "Click each corner, then double-click or press Enter. Esc starts again.",
+    "Polygon": "Click each corner, then double-click or press Enter. Backspace drops a corner.",
     "Move photo": "Drag the photograph until its surface lies on the B-mode's.",
 }
 CHOSEN = f":checked {{ background: #1f4560; border: 1px solid {ACCENT}; border-radius: 3px; padding: 3px }}"
@@ -64,7 +61,7 @@ class Labeller(QMainWindow):
         for key, action in (
             ("Return", self._close_polygon),
             ("Enter", self._close_polygon),
-            ("Esc", self._reset),
+            ("Backspace", self._drop_corner),
         ):
             QShortcut(QKeySequence(key), self).activated.connect(action)
         self.setWindowTitle(f"Labels · {study.path.resolve().name}{' · SIMULATED' * study.simulated}")
@@ -162,8 +159,7 @@ class Labeller(QMainWindow):
                 self.sheet.commit()
         except OSError as error:
             self.message.say(f"Not saved: {error}", error=True)
-            answer = QMessageBox.question(self, "Not saved", "The last edits cannot be saved. Discard them?")
-            return answer == QMessageBox.StandardButton.Yes
+            return confirm(self, "The last edits cannot be saved. Discard them?")
         return True
 
     def closeEvent(self, a0: QCloseEvent | None) -> None:
@@ -232,6 +228,10 @@ class Labeller(QMainWindow):
         elif last:
             self.aligner.save()
 
+    def _drop_corner(self) -> None:
+        self._corners = self._corners[:-1]
+        self._draw_pointer()
+
     def _close_polygon(self) -> None:
         corners, self._corners = self._corners, []
         self._edit(lambda sheet: sheet.polygon(corners, self._value))
@@ -243,23 +243,19 @@ class Labeller(QMainWindow):
 
     def _propose(self, sheet: Sheet) -> None:
         folder = WEIGHTS if self.study.simulated else self.study.path
-        if model := self._ask("Model", folder, "ONNX models (*.onnx)"):
+        if model := ask_path(self, "Model", folder, names="ONNX models (*.onnx)"):
             sheet.replace(propose(sheet.acquisition, model))
             self.message.say("These labels are a model's. Correct them against the photograph.")
 
     def _import(self, sheet: Sheet) -> None:
-        if path := self._ask("Mask", self.study.path, "PNG masks (*.png *.PNG)"):
+        if path := ask_path(self, "Mask", self.study.path, names="PNG masks (*.png *.PNG)"):
             sheet.replace(read_mask(path, self.study.grid.shape))
 
     def _add_photo(self) -> None:
-        if self.sheet and (path := self._ask("Photograph of the cross-section", self.study.path, "")):
+        if self.sheet and (path := ask_path(self, "Photograph of the cross-section")):
             with self.message.reporting():
                 add_photograph(self.study, self.sheet.acquisition.block, path)
                 self.aligner.load(self.sheet.acquisition)
-
-    def _ask(self, title: str, folder: Path, kinds: str) -> Path | None:
-        name, _ = QFileDialog.getOpenFileName(self, title, str(folder), kinds)
-        return Path(name) if name else None
 
     def _follow(self, source: Canvas) -> None:
         for canvas in self.canvases:

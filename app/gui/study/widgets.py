@@ -2,14 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
 
 from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QKeySequence
-from PyQt6.QtWidgets import QDoubleSpinBox, QHBoxLayout, QLabel, QPushButton, QSlider, QWidget
+from PyQt6.QtWidgets import (
+    QBoxLayout,
+    QDialog,
+    QDoubleSpinBox,
+    QFileDialog,
+    QLabel,
+    QMessageBox,
+    QPushButton,
+    QSlider,
+    QWidget,
+)
 
+from .. import widgets
 from ..theme import MUTED
 
 ALERT = "#ff8a75"
+PathKind = Literal["open", "save", "folder"]
 
 
 class Message(QLabel):
@@ -35,8 +49,7 @@ class Message(QLabel):
 def button(
     text: str, action: Callable[[], object], tip: str = "", key: str | QKeySequence.StandardKey = ""
 ) -> QPushButton:
-    made = QPushButton(text)
-    made.clicked.connect(lambda: action())
+    made = widgets.button(text, action)
     made.setShortcut(QKeySequence(key))
     shown = made.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
     made.setToolTip(f"{tip or text} ({shown})" if shown else tip)
@@ -61,13 +74,29 @@ def slider(percent: int) -> QSlider:
     return made
 
 
-def row(*parts: QWidget | str | None) -> QHBoxLayout:
+def row(*parts: QWidget | str | None) -> QBoxLayout:
     """Text becomes a label, and None a stretch."""
-    layout = QHBoxLayout()
-    layout.setSpacing(8)
-    for part in parts:
-        if part is None:
-            layout.addStretch()
-        else:
-            layout.addWidget(QLabel(part) if isinstance(part, str) else part)
-    return layout
+    return widgets.row(*(QLabel(part) if isinstance(part, str) else part for part in parts), spacing=8)
+
+
+def run_dialog(dialog: QDialog) -> int:
+    """It blocks only its own window, so that the console's Stop still works."""
+    dialog.setWindowModality(Qt.WindowModality.WindowModal)
+    return dialog.exec()
+
+
+def confirm(parent: QWidget, question: str) -> bool:
+    answers = QMessageBox.StandardButton
+    box = QMessageBox(QMessageBox.Icon.Question, "LesionScope", question, answers.Yes | answers.No, parent)
+    return run_dialog(box) == answers.Yes
+
+
+def ask_path(
+    parent: QWidget, title: str, start: object = "", kind: PathKind = "open", names: str = ""
+) -> Path | None:
+    dialog, modes = QFileDialog(parent, title, str(start), names), QFileDialog.FileMode
+    dialog.setOption(QFileDialog.Option.DontUseNativeDialog)  # a native one would keep Escape from Stop
+    dialog.setFileMode({"open": modes.ExistingFile, "save": modes.AnyFile, "folder": modes.Directory}[kind])
+    if kind == "save":
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    return Path(dialog.selectedFiles()[0]) if run_dialog(dialog) else None

@@ -8,15 +8,14 @@ from PyQt6.QtCore import Qt, QTimer, QUrl
 from PyQt6.QtGui import QCloseEvent, QColor, QDesktopServices, QKeySequence
 from PyQt6.QtWidgets import (
     QAbstractItemView,
-    QFileDialog,
     QHBoxLayout,
     QHeaderView,
     QLabel,
     QMainWindow,
-    QMessageBox,
     QPushButton,
     QTableWidget,
     QTableWidgetItem,
+    QToolBar,
     QVBoxLayout,
     QWidget,
 )
@@ -30,7 +29,7 @@ from ..theme import MUTED
 from .forms import Form
 from .job import JobPanel
 from .labeller import Labeller
-from .widgets import Message, button
+from .widgets import Message, ask_path, button, confirm
 
 REFRESH_MS = 4000
 WELCOME = "Begin a new study, open one, or simulate one to try the steps without a rig."
@@ -124,7 +123,25 @@ class StudyWindow(QMainWindow):
     def run(self, command: str, *arguments: object, then: Callable[[], object] | None = None) -> None:
         """Start `lesionscope study COMMAND` on the open study."""
         self._then = then
-        self.job.start("study", command, self._opened.path, *arguments, watched="--arm" in arguments)
+        self.job.start(
+            "study",
+            command,
+            self._opened.path,
+            *arguments,
+            watched="--arm" in arguments,
+            emits=command in ("collect", "retake"),
+        )
+
+    def stop(self) -> None:
+        """What Escape does, and a console's Stop: end a command that is using the rig."""
+        self.job.stop_output()
+
+    def addToolBar(self, bar: QToolBar) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """The Stop that the console puts on this window must stop this window's output too."""
+        super().addToolBar(bar)
+        QTimer.singleShot(
+            0, lambda: [each.pressed.connect(self.stop) for each in bar.findChildren(QPushButton, "stop")]
+        )
 
     def refresh(self) -> None:
         if self._awaited and (self._awaited / "study.json").exists():
@@ -150,7 +167,7 @@ class StudyWindow(QMainWindow):
 
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         question = "A command is still running. Stop it and close?"
-        if self.job.busy and QMessageBox.question(self, "Stop?", question) != QMessageBox.StandardButton.Yes:
+        if self.job.busy and not confirm(self, question):
             if a0:
                 a0.ignore()
             return
@@ -203,8 +220,8 @@ class StudyWindow(QMainWindow):
         return next(path for path in paths if not path.exists())
 
     def _ask_open(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Open a study's folder"):
-            self.open(Path(folder))
+        if folder := ask_path(self, "Open a study's folder", kind="folder"):
+            self.open(folder)
 
     def _new(self) -> None:
         form = self._design_form("Create", "The defaults are those of Wu et al.", 19, "690:950:5")
