@@ -79,7 +79,7 @@ class _Study:
         )
         range_db = BMODE_RANGE_DB if name == "bmode" else PHOTOACOUSTIC_RANGE_DB
         image.update(
-            {
+            {  # pyright: ignore[reportArgumentType]
                 "Modality": "US" if name == "bmode" else "OT",
                 "Laterality": None,
                 "StudyDescription": f"{self._mark}HIFU research, not for clinical use",

@@ -50,7 +50,7 @@ def _write_data(file: h5py.File, recording: Recording, setup: Setup, found: list
 
 def advanced(samples: NDArray[np.float32], shift: float) -> NDArray[np.float32]:
     """Sample n of the result is sample n + `shift` of a band-limited record that is zero outside its ends."""
-    length = scipy.fft.next_fast_len(samples.shape[1] + math.ceil(abs(shift)) + GUARD_SAMPLES, real=True)
+    length = 256 * math.ceil((samples.shape[1] + abs(shift) + GUARD_SAMPLES) / 256)  # quick to transform
     ramp = np.exp(2j * np.pi * shift * np.fft.rfftfreq(length)).astype(np.complex64)
     return np.asarray(scipy.fft.irfft(np.asarray(scipy.fft.rfft(samples, length)) * ramp, length))
 

@@ -60,6 +60,7 @@ def moments(recording: Recording, selection: Selection, *, only_last: bool = Fal
     else:
         began_s = [event.time_s for event in recording.events() if event.kind == "sonication_began"]
         for summary, later in itertools.pairwise(itertools.chain(valid, [None])):
+            assert summary
             if (
                 not later
                 or abs(later.stage_mm - summary.stage_mm) > SAME_PLACE_MM

@@ -39,7 +39,7 @@ class Player:
         self.map: LesionMap | None = None
         self.changes: Changes | None = None
         self.problem: str | None = None  # why the newest map could not be made
-        self._changed: dict[Setup | None, tuple[Setup, Card | None]] = {}
+        self._changed: dict[Setup, tuple[Setup, Card | None]] = {}
         self._speed, self._position_s, self._since_s = 1.0, 0.0, time.perf_counter()
         self._started = False  # the clock waits for the first map, as that loads the beamformer
         self._told = 0
@@ -133,7 +133,9 @@ class Player:
 
     def _status_now(self) -> Status:
         status = self._recording.status_at(self.now_s() + 1e-6)
-        setup, card = self._changed.get(status.setup, (status.setup, status.card))
+        setup, card = status.setup, status.card
+        if setup in self._changed:
+            setup, card = self._changed[setup]
         return replace(status, setup=setup, card=card, refusals=REFUSALS)
 
 

@@ -170,7 +170,10 @@ def _sonication(delivery: Delivery) -> Section:
         f"At x = {began.x_mm:.1f} mm, with caps of {began.max_time_s:g} s and {began.max_energy_j:.1f} J. "
         f"Ended: {ended.reason}."
     )
-    caption = "The cross is the calibrated focus. A break in a curve is a withheld map."
+    caption = (
+        "The cross is the calibrated focus. Faint curves show each map, and bold ones the mean over "
+        f"{pictures.SMOOTHED_S:g} s; a break is a withheld map."
+    )
     if after:
         late_s = after.time_s - delivery.began_s - ended.elapsed_s
         caption += (

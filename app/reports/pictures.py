@@ -14,6 +14,7 @@ from ..replay.sonications import Delivery
 from . import page
 
 CLOSE_UP_MM = 7.0  # to either side of the focus
+SMOOTHED_S = 0.8
 EDGED = [withStroke(linewidth=2.6, foreground="black")]
 
 
@@ -56,6 +57,7 @@ def _row(axes: Sequence[Axes], views: Sequence[View], echo: bool) -> AxesImage |
 def overview(views: Sequence[View], found: Sequence[Delivery]) -> bytes:
     kinds = [True, False] if any(view.map.bmode is not None for view in views) else [False]
     with page.styled_figure(10, 0.3 + 3.2 * len(kinds)) as figure:
+        figure.set_layout_engine("compressed", hspace=0.06)
         grid = figure.subplots(len(kinds), len(views), squeeze=False, sharey=True)
         for axes, echo in zip(grid, kinds, strict=True):
             if shown := _row(axes, views, echo):
@@ -94,6 +96,12 @@ def close_up(views: Sequence[View], delivery: Delivery, focus_z_mm: float | None
         return page.encode(figure, "jpeg")
 
 
+def _smoothed(times_s: list[float], sizes: np.ndarray) -> list:
+    starts, stops = (np.searchsorted(times_s, np.add(times_s, side * SMOOTHED_S / 2)) for side in (-1, 1))
+    spans = zip(sizes, starts, stops, strict=True)
+    return [size if np.isnan(size) else np.nanmean(sizes[start:stop]) for size, start, stop in spans]
+
+
 def _growth(ax: Axes, delivery: Delivery) -> None:
     times_s = [summary.time_s - delivery.began_s for summary in delivery.maps]
     sizes = np.array([delivery.size(summary) for summary in delivery.maps]).reshape(-1, 3)
@@ -101,7 +109,8 @@ def _growth(ax: Axes, delivery: Delivery) -> None:
     targets_mm = (planned.target_depth_mm, planned.target_width_mm) if planned else (None, None)
     ax.axvspan(0, delivery.ended.elapsed_s, color=page.ORANGE, alpha=0.13, linewidth=0, label="HIFU on")
     for column, (name, colour) in enumerate((("depth", page.BLUE), ("width", page.GREEN))):
-        ax.plot(times_s, sizes[:, column], color=colour, linewidth=1.6, label=name)
+        ax.plot(times_s, sizes[:, column], color=colour, linewidth=0.6, alpha=0.3)
+        ax.plot(times_s, _smoothed(times_s, sizes[:, column]), color=colour, linewidth=1.7, label=name)
         if target_mm := targets_mm[column]:
             ax.axhline(target_mm, color=colour, linestyle="--", linewidth=1, label=f"target {name}")
     if np.isnan(sizes).all():

@@ -151,10 +151,8 @@ class Recording:
 
     def shot_range(self, spell: Spell) -> range:
         """The numbers from its first shot to its last."""
-        first, last = (
-            self._one(tuple, "SELECT min(shot), max(shot) FROM shots WHERE setup = ?", spell.id) or ()
-        )
-        return range(0) if first is None else range(first, last + 1)
+        query = "SELECT min(shot), max(shot) + 1 FROM shots WHERE setup = ? GROUP BY setup"
+        return self._one(lambda row: range(*row), query, spell.id) or range(0)
 
     def imaged_spells(self) -> list[Spell]:
         return [spell for spell in self.spells.values() if self.shot_range(spell)]

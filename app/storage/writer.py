@@ -1,5 +1,6 @@
 """Make a recording's folder, and add rows to it so that a kill at any moment leaves it whole."""
 
+import os
 import shutil
 import sqlite3
 from collections.abc import Iterable
@@ -20,6 +21,8 @@ def check_room(folder: Path, needed_bytes: int) -> None:
     nearest = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.exists())
     if not nearest.is_dir():
         raise NotADirectoryError(f"cannot record in {folder}: {nearest} is a file")
+    if not os.access(nearest, os.W_OK):
+        raise PermissionError(f"cannot record in {folder}: {nearest} is not writable")
     if (free_bytes := shutil.disk_usage(nearest).free) < needed_bytes:
         raise OSError(
             f"the disk of {folder} is too full to record on: {free_bytes / 1e6:.0f} MB are free, "

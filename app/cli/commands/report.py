@@ -33,7 +33,11 @@ def run(args: argparse.Namespace) -> None:
             write_csv(recording, args.output, every_map=args.every_map)
         else:
             from ...reports.account import account_of, write_html
-            from ...reports.pdf import write_pdf
 
-            (write_pdf if kind == ".pdf" else write_html)(account_of(recording), args.output)
+            if kind == ".pdf":
+                from ...reports.pdf import write_pdf
+
+                write_pdf(account_of(recording), args.output)
+            else:
+                write_html(account_of(recording), args.output)
     print(f"Wrote {args.output}")
