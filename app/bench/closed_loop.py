@@ -59,9 +59,9 @@ def sonicate(world: World, seed: int) -> Iterator[tuple[float, Summary]]:
 def run_block(seed: int) -> Outcome:
     world, depths_mm, curve = World(seed, family=FAMILY), {}, [(0.0, 0.0)]
     maps = sonicate(world, seed)
-    began_s = next(maps)[1].time_s
+    _, before = next(maps)
     plans = (Sonication(power_w=POWER_W, max_time_s=MAX_TIME_S, target_depth_mm=mm) for mm in TARGETS_MM)
-    rules = [StoppingRule(plan, (), world.focus_mm[0], began_s) for plan in plans]
+    rules = [StoppingRule(plan, (), world.focus_mm, before) for plan in plans]
     for seconds, summary in maps:
         for index, rule in enumerate(rules):
             if index not in depths_mm and rule.reason(summary, summary.time_s):

@@ -112,7 +112,9 @@ class Procedure:
             max_energy_j=cap_j,
         )
         self._x_mm, began_s, energy_j, quiet_s, judged = x_mm, clock(), 0.0, 0.0, None
-        rule = StoppingRule(sonication, self._plan.keep_out, x_mm, began_s)
+        assert watch.summary
+        focus_mm = (x_mm, (rig.calibration.focus_mm or (0.0, 0.0))[1])
+        rule = StoppingRule(sonication, self._plan.keep_out, focus_mm, watch.summary)
         while True:
             now_s = clock()
             self.progress = Progress(index, now_s - began_s, energy_j)

@@ -11,6 +11,7 @@ MIN_AREA_MM2 = 0.1  # about one resolution cell
 RING_DOWN_MM = 1.0
 STRIP_MM = 0.6
 PULSE_MM = 0.4
+FLOOR_STRIP_MM = 0.3
 
 
 def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float32]:
@@ -40,9 +41,13 @@ def find_lesions(
     x_mm, z_mm, half = grid.x_mm + stage_mm, grid.z_mm[used[0] :], grid.pixel_mm / 2
     lesions = []
     for label, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), 1):
-        area_mm2 = np.count_nonzero(labels[rows, columns] == label) * grid.pixel_mm**2
+        region = labels[rows, columns] == label
+        area_mm2 = np.count_nonzero(region) * grid.pixel_mm**2
         if area_mm2 >= MIN_AREA_MM2:
             bottom_mm = float(z_mm[rows.stop - 1] + half)
+            floor_mm = bottom_mm - grid.pixel_mm * region[::-1].argmax(axis=0)
+            strips = max(int(len(floor_mm) * grid.pixel_mm / max(FLOOR_STRIP_MM, grid.pixel_mm)), 1)
+            floor_mm = np.maximum.reduceat(floor_mm, np.arange(strips) * len(floor_mm) // strips)
             lesions.append(
                 Lesion(
                     left_mm=float(x_mm[columns.start] - half),
@@ -51,6 +56,7 @@ def find_lesions(
                     bottom_mm=bottom_mm,
                     depth_mm=bottom_mm - float(surface_mm[columns].mean()),
                     area_mm2=float(area_mm2),
+                    floor_mm=tuple(floor_mm.round(2).tolist()),
                 )
             )
     return tuple(sorted(lesions, key=lambda lesion: lesion.left_mm))

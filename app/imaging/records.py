@@ -74,6 +74,7 @@ class Lesion(Struct, frozen=True, kw_only=True):
     bottom_mm: float
     depth_mm: float  # from the tissue's surface to its deepest point
     area_mm2: float
+    floor_mm: tuple[float, ...] = ()  # its deepest z in each of equal strips, from left to right
 
     @property
     def width_mm(self) -> float:
@@ -82,6 +83,16 @@ class Lesion(Struct, frozen=True, kw_only=True):
     @property
     def x_mm(self) -> float:
         return (self.left_mm + self.right_mm) / 2
+
+    def bottom_near(self, x_mm: float, within_mm: float) -> float | None:
+        """In a line of merged lesions, the deepest point may be a neighbour's."""
+        floor_mm = self.floor_mm or (self.bottom_mm,)
+        strip_mm = self.width_mm / len(floor_mm)
+        centres_mm = (self.left_mm + (index + 0.5) * strip_mm for index in range(len(floor_mm)))
+        near = (
+            z for x, z in zip(centres_mm, floor_mm, strict=True) if abs(x - x_mm) <= within_mm + strip_mm / 2
+        )
+        return max(near, default=None)
 
 
 class Summary(Struct, frozen=True, tag=True, kw_only=True):

@@ -1,4 +1,3 @@
-import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -129,7 +128,9 @@ def test_an_ellipse_measures_as_geometry_says():
         "depth_mm": 5.5,
         "area_mm2": np.pi * 3.75,
     }
-    assert msgspec.to_builtins(lesion) == pytest.approx(expected, abs=0.07)
+    assert {name: getattr(lesion, name) for name in expected} == pytest.approx(expected, abs=0.07)
+    assert lesion.bottom_near(-3.1, 0) == pytest.approx(12.0, abs=0.25)
+    assert lesion.bottom_near(0, 0.4) is None
 
 
 @pytest.mark.parametrize(("seed", "focus_mm"), [(1, (2.0, 9.0)), (2, (-3.0, 11.0))])

@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from lesionscope.app.control.plan import KeepOut, Sonication
+from lesionscope.app.control.stopping import KEEP_OUT, StoppingRule
+from lesionscope.app.imaging.records import Lesion, Summary
+
+SURFACE_MM, FOCUS_MM = 7.5, (2.0, 9.0)
+
+
+def reach_mm(seconds):
+    """How far the edge is from the focus: a plain conduction law, unlike the rule's own."""
+    return 0.8 * max(seconds, 0) ** 0.5
+
+
+def mapped(seconds, neighbour=False):
+    mm = reach_mm(seconds - 1)  # the map is a second behind
+    floor_mm, left_mm = (9 + mm,), 2 - mm / 2
+    if neighbour:
+        floor_mm, left_mm = (15.0,) * 5 + (9 + mm,) * 5, -2.0
+    sizes = {"top_mm": 8, "bottom_mm": max(floor_mm), "depth_mm": max(floor_mm) - SURFACE_MM, "area_mm2": 1}
+    lesions = (
+        (Lesion(left_mm=left_mm, right_mm=2 + mm / 2, floor_mm=floor_mm, **sizes),) if mm or neighbour else ()
+    )
+    return Summary(
+        shot=0, time_s=seconds, received_s=seconds, oldest_s=seconds - 1.5, stage_mm=2, lesions=lesions
+    )
+
+
+def stop(keep_out=(), neighbour=False, **target):
+    rule = StoppingRule(
+        Sonication(power_w=1, max_time_s=60, **target), keep_out, FOCUS_MM, mapped(0, neighbour)
+    )
+    for shot in range(1, 1200):
+        if reason := rule.reason(mapped(shot / 20, neighbour), shot / 20):
+            return shot / 20, reason
+    return 60, None
+
+
+@pytest.mark.parametrize("neighbour", [False, True])
+@pytest.mark.parametrize("depth_mm", [3, 4.5, 6])
+def test_the_lag_is_allowed_for_and_a_deeper_neighbour_ignored(depth_mm, neighbour):
+    seconds, reason = stop(target_depth_mm=depth_mm, neighbour=neighbour)
+    assert "depth" in reason
+    assert 9 + reach_mm(seconds) - SURFACE_MM == pytest.approx(depth_mm, abs=0.15)
+
+
+def test_a_target_width():
+    seconds, reason = stop(target_width_mm=3)
+    assert "width" in reason
+    assert reach_mm(seconds) == pytest.approx(3, abs=0.15)
+
+
+def test_output_ends_as_the_lesion_reaches_a_keep_out_zone():
+    seconds, reason = stop((KeepOut(x_mm=(-5, 5), z_mm=(11.5, 20)),))
+    assert reason == KEEP_OUT
+    assert 9 + reach_mm(seconds) == pytest.approx(11.5, abs=0.1)
+
+
+def test_no_target_no_stop():
+    assert stop() == (60, None)
+
+
+def test_the_benchmark_ablates_to_depth(cli):
+    status, output, _ = cli("bench", "closed-loop", "--blocks", 1, "--seed", 5, "--json")
+    assert status == 0
+    figures = json.loads(output)
+    assert figures["depth_error_mm"] < 0.6
+    assert figures["max_overshoot_mm"] < 1.5
+    assert figures["fixed_time_depth_error_mm"] < 0.05  # with hindsight, one block can be timed exactly
