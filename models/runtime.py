@@ -11,23 +11,41 @@ from numpy.typing import NDArray
 from .card import METADATA_KEY, Card
 
 MAX_THREADS = 4
+CPU = "CPUExecutionProvider"
+
+
+def find_provider(name: str) -> str:
+    """An installed execution provider, by its name in any case, with or without "ExecutionProvider"."""
+    installed = onnxruntime.get_available_providers()
+    for each in installed:
+        if name.lower() in (each.lower(), each.lower().removesuffix("executionprovider")):
+            return each
+    raise ValueError(f"ONNX Runtime has no provider {name} here, only {', '.join(installed)}")
 
 
 class Network:
     """One input of shape (1, channel, z, x); one output, the lesion probability, of shape (1, z, x)."""
 
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(self, path: Path, threads: int | None = None, provider: str | None = None) -> None:
+        self.provider = find_provider(provider or CPU)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
         # Spinning idle threads would starve the beamformer.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 4
+        if self.provider != CPU:
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         # Given bytes, not a path, the model cannot pull in other files as external data.
         content = path.read_bytes()
         try:
-            self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self.session = onnxruntime.InferenceSession(content, options, [self.provider], enable_fallback=0)
         except Exception as error:  # the runtime's exceptions share no narrower base
-            raise ValueError(f"{path} is not a readable ONNX model: {error}") from error
+            cause = (
+                "is not a readable ONNX model" if self.provider == CPU else f"cannot run on {self.provider}"
+            )
+            raise ValueError(f"{path} {cause}: {error}") from error
+        if self.provider not in self.session.get_providers():
+            raise ValueError(f"{self.provider} did not start: are its driver and libraries installed?")
         text = self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
         if text is None:
             raise ValueError(f"{path} has no LesionScope model card, so what it expects is unknown")

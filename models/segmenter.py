@@ -24,8 +24,10 @@ class Segmenter:
         shape: tuple[int, int],
         pixel_mm: float,
         threads: int | None = None,
+        provider: str | None = None,
     ) -> None:
-        self._network = Network(path, threads)
+        self._network = Network(path, threads, provider)
+        self.provider = self._network.provider
         self.card = card = self._network.card
         if card.task != "ablation":
             raise ValueError(f"{path.name} is a {card.task} model, not one for ablation")

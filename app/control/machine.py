@@ -112,7 +112,11 @@ class Machine:
         elif message.problem:
             self.fault(f"the {message.name} failed: {message.problem}")
         else:
-            self.watch.services[message.name] = message
+            before, self.watch.services[message.name] = self.watch.services.get(message.name), message
+            if message.provider != (before and before.provider):
+                self.log("provider", "", provider=message.provider)
+            if message.warning and message.warning != (before and before.warning):
+                self.log("warning", f"Warning: {message.warning}")
 
     def step(self) -> None:
         """Call after anything happens, and every few milliseconds."""
@@ -150,6 +154,7 @@ class Machine:
             refusals=self._refusals(),
             setup=watch.setup,
             card=processor and processor.card,
+            provider=processor and processor.provider,
             maps_address=processor and processor.maps_address,
             focus_mm=self.rig.calibration.focus_mm,
             stage_mm=watch.stage_mm,

@@ -69,6 +69,8 @@ class Alive(Message, frozen=True, kw_only=True):
     setup: Setup | None = None  # what the processor is warmed up for
     card: Card | None = None
     maps_address: str | None = None
+    provider: str | None = None  # of ONNX Runtime
+    warning: str | None = None  # for the operator, once
 
 
 class Event(Message, frozen=True):
@@ -101,6 +103,7 @@ class Status(Message, frozen=True, kw_only=True):
     refusals: dict[str, str] = {}  # why each command, by class name, would be refused now
     setup: Setup | None = None
     card: Card | None = None
+    provider: str | None = None  # on which that model runs
     maps_address: str | None = None
     focus_mm: tuple[float, float] | None = None  # in the image
     stage_mm: float = 0.0
