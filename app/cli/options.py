@@ -3,10 +3,16 @@
 import argparse
 import importlib.util
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+if TYPE_CHECKING:
+    from ..pipeline.session import Extras
+    from ..remote.messages import GatewaySettings
+
+LOOPBACK, IGTL_PORT = "127.0.0.1", 18944
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Number = TypeVar("Number", int, float)
 
@@ -34,6 +40,14 @@ def numbers(item: Callable[[str], Number]) -> Callable[[str], tuple[Number, ...]
     return parse
 
 
+def address(text: str) -> tuple[str, int]:
+    """An argument type for [HOST:]PORT. With no host, it is this computer alone."""
+    match = re.fullmatch(r"(?:([\w-]{1,63}(?:\.[\w-]{1,63})*):)?(\d{1,5})", text, re.ASCII)
+    if not match or not 0 < int(match[2]) < 65536:
+        raise argparse.ArgumentTypeError(f"{text} is not a name or IPv4 address and a port, as HOST:PORT")
+    return match[1] or LOOPBACK, int(match[2])
+
+
 seed = between(int, 0, 2**32 - 1)
 sound_speed = between(float, 1000, 2500, "m/s")
 wavelengths = numbers(between(float, 690, 950, "nm"))
@@ -47,13 +61,47 @@ def require_extra(extra: str, *modules: str) -> None:
         )
 
 
-def add_live_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--headless", action="store_true", help="run the same processes with no window")
+def add_watch_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--headless", action="store_true", help="do the same with no window")
     parser.add_argument(
         "--seconds", type=between(float, 0.5, 86400, "s"), metavar="N", help="end after N s of shots"
     )
-    parser.add_argument("--record", type=Path, metavar="DIR", help="record the run in this new folder")
     parser.add_argument("--json", action="store_true", help="print the run's figures as one JSON object")
+
+
+def add_provider_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--provider",
+        metavar="NAME",
+        help="the ONNX Runtime provider for the model, such as cuda (default: cpu)",
+    )
+
+
+def add_remote_options(parser: argparse.ArgumentParser, role: str) -> None:
+    parser.add_argument("address", type=address, metavar="HOST:PORT", help="as given to `run --listen`")
+    parser.add_argument(
+        "--keys", type=Path, required=True, metavar="FILE", help=f"{role}.key, from `lesionscope keys`"
+    )
+
+
+def add_live_options(parser: argparse.ArgumentParser) -> None:
+    add_watch_options(parser)
+    parser.add_argument("--record", type=Path, metavar="DIR", help="record the run in this new folder")
+    parser.add_argument(
+        "--igtl",
+        type=address,
+        nargs="?",
+        const=(LOOPBACK, IGTL_PORT),
+        metavar="[HOST:]PORT",
+        help=f"stream to 3D Slicer by OpenIGTLink (given bare: {LOOPBACK}:{IGTL_PORT})",
+    )
+    add_provider_option(parser)
+
+
+def extras_from(args: argparse.Namespace, gateway: "GatewaySettings | None" = None) -> "Extras":
+    from ..pipeline.session import Extras, checked_provider
+
+    return Extras(provider=checked_provider(args.provider), igtl=args.igtl, gateway=gateway)
 
 
 def check_live_options(args: argparse.Namespace) -> None:

@@ -4,6 +4,7 @@ import secrets
 import statistics
 import time
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..control.rig import Imaging
 from ..imaging.grid import Grid
 from ..imaging.records import THRESHOLD, LesionMap
 from ..pipeline.headless import drive, say
-from ..pipeline.session import launch
+from ..pipeline.session import Extras, launch
 from .link import Simulator
 from .messages import PLAN
 
@@ -30,16 +31,17 @@ def run_demo(
     *,
     headless: bool,
     record: Path | None = None,
+    extras: Extras | None = None,
 ) -> dict[str, Any]:
     launched_at, seed = time.time(), secrets.randbelow(10**6) if seed is None else seed
     imaging = Imaging(wavelengths_nm=wavelengths_nm, model=str(find_model(model, wavelengths_nm).resolve()))
     say(f"SIMULATION: making block {seed} (the first run compiles code, which takes a while)...")
-    with closing(Simulator(seed)) as simulator, launch() as run:
+    with closing(Simulator(seed)) as simulator, launch(extras) as run:
         if not headless:
             from ..gui.application import create_application
 
             application = create_application()  # noqa: F841
-            from ..gui.console import run_console
+            import_module("..gui.console", __package__)  # while the simulator loads
         ready = simulator.wait()
         rig = msgspec.structs.replace(ready.rig, imaging=imaging)
         client, scores, pixel_mm2 = run.connect(rig, record=record), [], Grid().pixel_mm ** 2
@@ -52,11 +54,14 @@ def run_demo(
         if headless:
             figures = drive(client, PLAN, seconds, score)
         else:
+            from ..gui.console import run_console
+
             demo = {"simulator": simulator, "faults": ready.faults, "autostart": True}
             figures = run_console(client, rig=rig, plan=PLAN, seconds=seconds, on_map=score, **demo)
         return {
             "simulated": True,
             "seed": seed,
+            "provider": client.status.provider,
             **figures.report(),
             "first_map_s": figures.first_map_at and round(figures.first_map_at - launched_at, 2),
             "true_area_mm2": round(float(simulator.truth().sum()) * pixel_mm2, 2),

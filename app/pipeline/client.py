@@ -27,7 +27,43 @@ class RigFaultError(OSError):
     """The controller latched a fault, or is gone."""
 
 
-class Client:
+class Follower:
+    """What is known of a run from its statuses and maps, on this computer or another."""
+
+    def __init__(self) -> None:
+        self._clock_offset_s = math.inf
+        self._heard_s = time.perf_counter()
+        self.status = Status(time_s=-math.inf, state=State.SAFE, activity="connecting")
+        self.map: LesionMap | None = None  # the newest, which may be a withheld one
+        self.maps_dropped = 0  # because this client was slow
+
+    def now_s(self) -> float:
+        """The controller's clock, judged from its quickest status, so no two clocks need agree."""
+        return time.perf_counter() - self._clock_offset_s
+
+    @property
+    def lost(self) -> bool:
+        """Whether the controller has gone quiet, so that `status` is no longer to be believed."""
+        return time.perf_counter() - self._heard_s > LOST_S
+
+    def _take(self, status: Status) -> None:
+        now_s = time.perf_counter()
+        drift_s = CLOCK_DRIFT * (now_s - self._heard_s)
+        self._clock_offset_s, self._heard_s = (
+            min(self._clock_offset_s + drift_s, now_s - status.time_s),
+            now_s,
+        )
+        if status.time_s > self.status.time_s:
+            self.status = status
+
+    def _take_map(self, newest: LesionMap) -> None:
+        if self.map:
+            made = [each.summary.shots - each.summary.maps_skipped for each in (self.map, newest)]
+            self.maps_dropped += max(made[1] - made[0] - 1, 0)
+        self.map = newest
+
+
+class Client(Follower):
     """With the run's secret it is the operator, and output lasts only while it keeps calling `poll`.
 
     Without the secret it can only watch. Use it from one thread.
@@ -41,6 +77,7 @@ class Client:
         shots: bool = False,
         children: Mapping[str, Child] | None = None,
     ) -> None:
+        super().__init__()
         self._children = children or {}
         self._context, self._secret = zmq.Context(), secret
         self._stream = wire.subscribe(self._context, addresses.stream, *[Shot] * shots, Event, Status)
@@ -50,21 +87,12 @@ class Client:
         self._poller = zmq.Poller()
         self._poller.register(self._stream, zmq.POLLIN)
         self._news: list[Event | Shot | LesionMap] = []
-        self._serial, self._clock_offset_s = 0, math.inf
-        self._heard_s = time.perf_counter()
-        self.status = Status(time_s=-math.inf, state=State.SAFE, activity="connecting")
-        self.map: LesionMap | None = None  # the newest, which may be a withheld one
-        self.maps_dropped = 0  # because this client was slow
-
-    def now_s(self) -> float:
-        """The controller's clock, judged from its quickest status, so no two clocks need agree."""
-        return time.perf_counter() - self._clock_offset_s
+        self._serial = 0
 
     @property
     def lost(self) -> bool:
-        """Whether the controller has gone quiet, so that `status` is no longer to be believed."""
         controller = self._children.get("controller")
-        return time.perf_counter() - self._heard_s > LOST_S or bool(controller and not controller.alive)
+        return super().lost or bool(controller and not controller.alive)
 
     def poll(self, timeout_s: float = 0.0) -> list[Event | Shot | LesionMap]:
         """New events and shots, then the newest map if there is a new one. Updates `status` and `map`."""
@@ -76,10 +104,7 @@ class Client:
             self._poller.register(self._maps, zmq.POLLIN)
         if self._maps and (waiting := wire.drain(self._maps)):
             newest: LesionMap = wire.decode(waiting[-1][-1].buffer)
-            if self.map:
-                made = [each.summary.shots - each.summary.maps_skipped for each in (self.map, newest)]
-                self.maps_dropped += max(made[1] - made[0] - 1, 0)
-            self.map = newest
+            self._take_map(newest)
             news.append(newest)
         return news
 
@@ -157,16 +182,6 @@ class Client:
                     self._request(
                         Alive(name=name, seen_s=0, problem="its process ended, so start LesionScope again")
                     )
-
-    def _take(self, status: Status) -> None:
-        now_s = time.perf_counter()
-        drift_s = CLOCK_DRIFT * (now_s - self._heard_s)
-        self._clock_offset_s, self._heard_s = (
-            min(self._clock_offset_s + drift_s, now_s - status.time_s),
-            now_s,
-        )
-        if status.time_s > self.status.time_s:
-            self.status = status
 
     def _request(self, command: Command | Alive | None) -> None:
         request = wire.Request(

@@ -1,63 +1,92 @@
 """The processor's process: it feeds shots to a `Processor` and publishes the maps."""
 
 import gc
-import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
 
+import msgspec
 import zmq
 
+from ...models.catalogue import find_model
+from ...models.segmenter import Segmenter
 from ..control.messages import Alive, Status
+from ..imaging.beamformer import THREADS
 from ..imaging.processor import Processor
-from ..imaging.records import Shot
+from ..imaging.records import LesionMap, Setup, Shot, Summary
 from . import wire
 from .child import attach
-from .service import Connection, Service
-
-QUEUED_MAPS = 4  # for each viewer; a slower one misses maps
+from .service import Connection, ProcessorSettings, Service
 
 
-def serve(connection: Connection, context: zmq.Context, ending: threading.Event) -> None:
-    service = Service(context, connection, Shot)
-    maps = wire.open_socket(context, zmq.PUB, QUEUED_MAPS)
-    maps_address = wire.listen(maps)
-    setup = processor = problem = None
-    while not ending.is_set():
+class Feed(Protocol):
+    """The way to a controller, on this computer or another."""
+
+    @property
+    def maps_address(self) -> str | None: ...
+    def receive(self, timeout_s: float) -> list[Any]: ...
+    def report(self, content: Summary | Alive) -> None: ...
+    def publish(self, lesion_map: LesionMap) -> None: ...
+    def model(self, setup: Setup) -> Path: ...
+
+
+class LocalFeed(Service):
+    def __init__(self, context: zmq.Context, connection: Connection) -> None:
+        super().__init__(context, connection, Shot)
+        self._maps = wire.open_socket(context, zmq.PUB, wire.QUEUED_MAPS)
+        self.maps_address = wire.listen(self._maps)
+
+    def publish(self, lesion_map: LesionMap) -> None:
+        wire.publish(self._maps, lesion_map)
+
+    def model(self, setup: Setup) -> Path:
+        return find_model(setup.model or "", setup.wavelengths_nm)
+
+
+def _prepare(feed: Feed, setup: Setup, provider: str | None) -> tuple[Processor | None, Alive]:
+    """A warm processor, and what to tell the controller of it."""
+    alive, grid = Alive(name="processor", seen_s=0, setup=setup, maps_address=feed.maps_address), setup.grid
+    try:
+        processor = Processor(msgspec.structs.replace(setup, model=None))
+        if setup.model:  # the file that it names may be on another computer
+            processor.segmenter = Segmenter(
+                feed.model(setup), setup.wavelengths_nm, grid.shape, grid.pixel_mm, THREADS, provider
+            )
+        processor.warm_up()
+    except (OSError, ValueError) as error:
+        return None, msgspec.structs.replace(alive, problem=str(error))
+    if model := processor.segmenter:
+        alive = msgspec.structs.replace(
+            alive, card=model.card, provider=model.provider, warning=model.pace_warning(setup.rate_hz)
+        )
+    return processor, alive
+
+
+def serve(feed: Feed, provider: str | None, ended: Callable[[], bool]) -> None:
+    processor = alive = None
+    while not ended():
         status, fed = None, False
-        for message in service.receive(0.1):
+        for message in feed.receive(0.1):
             if isinstance(message, Status):
                 status = message
-                if status.setup and status.setup != setup:
-                    setup, processor, problem, fed = status.setup, None, None, False
-                    try:
-                        processor = Processor(setup)
-                        processor.warm_up()
-                    except (OSError, ValueError) as error:
-                        processor, problem = None, str(error)
+                if status.setup and status.setup != (alive and alive.setup):
+                    (processor, alive), fed = _prepare(feed, status.setup, provider), False
                     gc.freeze()
-            elif processor:
+            elif processor and isinstance(message, Shot):
                 processor.add(message)
                 fed = True
         if processor and fed:
             lesion_map = processor.map()
-            service.report(lesion_map.summary)
-            wire.publish(maps, lesion_map)
-        if status and setup:
-            card = processor.segmenter.card if processor and processor.segmenter else None
-            service.report(
-                Alive(
-                    name="processor",
-                    seen_s=status.time_s,
-                    problem=problem,
-                    setup=setup,
-                    card=card,
-                    maps_address=maps_address,
-                )
-            )
+            feed.report(lesion_map.summary)
+            feed.publish(lesion_map)
+        if status and alive:
+            feed.report(msgspec.structs.replace(alive, seen_s=status.time_s))
 
 
 if __name__ == "__main__":
-    connection, ending = attach(Connection)
+    settings, ending = attach(ProcessorSettings)
     context = zmq.Context()
     try:
-        serve(connection, context, ending)
+        serve(LocalFeed(context, settings.connection), settings.provider, ending.is_set)
     finally:
         context.destroy()

@@ -16,6 +16,11 @@ class Connection(msgspec.Struct, frozen=True):
     secret: str
 
 
+class ProcessorSettings(msgspec.Struct, frozen=True):
+    connection: Connection
+    provider: str | None
+
+
 class Service:
     """The controller starts no shots until it has had `Alive` in answer to a status."""
 

@@ -5,17 +5,38 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
 from ..control.rig import Rig
+from ..remote.messages import GatewaySettings
 from ..storage.writer import check_destination, create_recording
 from . import recorder, wire
 from .child import Child
 from .client import Client
 from .controller import Settings
-from .service import Connection
+from .service import Connection, ProcessorSettings
+
+APP = __name__.rsplit(".", 2)[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extras:
+    """Where and how maps are made, and who else may see them. An address is a host and a port."""
+
+    provider: str | None = None  # of ONNX Runtime
+    igtl: tuple[str, int] | None = None
+    gateway: GatewaySettings | None = None
+
+
+def checked_provider(name: str | None) -> str | None:
+    if name is None:
+        return None
+    from ...models.runtime import find_provider  # otherwise only the processor loads the runtime
+
+    return find_provider(name)
 
 
 def _run_name() -> str:
@@ -32,10 +53,16 @@ def default_log() -> Path:
 class Launch:
     """The processes begin loading at once, which overlaps with whatever the caller does before `connect`."""
 
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack = stack
-        # They close in reverse, so the controller goes first.
-        self.children = {name: self.child(f"{__package__}.{name}") for name in ("processor", "controller")}
+    def __init__(self, stack: ExitStack, extras: Extras) -> None:
+        self._stack, self._extras = stack, extras
+        # They close in reverse, so the controller goes first. Only the death of one of `children` is a fault.
+        self.igtl = self.child(f"{APP}.slicer.server") if extras.igtl else None
+        self.gateway = self.child(f"{APP}.remote.gateway") if extras.gateway else None
+        stand_in = self.gateway if extras.gateway and extras.gateway.remote_processor else None
+        self.children = {
+            "processor": stand_in or self.child(f"{__package__}.processor"),
+            "controller": self.child(f"{__package__}.controller"),
+        }
 
     def child(self, module: str) -> Child:
         return self._stack.enter_context(closing(Child(module)))
@@ -68,7 +95,15 @@ class Launch:
         self.addresses = controller.answer(wire.Addresses)
         self._stack.callback(controller.close)  # before the recorder, which stores its last events
         connection = Connection(self.addresses, secret)
-        self.children["processor"].tell(connection)
+        if self.children["processor"] is not self.gateway:
+            self.children["processor"].tell(ProcessorSettings(connection, self._extras.provider))
+        for server, settings in (
+            (self.gateway, (connection, self._extras.gateway)),
+            (self.igtl, (self.addresses, self._extras.igtl)),
+        ):
+            if server:
+                server.tell(settings)
+                server.answer(bool)  # it has its port
         if record:
             if not only_when_armed:
                 create_recording(record, rig)
@@ -79,6 +114,6 @@ class Launch:
 
 
 @contextmanager
-def launch() -> Iterator[Launch]:
+def launch(extras: Extras | None = None) -> Iterator[Launch]:
     with ExitStack() as stack:
-        yield Launch(stack)
+        yield Launch(stack, extras or Extras())

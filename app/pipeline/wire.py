@@ -1,6 +1,7 @@
 """Messages between the processes of a run: a topic frame, then typed MessagePack with raw arrays inside."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -12,6 +13,8 @@ from ..imaging.records import LesionMap, Shot, Summary
 
 MAX_MESSAGE_BYTES = 128 << 20
 DTYPES = ("<i2", "<f4", "|b1", "|u1")
+UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+QUEUED_MAPS = 4  # for each viewer; a slower one misses maps
 
 
 class Addresses(msgspec.Struct, frozen=True):
@@ -53,10 +56,13 @@ def _decode_array(_: type, value: Any) -> np.ndarray:
     return np.frombuffer(content, dtype).reshape(shape)
 
 
+def decoder(kinds: Any) -> Callable[[Any], Any]:
+    """It raises one of UNREADABLE for anything but a message of these kinds."""
+    return msgspec.msgpack.Decoder(kinds, dec_hook=_decode_array).decode
+
+
 encode = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
-decode = msgspec.msgpack.Decoder(
-    Shot | LesionMap | Status | Event | Request | Reply, dec_hook=_decode_array
-).decode
+decode = decoder(Shot | LesionMap | Status | Event | Request | Reply)
 
 
 def open_socket(context: zmq.Context, kind: int, queued: int = 1000) -> zmq.Socket:

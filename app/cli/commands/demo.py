@@ -26,7 +26,13 @@ def run(args: argparse.Namespace) -> None:
     from ...demo.run import run_demo
 
     figures = run_demo(
-        args.seed, args.wavelengths, args.model, args.seconds, headless=args.headless, record=args.record
+        args.seed,
+        args.wavelengths,
+        args.model,
+        args.seconds,
+        headless=args.headless,
+        record=args.record,
+        extras=options.extras_from(args),
     )
     if args.headless or args.json:
         options.print_figures(figures, args.json)

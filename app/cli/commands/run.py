@@ -18,23 +18,42 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "--log", type=Path, metavar="FILE", help="append the log here (default: in your user's log folder)"
     )
     options.add_live_options(parser)
+    add = parser.add_argument_group("other computers").add_argument
+    add(
+        "--listen", type=options.address, metavar="HOST:PORT", help="serve viewers at this computer's address"
+    )
+    add("--keys", type=Path, metavar="FILE", help="controller.key, from `lesionscope keys`")
+    add("--remote-processor", action="store_true", help="leave the maps to `lesionscope processor`")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.arm and not (args.plan and args.headless):
         raise ValueError("--arm needs --plan and --headless; in the window, press Arm")
+    if args.listen and not args.keys:
+        raise ValueError("--listen needs --keys: make them with `lesionscope keys DIR`")
+    if not args.listen and (args.keys or args.remote_processor):
+        raise ValueError("--keys and --remote-processor need --listen")
+    if args.remote_processor and args.provider:
+        raise ValueError("with --remote-processor, give --provider to `lesionscope processor`")
     from ...control.plan import check_plan, load_plan
     from ...control.rig import load_rig
     from ...pipeline.headless import drive, say
     from ...pipeline.session import default_log, launch
+    from ...remote.keys import load_keys
+    from ...remote.messages import GatewaySettings
 
     rig, plan, seconds = load_rig(args.rig), args.plan and load_plan(args.plan), args.seconds
     if args.arm:
         check_plan(plan, rig)
     options.check_live_options(args)
-    with launch() as processes:
+    gateway = args.listen and GatewaySettings(
+        args.listen, load_keys(args.keys, "controller"), args.remote_processor
+    )
+    with launch(options.extras_from(args, gateway)) as processes:
         client = processes.connect(rig, record=args.record, log=args.log or default_log())
+        if args.remote_processor:
+            say("Imaging waits for `lesionscope processor` to connect.")
         if args.headless:
             if rig.simulated:
                 say("SIMULATION")
@@ -55,4 +74,6 @@ def run(args: argparse.Namespace) -> None:
     if processes.record and processes.record.exists():
         say(f"The recording is {processes.record}")
     if args.headless or args.json:
-        options.print_figures({"simulated": rig.simulated} | figures.report(), args.json)
+        options.print_figures(
+            {"simulated": rig.simulated, "provider": client.status.provider} | figures.report(), args.json
+        )

@@ -1,0 +1,1 @@
+"""Live images for 3D Slicer, by OpenIGTLink."""
