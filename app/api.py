@@ -1,0 +1,172 @@
+"""LesionScope from Python: open a file, beamform, segment, and drive a rig. See docs/python.md."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from .control.files import Kind, checked
+from .control.messages import Arm, Disarm, Event, Image, Move, Note, Reset, Start, State, Status
+from .control.plan import KeepOut, Plan, Sonication
+from .control.plan import load_plan as _load_plan
+from .control.rig import Imaging, Rig, load_rig
+from .control.watch import STAGE_TOLERANCE_MM
+from .demo.link import Simulator
+from .imaging.grid import Grid
+from .imaging.records import MAX_MAP_AGE_S, ROUTINE, Lesion, LesionMap, Summary
+from .pipeline.client import Client, RefusedError, RigFaultError
+from .pipeline.session import Extras, Launch, checked_provider, launch
+from .readers import Hints, open_file, segment
+from .readers import Imaging as Beamforming
+from .readers import reconstruct as beamform
+from .readers.reconstruction import Images
+from .readers.segmentation import Segmentation
+from .readers.source import Source
+
+__all__ = [
+    "Beamforming", "Grid", "Hints", "Images", "Imaging", "KeepOut", "Lesion", "LesionMap", "Operator", "Plan",
+    "RefusedError", "RigFaultError", "Segmentation", "Sonication", "Source", "State", "Status", "Summary",
+    "beamform", "live_rig", "load_plan", "open_file", "segment", "simulated_rig",
+]  # fmt: skip
+
+BLIND_S = 5.0
+
+
+def _checked(made: Kind) -> Kind:
+    """A struct made in code has not had its ranges checked, and may hold NumPy's numbers."""
+    plain = msgspec.to_builtins(made, enc_hook=lambda value: np.asarray(value, float).tolist())
+    return checked(plain, type(made), type(made).__name__)
+
+
+class Operator:
+    """A rig, with the same checks as the window. Use it from one thread.
+
+    HIFU lasts only while the script keeps taking maps: a pause of 0.2 s holds it, and 0.75 s is a fault.
+    A refused command raises RefusedError, and a fault RigFaultError.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._open = client, True
+        self.messages: list[str] = []  # what the window's log would show
+
+    @property
+    def status(self) -> Status:
+        """As of the last map or command."""
+        return self._client.status
+
+    def image(self, imaging: Imaging | None = None) -> LesionMap:
+        """Start the laser and scanner, or change their settings, and return the first map."""
+        self._client.send(Image(imaging and _checked(imaging)))
+        return self._next_map(lambda _: True)
+
+    def move(self, stage_mm: float) -> LesionMap:
+        """While imaging, move the stage, and return the first map from there. It disarms."""
+        self._require_imaging()
+        self._client.send(Move(float(stage_mm)))
+        return self._next_map(lambda summary: abs(summary.stage_mm - stage_mm) <= 2 * STAGE_TOLERANCE_MM)
+
+    def maps(self, seconds: float = math.inf, *, withheld: bool = False) -> Iterator[LesionMap]:
+        """The newest map each time, so a slow loop misses some. `withheld` adds those with no pixels."""
+        self._require_imaging()
+        end_s = time.perf_counter() + seconds
+        return self._maps(lambda: time.perf_counter() >= end_s, withheld)
+
+    def arm(self, plan: Plan) -> None:
+        self._client.send(Arm(_checked(plan)))
+
+    def start(self, *, withheld: bool = False) -> Iterator[LesionMap]:
+        """Iterate to carry out the armed plan. The loop ends with the plan, and leaving it ends the plan."""
+        self._client.send(Start())
+        try:
+            yield from self._maps(lambda: self.status.state is not State.SONICATING, withheld)
+        finally:
+            if self._open and self.status.state is State.SONICATING and not self._client.lost:
+                with suppress(RefusedError):  # it has just ended by itself
+                    self._client.send(Disarm())
+
+    def note(self, text: str) -> None:
+        """Add a line to the log and the recording."""
+        self._client.send(Note(str(text)))
+
+    def stop(self) -> None:
+        """Everything off. It raises unless each instrument confirms that."""
+        self._client.stop()
+
+    def reset(self) -> None:
+        """Acknowledge a fault, once its cause is gone. Nothing resumes."""
+        self.stop()
+        self._client.send(Reset())
+
+    def _require_imaging(self) -> None:
+        if self.status.state is State.SAFE:
+            raise RefusedError("start imaging first, with image()")
+
+    def _maps(self, until: Callable[[], bool], withheld: bool) -> Iterator[LesionMap]:
+        client = self._client
+        for news in client.follow(lambda: until() or self.status.state is State.SAFE):
+            if isinstance(news, Event) and news.text:
+                self.messages.append(news.text)
+            elif isinstance(news, LesionMap) and (withheld or not news.summary.problem):
+                client.check()
+                if client.now_s() - news.summary.time_s < MAX_MAP_AGE_S:  # not left over from a pause
+                    yield news
+        client.check()
+
+    def _next_map(self, suits: Callable[[Summary], bool]) -> LesionMap:
+        asked_s, give_up_s = self.status.time_s, math.inf
+        for lesion_map in self.maps(withheld=True):
+            summary = lesion_map.summary
+            if summary.time_s > asked_s and summary.problem not in ROUTINE:
+                if not summary.problem and suits(summary):
+                    return lesion_map
+                if summary.time_s > (give_up_s := min(give_up_s, summary.time_s + BLIND_S)):
+                    raise RefusedError(f"there is no image: {summary.problem or 'the stage is elsewhere'}")
+        raise RefusedError("imaging has ended")
+
+
+def load_plan(path: str | Path) -> Plan:
+    return _load_plan(Path(path))
+
+
+@contextmanager
+def live_rig(
+    path: str | Path, *, record: str | Path | None = None, provider: str | None = None
+) -> Iterator[Operator]:
+    """Connect to the instruments of a rig file, with all output off. Leaving the block stops everything."""
+    rig = load_rig(Path(path))
+    with launch(Extras(provider=checked_provider(provider))) as run, _operate(run, rig, record) as operator:
+        yield operator
+
+
+@contextmanager
+def simulated_rig(
+    seed: int | None = None, *, record: str | Path | None = None, provider: str | None = None
+) -> Iterator[Operator]:
+    """The same, on emulated instruments and a simulated block: a fresh one, or that of `seed`."""
+    extras = Extras(provider=checked_provider(provider))
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    if not (isinstance(seed, int) and seed >= 0):
+        raise ValueError(f"the seed must be a whole number from 0, not {seed!r}")
+    with (
+        closing(Simulator(seed)) as simulator,
+        launch(extras) as run,
+        _operate(run, simulator.wait().rig, record) as operator,
+    ):
+        yield operator
+
+
+@contextmanager
+def _operate(run: Launch, rig: Rig, record: str | Path | None) -> Iterator[Operator]:
+    client = run.connect(rig, record=Path(record) if record else None)
+    operator = Operator(client)
+    try:
+        client.wait(lambda: client.ready_for(Image))
+        yield operator
+    finally:
+        operator._open = False
+        client.stop()
