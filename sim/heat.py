@@ -28,7 +28,7 @@ def focal_intensity(radius_mm: NDArray, beyond_focus_mm: NDArray) -> NDArray[np.
     angle = (np.arange(160) + 0.5) / 160 * math.asin(APERTURE_MM / 2 / FOCAL_LENGTH_MM)
     axial = np.exp(1j * k * np.outer(beyond_focus_mm, np.cos(angle))) * np.sin(angle)
     radial = scipy.special.j0(k * np.outer(np.sin(angle), radius_mm))
-    return (axial.real @ radial) ** 2 + (axial.imag @ radial) ** 2
+    return (np.real(axial) @ radial) ** 2 + (np.imag(axial) @ radial) ** 2
 
 
 @functools.lru_cache(maxsize=4)

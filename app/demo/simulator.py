@@ -32,7 +32,7 @@ def main() -> None:
             world,
             warm_up_s=WARM_LASER_S,
             seed=seed,
-            on_tick=lambda: truth.send(np.packbits(world.lesion(x_mm, z_mm))),
+            on_tick=lambda: truth.send(np.packbits(world.lesion(x_mm, z_mm)).tobytes()),
         )
         address = wire.listen(truth)
         with bench:

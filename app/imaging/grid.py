@@ -19,11 +19,11 @@ class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.rows, self.columns
 
     @property
-    def x_mm(self) -> NDArray[np.float64]:
+    def x_mm(self) -> NDArray[np.floating]:
         return self.centre_x_mm + (np.arange(self.columns) - (self.columns - 1) / 2) * self.pixel_mm
 
     @property
-    def z_mm(self) -> NDArray[np.float64]:
+    def z_mm(self) -> NDArray[np.floating]:
         return self.top_mm + np.arange(self.rows) * self.pixel_mm
 
     @property
