@@ -55,6 +55,9 @@ def guarding(window: Window) -> Iterator[None]:
     application, escape, hook = QApplication.instance(), _Escape(window), sys.excepthook
     assert application
     application.installEventFilter(escape)
+    application.setAttribute(
+        Qt.ApplicationAttribute.AA_DontUseNativeDialogs
+    )  # they keep Escape to themselves
     sys.excepthook = caught
     try:
         with warnings.catch_warnings():

@@ -80,8 +80,7 @@ class Console(Window):
         if autostart:
             self.commands.start()
 
-    def tick(self) -> None:
-        super().tick()
+    def after_poll(self) -> None:
         self.commands.step()
         if self._seconds and (self.source.map or self.source.status.fault):  # a fault must not keep it open
             self._end_s = min(self._end_s, self.source.now_s() + self._seconds)
@@ -145,9 +144,9 @@ class Console(Window):
         self.commands.stop()
 
     def fail(self, reason: str) -> None:
-        if self.source.status.state not in OFF or self.commands.starting or reason != self._complaint:
-            self.stop()
-            self.complain(reason)
+        if self.source.status.state not in OFF or self.commands.starting or reason != self._failure:
+            super().fail(reason)
+            self._notice(reason)
             self._complained_s = math.inf  # it stays until the next command
 
     def complain(self, reason: str) -> None:

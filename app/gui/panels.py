@@ -18,6 +18,7 @@ from .views import LesionView, PhotoacousticView, View
 from .widgets import Card, Table, button, column, label, row, sentence, set_tip, tint
 
 MAX_LOG_LINES = 2000
+TROUBLE = ("fault", "refused", "warning")
 NO_MODEL = "No model: plans run on their time and energy caps. To train one, see: lesionscope study --help"
 
 FIGURES = {  # the widest text, and the meaning
@@ -104,7 +105,7 @@ class Display(Card):
         self._grid.setVerticalSpacing(8)
         self._fits = [
             self._levels("B-mode", lesion, 87, 36),
-            self._levels("Photoacoustic", photoacoustic, 60, 32),
+            self._levels("Photoacoustic", photoacoustic, 63, 34),
         ]
         self._grid.addWidget(label("Lesion probability", "title"), self._grid.rowCount(), 0, 1, 3)
         opacity = self._slider("Overlay", "Opacity", (0, 100, 60), "%")
@@ -237,7 +238,7 @@ class Log(Card):
         self.fill(label("Events", "title"), self.text, self.entry, grow=self.text)
 
     def add(self, kind: str, text: str, when: str | None = None) -> None:
-        colour = {"fault": theme.ORANGE, "refused": theme.ORANGE, "note": theme.ACCENT}.get(kind, theme.TEXT)
+        colour = theme.ORANGE if kind in TROUBLE else theme.ACCENT if kind == "note" else theme.TEXT
         bar, cursor = self.text.verticalScrollBar(), self.text.textCursor()
         following = bar is not None and bar.value() >= bar.maximum() - 1
         cursor.movePosition(QTextCursor.MoveOperation.End)

@@ -186,9 +186,8 @@ class Table(QTreeWidget):
 
 
 def ask_path(parent: QWidget, title: str, suffix: str, then: Callable[[Path], object], *, save: bool) -> None:
-    """Neither native nor modal: either would keep Stop and the Escape key from the console."""
+    """Not modal, so the console's Stop still works; it has its own in case it covers that one."""
     dialog = QFileDialog(parent, title)
-    dialog.setOption(QFileDialog.Option.DontUseNativeDialog)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setNameFilters([f"*.{suffix}", "*"])
     dialog.setDefaultSuffix(suffix)

@@ -46,7 +46,7 @@ class Window(QMainWindow):
     def __init__(self, source: Source, marks: str, tools: Sequence[str]) -> None:
         super().__init__()
         self.source, self.history, self.condition = source, History(), Condition.WAITING
-        self.maps_drawn = 0
+        self.maps_drawn, self._failure = 0, ""
         self.setWindowTitle(" · ".join(filter(None, ("LesionScope", marks))))
         self.setStyleSheet(console_style())
         self.banner, self.footer, self.log = Banner(marks), Footer(), Log()
@@ -88,6 +88,7 @@ class Window(QMainWindow):
                 drew = True
             elif isinstance(news, Event):
                 self.take_event(news)
+        self.after_poll()
         status = source.status
         self.condition, words = judge(status, source.map and source.map.summary, self.shown_at_s())
         self.view.canvas.veil.set(self.condition, words)
@@ -100,6 +101,9 @@ class Window(QMainWindow):
             self._chore_due_s = now_s + CHORE_S
             self._chores.append(chore := self._chores.pop(0))
             chore()
+
+    def after_poll(self) -> None:
+        """For a subclass to act on the news before it is shown."""
 
     def redraw(self) -> None:
         for chore in self._chores:
@@ -149,7 +153,9 @@ class Window(QMainWindow):
     def fail(self, reason: str) -> None:
         """An exception got out of a slot or a paint."""
         self.stop()
-        self.complain(reason)
+        if reason != self._failure:  # a paint fails again and again
+            self._failure = reason
+            self.complain(reason)
 
     def mark_targets(self, targets: Sequence[Target]) -> None:
         status = self.source.status
