@@ -88,7 +88,8 @@ class Lesions(Card):
             ]
         )
         if card:
-            self.note.setText(f"Model {card.name}{', trained on simulation' * card.simulated}")
+            where = f" · on {status.provider.removesuffix('ExecutionProvider')}" if status.provider else ""
+            self.note.setText(f"Model {card.name}{', trained on simulation' * card.simulated}{where}")
             set_tip(self.note, f"trained on {card.trained_on}")
         else:
             loading = not status.setup or status.setup.model
