@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable)
 # Everything in fast-math except its licence to ignore NaN and infinity.
@@ -17,3 +19,10 @@ def kernel(function: Function) -> Function:
     with suppress(RuntimeError):  # neither the package nor the home folder is writable
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def read_only(array: NDArray, dtype: DTypeLike | None = None) -> NDArray:
+    """Data off a socket is read-only, and Numba would compile a second copy of a kernel for it."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view

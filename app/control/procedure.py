@@ -92,7 +92,7 @@ class Procedure:
         drive_vpp, burst_s = rig.calibration.drive_vpp(sonication.power_w), rig.timing.burst_ms / 1000
         yield Call("hifu", "prepare", (rig.calibration.hifu_frequency_mhz, drive_vpp, burst_s))
         self.activity, give_up_s = "waiting for an image", clock() + MAX_REFILL_S
-        while problem := watch.blind(clock(), FRESH_S):
+        while problem := watch.blind(clock(), FRESH_S) or watch.unsettled():
             if clock() > give_up_s:
                 raise FaultError(problem)
             yield

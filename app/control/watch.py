@@ -8,6 +8,7 @@ from ..imaging.records import Setup, Summary
 from .messages import Alive, Health
 
 FRESH_S = 0.2  # with a burst of 40 ms at most, HIFU is silent within 300 ms of anything freezing
+SETTLED_S = 1.2
 STAGE_TOLERANCE_MM = 0.02
 
 
@@ -48,6 +49,14 @@ class Watch:
             return None
         # A silent instrument starves the processor too, so blame the first in line that is nearly as late.
         return next(who for who, at in heard.items() if now_s - at > 0.7 * limit_s)
+
+    def unsettled(self) -> str | None:
+        """A sonication is judged against the map before it, which must not be a noisy one of a few shots."""
+        if self.setup and self.summary and not self.summary.problem:
+            full_s = min((self.setup.averages - 1) * self.setup.sweep_s, SETTLED_S)
+            if self.summary.time_s - self.summary.oldest_s >= full_s:
+                return None
+        return "the averages do not fill"
 
     def blind(self, now_s: float, limit_s: float) -> str | None:
         """Why there is no recent image of the place where the stage now rests, if there is none."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...drivers.probe import Probe, Sampling
+from ...models.jit import read_only
 from .focusing import Focusing
 from .grid import Grid
 from .kernels import filter_channels, sum_to_envelope
@@ -98,10 +99,7 @@ class Beamformer:
         """The first half of a call: convert the samples to their band-limited analytic signal."""
         if channels.shape != self._shape:
             raise ValueError(f"expected channel data of shape {self._shape}, not {channels.shape}")
-        channels = np.ascontiguousarray(
-            channels, np.int16 if channels.dtype == np.int16 else np.float32
-        ).view()
-        channels.flags.writeable = False  # or Numba compiles a second copy for data that came off a socket
+        channels = read_only(channels, np.int16 if channels.dtype == np.int16 else np.float32)
         self._in_parallel(filter_channels, channels, self._taps, self._analytic, *self._span)
 
     def focus(self) -> NDArray[np.float32]:

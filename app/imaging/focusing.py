@@ -11,12 +11,16 @@ Megahertz = Annotated[float, Meta(gt=0, le=500)]
 class Focusing(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     sound_speed_m_per_s: SoundSpeed = 1540.0
     f_number: Annotated[float, Meta(ge=0, le=10, description="0 is the full aperture, untapered.")] = 1.0
-    apodisation: Annotated[Literal["none", "tukey", "hann"], Meta(description="none, tukey or hann.")] = "tukey"
+    apodisation: Annotated[Literal["none", "tukey", "hann"], Meta(description="none, tukey or hann.")] = (
+        "tukey"
+    )
     band_mhz: Annotated[
         tuple[Megahertz, Megahertz] | None,
         Meta(description="-6 dB edges of the band-pass; by default a little wider than the probe's."),
     ] = None
-    time_zero_us: Annotated[float, Meta(ge=-50, le=50, description="How long the pulse lags its trigger.")] = 0.0
+    time_zero_us: Annotated[
+        float, Meta(ge=-50, le=50, description="How long the pulse lags its trigger.")
+    ] = 0.0
 
 
 class BathFocusing(Focusing, frozen=True, kw_only=True):

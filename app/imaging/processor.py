@@ -1,36 +1,18 @@
 """Shots to lesion maps: average, beamform, segment, measure. Live data and replay both come through here."""
 
-from collections import deque
-
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter
+from .average import Average, weighted
 from .beamformer import THREADS, Beamformer
 from .measure import find_lesions, find_surface_mm
 from .quality import judge
-from .records import ROUTINE, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
+from .records import MAX_MAP_AGE_S, ROUTINE, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
 
 SAME_PLACE_MM = 0.02
-
-
-class _Average:
-    """The last few shots of one wavelength and half. Whole-number sums cannot drift."""
-
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.shots: deque[Shot] = deque()
-        self._sum = np.zeros(shape, np.int32)
-
-    def add(self, shot: Shot, count: int, span_s: float) -> None:
-        self.shots.append(shot)
-        self._sum += shot.samples
-        while len(self.shots) > count or shot.time_s - self.shots[0].time_s > span_s:
-            self._sum -= self.shots.popleft().samples
-
-    def per_mj(self, out: NDArray[np.float32]) -> None:
-        np.multiply(self._sum, 1 / sum(shot.energy_mj for shot in self.shots), out=out, dtype=np.float32)
 
 
 class Processor:
@@ -58,7 +40,9 @@ class Processor:
     def warm_up(self) -> None:
         """Run every stage once, so that compiling and first-use costs do not fall on a live map."""
         setup = self.setup
-        judge(np.zeros(self._frame.shape[1:], np.int16))
+        silence = np.zeros(self._frame.shape[1:], np.int16)
+        judge(silence)
+        weighted(silence.astype(np.int32), silence, silence, (1.0, 0.0, 0.0), self._frame[0])
         self._echo(np.zeros((setup.probe.elements, setup.echo_sampling.samples), np.int16))
         self._photoacoustic(self._frame.reshape(setup.probe.elements, -1))
         if self.segmenter:
@@ -98,11 +82,7 @@ class Processor:
         if self._problem or not all(average.shots for average in averages):
             return LesionMap(summary=self._summary(problem=self._problem or Problem.REFILLING))
         setup, grid = self.setup, self.setup.grid
-        while self._stale:
-            index = self._stale.pop()
-            for average, half in zip(self._averages[index], self._frame, strict=True):
-                average.per_mj(half)
-            self._images[index] = self._photoacoustic(self._frame.reshape(setup.probe.elements, -1))
+        self._form_images()
         if self._new_echo is not None:
             self._bmode, self._new_echo = self._echo(self._new_echo), None
             self._surface_mm = find_surface_mm(self._bmode, grid)
@@ -125,6 +105,22 @@ class Processor:
             surface_mm=surface_mm,
         )
 
+    def _form_images(self) -> None:
+        """Heating changes the signal faster than ablation changes its spectrum, so live averages, which
+        end at different times, are all centred on one moment. Long ones are left as they are."""
+        setup, averages = self.setup, [average for halves in self._averages for average in halves]
+        live = setup.averages * setup.sweep_s <= MAX_MAP_AGE_S and all(
+            len(each.shots) > 1 for each in averages
+        )
+        newest_s = max(average.shots[-1].time_s for average in averages)
+        for index in range(len(self._images)) if live else self._stale:
+            for average, half in zip(self._averages[index], self._frame, strict=True):
+                # In whole shots, so that the host's jitter does not enter the image.
+                behind = round((newest_s - average.shots[-1].time_s) * setup.rate_hz)
+                average.per_mj(half, min((behind + 0.5) / len(averages), 1.0) if live else None)
+            self._images[index] = self._photoacoustic(self._frame.reshape(setup.probe.elements, -1))
+        self._stale = set(range(len(self._images)) if live else ())
+
     def _summary(self, problem: Problem | None = None, oldest_s: float | None = None) -> Summary:
         if (shot := self._newest) is None:
             raise ValueError("there can be no map before the first shot")
@@ -142,7 +138,7 @@ class Processor:
 
     def _empty(self) -> None:
         shape = (self._frame.shape[1], self._frame.shape[2])
-        self._averages = [(_Average(shape), _Average(shape)) for _ in self.setup.wavelengths_nm]
+        self._averages = [(Average(shape), Average(shape)) for _ in self.setup.wavelengths_nm]
         self._stale: set[int] = set()
         self._new_echo: NDArray | None = None
         self._bmode: NDArray[np.float32] | None = None

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.jit import kernel
+from ...models.jit import kernel, read_only
 
 WINDOWS = 16
 CLIPPED_COUNTS = 8000  # of a 14-bit converter
@@ -17,9 +17,7 @@ def judge(samples: NDArray[np.int16]) -> tuple[float, bool]:
 
     The loudest stretch of the record is taken as signal plus noise, and the quietest as noise.
     """
-    frozen = np.ascontiguousarray(samples).view()
-    frozen.flags.writeable = False
-    power, clipped = _windows(frozen)
+    power, clipped = _windows(read_only(samples))
     power = power[1:]  # the laser's electrical pick-up is in the first
     excess = (power.max() - power.min()) / max(power.min(), 1e-3)
     return 10 * math.log10(max(excess, 1e-3)), bool(clipped.max() > SWAMPED_SHARE)

@@ -30,21 +30,33 @@ def rig():
 
 
 def test_halves_are_joined_averaged_and_divided_by_energy():
-    rig = VirtualRig(World(5), Imaging(averages=3))
-    processor, shots = Processor(rig.setup), [rig.shot() for _ in range(22)]
+    rig = VirtualRig(World(5), Imaging(averages=11))  # too long to be centred in time
+    processor, shots = Processor(rig.setup), [rig.shot() for _ in range(50)]
     for shot in shots:
         processor.add(shot)
         made = processor.map()
         assert (made.summary.problem is Problem.REFILLING) == (shot.number < 3)
     beamformer = Beamformer(rig.setup.probe, rig.setup.sampling, GRID, rig.setup.focusing)
     for image, nm in zip(made.images, (780, 775), strict=True):
-        halves = [[s for s in shots if (s.wavelength_nm, s.half) == (nm, half)][-3:] for half in (0, 1)]
+        halves = [[s for s in shots if (s.wavelength_nm, s.half) == (nm, half)][-11:] for half in (0, 1)]
         means = [
             sum(s.samples.astype(float) for s in last) / sum(s.energy_mj for s in last) for last in halves
         ]
         np.testing.assert_allclose(image, beamformer(np.vstack(means)), atol=1e-4 * image.max())
-    assert made.summary.oldest_s == shots[-12].time_s
+    assert made.summary.oldest_s == shots[-44].time_s
     assert made.probability is made.summary.lesions is None
+
+
+def test_a_rising_signal_is_not_taken_for_a_spectrum():
+    rig = VirtualRig(World(5), Imaging())
+    processor, halves = Processor(rig.setup), [rig.shot() for _ in range(2)]
+    for number in range(44):
+        shot = replace(rig.shot(), energy_mj=10.0)
+        rising = np.rint(halves[shot.half].samples * (1 + number / 30)).astype(np.int16)
+        processor.add(replace(shot, samples=rising))
+        if number >= 40:
+            first, second = processor.map().images
+            assert first.sum() == pytest.approx(second.sum(), rel=1e-3)  # it rises 3% between them
 
 
 def test_the_live_model_follows_a_lesion_on_an_unseen_block(rig):
