@@ -189,6 +189,6 @@ class Collector:
         self._laser_left_s -= client.now_s() - lit_s
         record_lesion(acquisition, "made", plan)
         if ended := ended or next(late, None):
-            self._say(ended.text)
+            self._say(ended.text.replace("Sonication 1", f"Sonication {acquisition.name}"))
             if ended.details["reason"] == KEEP_OUT:
                 raise RigFaultError(f"the plan ended at lesion {acquisition.name}: {KEEP_OUT}")

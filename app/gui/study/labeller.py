@@ -43,9 +43,10 @@ def decibels(envelope: NDArray) -> NDArray:
 
 class Labeller(QMainWindow):
     def __init__(self, study: Study, first: Acquisition | None = None, parent: QWidget | None = None) -> None:
+        if not (imaged := [each for each in study.acquisitions() if each.wavelengths_nm]):
+            raise ValueError("there are no images to label yet")
         super().__init__(parent)
-        self.study = study
-        self.acquisitions = [each for each in study.acquisitions() if each.wavelengths_nm]
+        self.study, self.acquisitions = study, imaged
         self.sheet: Sheet | None = None
         self._pointer = (1e4, 1e4)  # out of sight
         self._last: Point | None = None  # of the drag under way

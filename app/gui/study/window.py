@@ -303,8 +303,6 @@ class StudyWindow(QMainWindow):
             self.run("add", *form.arguments())
 
     def _label(self) -> None:
-        if not any(each.wavelengths_nm for each in self._opened.acquisitions()):
-            raise ValueError("there are no images to label yet")
         if not self.labeller or self.labeller.close():
             self.labeller = Labeller(self._opened, self._selected())
             self.labeller.show()
