@@ -1,6 +1,7 @@
 """Start Qt, or say what stands in its way."""
 
 import ctypes
+import functools
 import os
 import sys
 from pathlib import Path
@@ -28,7 +29,7 @@ def require_display() -> None:
         raise OSError(
             f"Qt needs {', '.join(missing)}; on Debian or Ubuntu run: sudo apt-get install {packages}"
         )
-    if platform == "xcb" and not _x_server_answers():
+    if platform == "xcb" and not _x_server_answers(os.environ.get("DISPLAY", "")):
         where = (
             f"the display {os.environ['DISPLAY']} does not answer"
             if os.environ.get("DISPLAY")
@@ -45,13 +46,12 @@ def _loads(library: str) -> bool:
     return True
 
 
-def _x_server_answers() -> bool:
+@functools.cache
+def _x_server_answers(display: str) -> bool:
+    """The connection stays open: a bare X server restarts when its last client goes, and refuses Qt."""
     xcb = ctypes.CDLL("libxcb.so.1")
     xcb.xcb_connect.restype = ctypes.c_void_p
-    connection = ctypes.c_void_p(xcb.xcb_connect(None, None))
-    failed = xcb.xcb_connection_has_error(connection)
-    xcb.xcb_disconnect(connection)
-    return not failed
+    return not xcb.xcb_connection_has_error(ctypes.c_void_p(xcb.xcb_connect(os.fsencode(display), None)))
 
 
 def create_application() -> "QApplication":
