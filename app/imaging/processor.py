@@ -81,7 +81,7 @@ class Processor:
         averages = [average for halves in self._averages for average in halves]
         if self._problem or not all(average.shots for average in averages):
             return LesionMap(summary=self._summary(problem=self._problem or Problem.REFILLING))
-        setup, grid = self.setup, self.setup.grid
+        grid = self.setup.grid
         self._form_images()
         if self._new_echo is not None:
             self._bmode, self._new_echo = self._echo(self._new_echo), None
