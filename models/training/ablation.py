@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..card import Card
+from ..metrics import dice
 from ..preprocessing import POOL, Floats, max_normalised, pooled
 from .export import export, load_weights
 from .loop import Batches, fit
@@ -20,6 +21,7 @@ Augment = Callable[[np.random.Generator, NDArray, NDArray], Example]
 BATCH = {"live": 16, "paper": 8}
 AUGMENTATIONS = 24
 FINE_TUNING_RATE = 3e-4
+THRESHOLD_IMAGES = 60
 
 
 def live_example(images: Floats, labels: NDArray) -> Example:
@@ -54,18 +56,42 @@ def train(
     if kind == "live":
         network = LiveNet(len(card.wavelengths_nm))
         exported = Unpooled(network, card.shape)
-        crop, augment, loss, rate = (64, 64), _mirror, cross_entropy_and_dice, 4e-3
+        crop, on_lesion, augment, loss, rate = (64, 64), 0.6, _mirror, cross_entropy_and_dice, 4e-3
     else:
         exported = network = PaperCnn(len(card.wavelengths_nm))
-        crop, augment, loss, rate = (128, 128), paper_augmentation, weighted_cross_entropy, 1e-3
+        crop, on_lesion, augment, loss, rate = (
+            (64, 144),
+            0.8,
+            paper_augmentation,
+            weighted_cross_entropy,
+            2e-3,
+        )
+        # The classes differ by a few per cent, so the first ReLUs must bend near the ablated spectrum.
+        ablated = np.concatenate([features[:, targets > 0] for features, targets in examples], axis=1)
+        network.centre[:, 0, 0] = torch.from_numpy(np.median(ablated.astype(np.float32), axis=1))
     if start:
         fold_batch_norm(network)
         load_weights(exported, start, kind)
         rate = FINE_TUNING_RATE
-    batches = _crops(examples, card.shape if whole_images else crop, BATCH[kind], augment)
+    batches = _crops(examples, card.shape if whole_images else crop, BATCH[kind], on_lesion, augment)
     fit(network, batches, loss, steps=steps, learning_rate=rate, seed=seed, checkpoint=checkpoint)
+    if isinstance(network, PaperCnn):
+        network.threshold += _best_threshold(network, examples)
     fold_batch_norm(network)
     export(exported, examples[-1][0].astype(np.float32), card, path)
+
+
+def _best_threshold(network: PaperCnn, examples: Sequence[Example]) -> float:
+    """The weighted loss calls a pixel ablated on slim odds. Give the baseline its best training F1."""
+    lesioned = [example for example in examples if (example[1] > 0).any()]
+    thresholds = np.arange(-1.9, 8, 0.2)  # never zero, which the exporter would drop
+    f1 = np.zeros_like(thresholds)
+    for features, targets in lesioned[:: len(lesioned) // THRESHOLD_IMAGES + 1]:
+        with torch.no_grad():
+            logits = network(torch.from_numpy(features.astype(np.float32))[None])[0].numpy()[targets >= 0]
+        ablated = targets[targets >= 0] > 0
+        f1 += [dice(logits > threshold, ablated) for threshold in thresholds]
+    return float(thresholds[f1.argmax()])
 
 
 def _mirror(rng: np.random.Generator, features: NDArray, targets: NDArray) -> Example:
@@ -78,19 +104,21 @@ def paper_augmentation(rng: np.random.Generator, features: NDArray, targets: NDA
     if kind in (1, 2, 3):
         features = scipy.ndimage.uniform_filter(features, 2 * int(kind) + 1, axes=(1, 2))
     elif kind:
-        features = features + 0.01 * rng.standard_normal(features.shape, np.float32)
+        features = features + 0.005 * rng.standard_normal(features.shape, np.float32)
     down, across = rng.choice([1, -1], 2)
     return features[:, ::down, ::across], targets[::down, ::across]
 
 
-def _crops(examples: Sequence[Example], shape: tuple[int, int], count: int, augment: Augment) -> Batches:
+def _crops(
+    examples: Sequence[Example], shape: tuple[int, int], count: int, on_lesion: float, augment: Augment
+) -> Batches:
     """Lesions are a few per cent of an image, so most crops are drawn to hold part of one."""
 
     def crop(rng: np.random.Generator) -> Example:
         features, targets = examples[rng.integers(len(examples))]
         size = np.minimum(shape, targets.shape)
         corner = rng.integers(targets.shape - size + 1)
-        if rng.random() < 0.6 and (ablated := np.flatnonzero(targets > 0.5)).size:
+        if rng.random() < on_lesion and (ablated := np.flatnonzero(targets > 0.5)).size:
             pixel = np.unravel_index(rng.choice(ablated), targets.shape)
             corner = np.clip(pixel - rng.integers(size), 0, targets.shape - size)
         window = tuple(slice(start, start + length) for start, length in zip(corner, size, strict=True))

@@ -1,5 +1,6 @@
 """The ablation networks. Each returns lesion logits of shape (batch, z, x)."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 from torch.nn.utils import fuse_conv_bn_eval
@@ -8,10 +9,18 @@ from ..preprocessing import POOL
 
 
 class PaperCnn(nn.Module):
-    """The six layers of Wu et al. (2023), Figure 5, on max-normalised images."""
+    """The six layers of Wu et al. (2023), Figure 5, on max-normalised images.
+
+    `centre` and `threshold` only move the first and last layers' biases. Training sets them.
+    """
+
+    centre: Tensor
+    threshold: Tensor
 
     def __init__(self, wavelengths: int, width: int = 53) -> None:
         super().__init__()
+        self.register_buffer("centre", torch.ones(wavelengths, 1, 1))
+        self.register_buffer("threshold", torch.zeros(1))
         layers: list[nn.Module] = []
         for channels in (wavelengths, width, width):
             # Pooling first gives the same values as the paper's order, for a quarter of the ReLU's work.
@@ -25,10 +34,9 @@ class PaperCnn(nn.Module):
         nn.init.constant_(scores.get_parameter("bias"), 4.0)  # or the last ReLU can die at birth
 
     def forward(self, images: Tensor) -> Tensor:
-        # Centring changes only the first layer's biases and padding, and speeds learning many times over.
-        scores = self.layers(4 * (images - 0.9))
+        scores = self.layers(10 * (images - self.centre))
         # A two-class softmax is the sigmoid of the difference.
-        logits = interpolate(scores[:, 1:] - scores[:, :1], scale_factor=8, mode="bilinear")
+        logits = interpolate(scores[:, 1:] - scores[:, :1] - self.threshold, scale_factor=8, mode="bilinear")
         return logits[:, 0, : images.shape[2], : images.shape[3]]
 
 
