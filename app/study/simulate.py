@@ -137,5 +137,5 @@ def settled_frames(
 def with_unlabelled_band(truth: NDArray[np.bool_]) -> NDArray[np.int8]:
     """1, 0, or -1 near the edge, where the paper's authors could not be sure."""
     size = [2 * round(mm / GRID.pixel_mm) + 1 for mm in UNLABELLED_MM]
-    near_edge = scipy.ndimage.maximum_filter(truth, size) & ~scipy.ndimage.minimum_filter(truth, size)
+    near_edge = scipy.ndimage.maximum_filter(truth, size) != scipy.ndimage.minimum_filter(truth, size)
     return np.where(near_edge, -1, truth).astype(np.int8)

@@ -104,7 +104,7 @@ def _examples(recipe: Recipe, source: Source, block: str, cache: Path | None) ->
     # A study offers only what a person could label, even when it was simulated.
     exact = live and isinstance(source, Simulated)
     examples = [
-        ablation.EXAMPLES[recipe.method](images, truth if exact else labels)
+        ablation.EXAMPLES[recipe.method](images, truth if exact and truth is not None else labels)
         for images, labels, truth, _ in source.samples(block, recipe.wavelengths_nm, live)
     ]
     if cache:

@@ -115,7 +115,7 @@ def _crops(
     """Lesions are a few per cent of an image, so most crops are drawn to hold part of one."""
 
     def crop(rng: np.random.Generator) -> Example:
-        features, targets = examples[rng.integers(len(examples))]
+        features, targets = examples[int(rng.integers(len(examples)))]
         size = np.minimum(shape, targets.shape)
         corner = rng.integers(targets.shape - size + 1)
         if rng.random() < on_lesion and (ablated := np.flatnonzero(targets > 0.5)).size:

@@ -27,7 +27,7 @@ class PaperCnn(nn.Module):
             layers += [nn.Conv2d(channels, width, 3, padding=1), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
         scores = nn.Conv2d(width, 2, 1)
         self.layers = nn.Sequential(*layers, nn.Conv2d(width, width, 1), nn.ReLU(), scores, nn.ReLU())
-        for layer in self.layers[:-2]:
+        for layer in list(self.layers)[:-2]:
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
                 nn.init.zeros_(layer.get_parameter("bias"))

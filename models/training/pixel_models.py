@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import onnx
 import scipy.special
-import skl2onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
+from skl2onnx import convert_sklearn
+from skl2onnx.common.data_types import FloatTensorType
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
@@ -91,13 +92,17 @@ def export(model: Any, spectra: NDArray, card: Card, path: Path) -> None:
     (rows, columns), count = card.shape, spectra.shape[1]
     row = (_plain_row if type(model) in GRAPHS else _sklearn_row)(model, columns, count)
     # Row by row, or an SVM would hold a kernel value for every pixel and support vector at once.
+    # Clipped, because a forest's votes can round to more than one.
     proto = _model(
         f"""image (float[1,{count},{rows},{columns}] features) => (float[1,{rows},{columns}] probability) {{
             batch = Constant<value_ints=[0]>()
             cube = Squeeze(features, batch)
             rows = Transpose<perm=[1,2,0]>(cube)
             plane = Scan<num_scan_inputs=1>(rows)
-            probability = Unsqueeze(plane, batch)
+            zero = Constant<value_float=0.0>()
+            one = Constant<value_float=1.0>()
+            bounded = Clip(plane, zero, one)
+            probability = Unsqueeze(bounded, batch)
         }}"""
     )
     proto.graph.node[3].attribute.append(helper.make_attribute("body", row))
@@ -128,20 +133,20 @@ def _plain_row(model: Callable, columns: int, count: int) -> onnx.GraphProto:
 
 def _sklearn_row(model: Any, columns: int, count: int) -> onnx.GraphProto:
     with warnings.catch_warnings(action="ignore"):  # the converter reads attributes that are deprecated
-        converted = skl2onnx.to_onnx(
+        converted: Any = convert_sklearn(
             model,
-            initial_types=[("spectra", skl2onnx.common.data_types.FloatTensorType([columns, count]))],
+            initial_types=[("spectra", FloatTensorType([columns, count]))],
             target_opset=OPSETS,
             options={"zipmap": False},
-        ).graph
+        )
     svm = isinstance(model, SVC)  # its columns are the decision value and its negative
     graph = _row(
         columns,
         count,
         f"""column = Constant<value_int={0 if svm else 1}>()
-        score = Gather<axis=1>({converted.output[1].name}, column)
+        score = Gather<axis=1>({converted.graph.output[1].name}, column)
         chance = {"Sigmoid" if svm else "Identity"}(score)""",
     )
     return helper.make_graph(
-        [*converted.node, *graph.node], "row", graph.input, graph.output, converted.initializer
+        [*converted.graph.node, *graph.node], "row", graph.input, graph.output, converted.graph.initializer
     )

@@ -29,7 +29,8 @@ def test_every_method_learns_and_its_file_finds_the_lesion(cli, study, tmp_path,
     assert status == 0, err
     assert "3 blocks, with 1 held out" in out
     model, lesioned = Segmenter(path, WAVELENGTHS_NM, GRID.shape, GRID.pixel_mm), study.acquisition("b0", 1)
-    assert np.mean((model(lesioned.images()) > 0.5) == lesioned.labels()) > 0.9
+    found = model(lesioned.images())
+    assert np.mean((found > 0.5) == lesioned.labels()) > 0.9 and 0 <= found.min() <= found.max() <= 1
     assert model.card.scores["held-out f1"] > 0.85 and not model.card.simulated
     assert f"study train toy --method {method.split()[0]}" in model.card.command
     assert list(tmp_path.iterdir()) == [path]
