@@ -12,8 +12,8 @@ from scipy import ndimage
 from ...models.breast.frame import Grey, Mask
 from ..storage.atomic import replacing
 from . import measure
-from .dataset import MaskFolder, Score
-from .images import read_mask, read_scan
+from .dataset import MaskFolder, Score, read_truth
+from .images import read_scan
 
 Method = Callable[[Grey], Mask]
 
@@ -84,6 +84,10 @@ class Batch:
         self.score = Score()
 
     def run(self, paths: Sequence[Path], *, overwrite: bool = False) -> None:
+        if self.truth:
+            paths = [path for path in paths if not self.truth.holds(path)]
+            if not paths:
+                raise ValueError("every image named is one of the masks")
         names = output_names(paths)
         self._prepare(paths, names, overwrite)
         try:
@@ -103,6 +107,12 @@ class Batch:
         inputs = {path.parent for path in paths} | ({self.truth.folder} if self.truth else set())
         if shared := {folder.resolve() for folder in outputs} & {folder.resolve() for folder in inputs}:
             raise ValueError(f"the results would be written over the inputs in {shared.pop()}")
+        # A data set has a masks folder too, but no overlay beside each mask.
+        for mask, overlaid in ([folder / f"{name}.png" for folder in outputs] for name in names):
+            if mask.exists() and not overlaid.exists():
+                raise FileExistsError(
+                    f"{mask} is no earlier result, and may be hand-drawn: choose another -o"
+                )
         for path in (self.folder / TABLE, *(folder / f"{name}.png" for folder in outputs for name in names)):
             if path.exists() and not overwrite:
                 raise FileExistsError(f"{path} exists: choose another folder, or pass --overwrite")
@@ -110,6 +120,8 @@ class Batch:
             folder.mkdir(parents=True, exist_ok=True)
 
     def _process(self, path: Path, name: str, row: dict[str, object]) -> None:
+        for folder in ("masks", "overlays"):  # an earlier result must not stand in for one that fails
+            (self.folder / folder / f"{name}.png").unlink(missing_ok=True)
         scan = read_scan(path)
         if scan.frames > 1:
             self.report(f"{path} has {scan.frames} frames; only the first is outlined")
@@ -117,13 +129,13 @@ class Batch:
         outlines = {self.method: mask}
         try:
             if self.truth:
-                truth = read_mask(self.truth.find(name, path.stem), mask.shape)
+                truth = read_truth(self.truth.find(path, name), mask.shape)
                 outlines = {"truth": truth} | outlines
                 row |= self.score.add(mask, truth)
         finally:  # a missing truth costs only the score
             pictures = {
-                "masks": Image.fromarray(mask * np.uint8(255)),
                 "overlays": overlay(scan.image, outlines),
+                "masks": Image.fromarray(mask * np.uint8(255)),
             }
             for folder, picture in pictures.items():
                 with replacing(self.folder / folder / f"{name}.png") as scratch:

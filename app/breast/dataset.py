@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,34 +14,46 @@ from ...models.breast.frame import Grey, Mask
 from ...models.metrics import dice
 from .images import list_images, read_mask, read_scan
 
+MASK_STEM = re.compile(r"(.*_mask)(_\d+)?")  # BUSI numbers the masks of further lesions
+
 
 class MaskFolder:
-    """The mask of NAME.EXT is NAME or NAME_mask, in any image format."""
+    """The mask of NAME.EXT is NAME, or NAME_mask with any NAME_mask_1 and so on, in any image format."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.paths: dict[str, list[Path]] = defaultdict(list)
         for path in list_images([folder]):
-            self.paths[path.stem.casefold()].append(path)
+            named = MASK_STEM.fullmatch(stem := path.stem.casefold())
+            self.paths[named[1] if named else stem].append(path)
 
-    def find(self, *names: str) -> Path:
-        for name in (f"{name}{ending}" for name in names for ending in ("_mask", "")):
-            match self.paths.get(name.casefold(), []):
-                case [path]:
-                    return path
-                case [first, second, *_]:
-                    raise ValueError(f"both {first} and {second.name} could be the mask of {names[0]}")
-        raise ValueError(f"{self.folder} has no mask for {names[0]} (a normal image needs a black one)")
+    def holds(self, path: Path) -> bool:
+        """Whether this is one of its masks, in a folder that has the images too."""
+        return bool(MASK_STEM.fullmatch(path.stem.casefold())) and path.parent.samefile(self.folder)
+
+    def find(self, image: Path, name: str | None = None) -> list[Path]:
+        """`name` is tried before the image's stem. Beside the image, a bare NAME would be the image."""
+        name, endings = name or image.stem, ["_mask"] if image.parent.samefile(self.folder) else ["_mask", ""]
+        for stem in (f"{each}{ending}" for each in (name, image.stem) for ending in endings):
+            if paths := self.paths.get(stem.casefold()):
+                if len({path.stem.casefold() for path in paths}) < len(paths):
+                    raise ValueError(f"both {paths[0]} and {paths[1].name} could be the mask of {name}")
+                return paths
+        raise ValueError(f"{self.folder} has no mask for {name} (a normal image needs a black one)")
+
+
+def read_truth(paths: Iterable[Path], shape: tuple[int, ...]) -> Mask:
+    return np.logical_or.reduce([read_mask(path, shape) for path in paths])
 
 
 class Case(NamedTuple):
     image_path: Path
-    mask_path: Path
+    mask_paths: list[Path]
     group: str
 
     def read(self) -> tuple[Grey, Mask]:
         image = read_scan(self.image_path).image
-        return image, read_mask(self.mask_path, image.shape)
+        return image, read_truth(self.mask_paths, image.shape)
 
     def held_out(self, share: float) -> bool:
         """Decided by the group's name alone, so no patient changes sides when images are added."""
@@ -56,7 +69,7 @@ def read_cases(folder: Path) -> list[Case]:
     for path in images:
         if not (group := groups.get(path.stem) or groups.get(path.name)):
             raise ValueError(f"{table} gives no split_group for {path.stem}")
-        cases.append(Case(path, masks.find(path.stem), group))
+        cases.append(Case(path, masks.find(path), group))
     return cases
 
 

@@ -69,14 +69,40 @@ def test_a_missing_or_misfit_truth_costs_only_the_score(cli, tmp_path):
     assert [(row["status"], row["lesions"]) for row in rows(tmp_path / "out")] == [("not scored", "1")] * 2
 
 
-def test_existing_masks_are_replaced_only_on_request_and_the_truth_never(cli, tmp_path):
+def test_a_data_sets_own_masks_are_never_replaced(cli, tmp_path):
     truth = save_set(tmp_path, 2) / "masks" / "0.png"
     before, command = truth.read_bytes(), ("breast", tmp_path / "images", "-o", tmp_path)
-    assert "--overwrite" in cli(*command)[2]
+    assert "hand-drawn" in cli(*command)[2]
+    assert "hand-drawn" in cli(*command, "--overwrite")[2]
     assert "over the inputs" in cli(*command, "--overwrite", "--truth", truth.parent)[2]
     assert truth.read_bytes() == before
-    assert cli(*command, "--overwrite")[0] == 0
-    assert truth.read_bytes() != before
+
+
+def test_earlier_results_are_replaced_only_on_request_and_none_stays_stale(cli, tmp_path):
+    images, out = [save(tmp_path / name, IMAGE) for name in ("a.png", "b.png")], tmp_path / "out"
+    command = ("breast", *images, "-o", out)
+    assert cli(*command)[0] == 0
+    save(images[0], 0 * IMAGE)
+    images[1].write_text("damaged since")
+    assert "--overwrite" in cli(*command)[2]
+    assert np.array(Image.open(out / "masks" / "a.png")).any()
+    assert cli(*command, "--overwrite")[0] == 1
+    assert not np.array(Image.open(out / "masks" / "a.png")).any()
+    assert not list(out.glob("*/b.png"))
+
+
+def test_masks_among_the_images_are_joined_and_never_taken_for_images(cli, tmp_path):
+    left = np.arange(LESION.shape[1]) < 150
+    files = {"a": IMAGE, "a_mask": LESION & left, "a_mask_1": LESION & ~left, "b": IMAGE}
+    for name, pixels in files.items():
+        save(tmp_path / f"{name}.png", pixels)
+    _, text, errors = cli("breast", tmp_path, "-o", tmp_path / "out", "--truth", tmp_path)
+    scored, unscored = rows(tmp_path / "out")
+    mask = np.array(Image.open(tmp_path / "out" / "masks" / "a.png"))
+    assert float(scored["dice"]) == pytest.approx(dice(mask > 0, LESION), abs=1e-4)
+    assert unscored["status"] == "not scored"
+    assert "no mask for b" in errors
+    assert "2 of 2" in text
 
 
 def test_outlining_needs_neither_torch_nor_qt(tmp_path):

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     )
     batch.run(paths, overwrite=args.overwrite)
     counts = [row["lesions"] for row in batch.rows if "lesions" in row]
-    print(f"Images read: {len(counts)} of {len(paths)}; with an outline: {sum(map(bool, counts))}")
+    print(f"Images read: {len(counts)} of {len(batch.rows)}; with an outline: {sum(map(bool, counts))}")
     if args.truth:
         print(f"Against the truth: {batch.score}")
     print(f"Measurements: {args.output / TABLE}")
