@@ -1,5 +1,6 @@
 """Read ultrasound images and masks. Of a DICOM header, only the pixel spacing is kept."""
 
+import io
 import math
 import warnings
 from collections.abc import Iterable
@@ -10,10 +11,12 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+from pydicom.encaps import get_frame
 from pydicom.errors import InvalidDicomError
 from pydicom.misc import is_dicom
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import pixel_array
+from pydicom.uid import JPEGLossless, JPEGLosslessSV1
 
 from ...models.breast.frame import Grey, Mask
 
@@ -24,6 +27,7 @@ LEAST_SIDE, MOST_SIDE = 32, 8192
 LUMA = (0.299, 0.587, 0.114)
 # Codes of the US Region Calibration module, DICOM PS3.3 C.8.5.5.
 REGION_2D, UNIT_CM = 1, 3
+TIFF_PHOTOMETRIC, WHITE_IS_ZERO = 262, 0
 
 Spacing = tuple[float, float]  # (z, x) in mm
 
@@ -103,9 +107,12 @@ def _read_picture(path: Path) -> Scan:
     with Image.open(path, formats=FORMATS) as file:
         _check_size((file.height, file.width))
         frames = getattr(file, "n_frames", 1)
+        negative = file.format == "TIFF" and file.getexif().get(TIFF_PHOTOMETRIC) == WHITE_IS_ZERO
         picture = ImageOps.exif_transpose(file)
-    deep = picture.mode.startswith(("I", "F"))
-    return Scan(_to_grey(np.array(picture)) if deep else np.array(picture.convert("L")), None, frames)
+    if not picture.mode.startswith(("I", "F")):
+        return Scan(np.array(picture.convert("L")), None, frames)
+    image = _to_grey(np.array(picture))  # Pillow inverts only those of 8 bits or fewer
+    return Scan(255 - image if negative else image, None, frames)
 
 
 def _read_dicom(path: Path) -> Scan:
@@ -113,13 +120,26 @@ def _read_dicom(path: Path) -> Scan:
     if "Rows" not in header or "Columns" not in header:
         raise ValueError("this DICOM file holds no image")
     _check_size((header.Rows, header.Columns))
-    pixels = pixel_array(header, index=0)
+    frames = int(header.get("NumberOfFrames") or 1)
+    pixels = _first_frame(header, frames)
     if header.PhotometricInterpretation == "PALETTE COLOR":
         pixels = apply_color_lut(pixels, header)[..., :3]
     image = _to_grey(pixels)
     if header.PhotometricInterpretation == "MONOCHROME1":
         image = 255 - image
-    return Scan(image, _spacing_mm(header), int(header.get("NumberOfFrames") or 1))
+    return Scan(image, _spacing_mm(header), frames)
+
+
+def _first_frame(header: pydicom.Dataset, frames: int) -> NDArray:
+    """Archives favour lossless JPEG. Pillow decodes its 8-bit form, but pydicom does not ask it to."""
+    lossless = header.file_meta.TransferSyntaxUID in (JPEGLossless, JPEGLosslessSV1)
+    if not lossless or header.BitsStored != 8 or header.PhotometricInterpretation.startswith("YBR"):
+        return pixel_array(header, index=0)
+    stream = io.BytesIO(get_frame(header.PixelData, 0, number_of_frames=frames))
+    with Image.open(stream, formats=["JPEG"]) as picture:
+        if picture.size != (header.Columns, header.Rows):
+            raise ValueError("its picture is not of the size that its header gives")
+        return np.array(picture)
 
 
 def _spacing_mm(header: pydicom.Dataset) -> Spacing | None:

@@ -1,11 +1,14 @@
 import io
+from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from pydicom.data import get_testdata_file
 from pydicom.uid import JPEGBaseline8Bit, RLELossless
 from support.breast import ellipse, region, save, save_dicom, save_set, scan
 
@@ -140,3 +143,16 @@ def test_a_bad_cases_file_is_explained(tmp_path, content, cause):
     (save_set(tmp_path, 2) / "cases.csv").write_bytes(content)
     with pytest.raises(ValueError, match=cause):
         read_cases(tmp_path)
+
+
+def test_lossless_jpeg_in_dicom_needs_no_plug_in():
+    """pydicom ships one picture in both encodings."""
+    jpeg, plain = (get_testdata_file(f"SC_rgb_{kind}.dcm", download=False) for kind in ("jpeg_gdcm", "rle"))
+    expected = pydicom.dcmread(plain).pixel_array @ (0.299, 0.587, 0.114)
+    assert read_scan(Path(jpeg)).image == pytest.approx(expected, abs=0.51)
+
+
+@pytest.mark.parametrize("pixels", [IMAGE, 257 * DEEP])
+def test_a_tiff_whose_zero_is_white_is_not_read_as_a_negative(tmp_path, pixels):
+    tifffile.imwrite(tmp_path / "a.tif", ~pixels, photometric="miniswhite")
+    assert differs_by(tmp_path / "a.tif") == 0
