@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...drivers.probe import Probe, Sampling
-from ...models.jit import kernel
+from ...models.jit import kernel, read_only
 from .beamformer import MAX_TABLE_BYTES, THREADS, analytic_taps, aperture_weights, pass_band
 from .focusing import Focusing
 from .grid import Grid
@@ -65,8 +65,7 @@ class GeneralBeamformer:
         """The live elements' band-limited analytic signals, as (element, time) at `rate_mhz`."""
         if channels.shape != self._shape:
             raise ValueError(f"expected channel data of shape {self._shape}, not {channels.shape}")
-        live = np.ascontiguousarray(channels[self._live], np.float32)
-        live.flags.writeable = False  # the form that the linear beamformer has compiled already
+        live = read_only(channels[self._live], np.float32)
         count, samples = live.shape
         rows = np.zeros((samples * len(self._taps), 2, LANES + math.ceil(count / LANES) * LANES), np.float32)
         filter_channels(live, self._taps, rows, 0, samples, 0, 1)
