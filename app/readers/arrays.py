@@ -26,7 +26,9 @@ MUST = {
     "sound_speed_m_per_s": ("c", 1.0),
     "first_sample_us": ("t0", 1e6),
 }
-COMPANIONS = ("x_mm", "z_mm", "wavelengths_nm", "simulated", "format_version")  # as `reconstruct` writes them
+BANK_CHANNELS = 32  # scanners have two or more banks
+LEAST_PAGE_PIXELS = 32  # a side: a narrower TIFF page is an array with its wavelengths last
+COMPANIONS = ("x_mm", "z_mm", "wavelengths_nm", "simulated", "coherence", "format_version")  # of our results
 
 
 def read_mat(path: Path, mat: Mat5 | Mat73, hints: Hints) -> Source:
@@ -63,6 +65,8 @@ def read_npz(path: Path, file: IO[bytes], stack: ExitStack, hints: Hints) -> Sou
     beside = {name: load(name)[...] for name in COMPANIONS if 0 < math.prod(shapes.get(name, (0,))) <= 2**16}
     if (number(beside, "format_version") or 1) > 1:
         raise ValueError("a newer release of LesionScope wrote it")
+    if number(beside, "coherence"):
+        raise ValueError("it was made with --coherence, so its values are not linear amplitudes")
     ours = "image" if "image" in shapes and "x_mm" in beside else None
     return _source(
         path, load(_variable(shapes, list(shapes), hints.variable or ours, notes)), beside, hints, notes
@@ -97,7 +101,7 @@ def read_tiff(path: Path, file: IO[bytes], hints: Hints) -> Source:
         array = (
             series[0].asarray(out="memmap") if len(series) == 1 else tiff.asarray(slice(None), out="memmap")
         )
-    return _images(path, array, {}, hints, Notes({"format": "TIFF stack"}))
+    return _images(path, array, {}, hints, Notes({"format": "TIFF stack"}), paged=True)
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -129,9 +133,15 @@ def _variable(shapes: dict[str, tuple[int, ...]], names: list[str], wanted: str 
 def _source(path: Path, array: Stored, fields: Struct, hints: Hints, notes: Notes) -> Source:
     if hints.pixel_mm or "x_mm" in fields or "z" in (hints.axes or ()):
         return _images(path, array, fields, hints, notes)
-    by_length = sorted(range(len(array.shape)), key=lambda axis: -array.shape[axis])
-    count = number(fields, "Nelements")
-    element = [axis for axis in by_length if array.shape[axis] == count][-1:] or by_length[1:2]
+    by_length, count = _by_length(array.shape, hints), number(fields, "Nelements")
+    element = [axis for axis in by_length if array.shape[axis] == count][-1:]
+    if not element:
+        banked = [
+            a for a in by_length[1:] if array.shape[a] in range(2 * BANK_CHANNELS, 2**31, BANK_CHANNELS)
+        ]
+        if len(banked) > 1 and not hints.axes:
+            notes.missing.append(f"which axis of {array.shape} has the elements (--axes)")
+        element = banked[:1] or by_length[1:2]
     time = [axis for axis in by_length if axis not in element][:1]
     frames, shape, wavelengths_nm = _frames(array, CHANNELS, element + time, fields, hints, notes)
     found = {
@@ -150,10 +160,20 @@ def _source(path: Path, array: Stored, fields: Struct, hints: Hints, notes: Note
     return Source(path, layout, frames, wavelengths_nm, notes, bool(number(fields, "simulated")))
 
 
-def _images(path: Path, array: Stored, fields: Struct, hints: Hints, notes: Notes) -> Source:
-    longest = sorted(range(len(array.shape)), key=lambda axis: -array.shape[axis])[:2]
+def _by_length(shape: tuple[int, ...], hints: Hints) -> list[int]:
+    """The axes, longest first, without one that can only be the wavelengths'."""
+    count = len(hints.wavelengths_nm or ())
+    spare = count if len(shape) > 2 and shape.count(count) == 1 else None
+    return sorted((axis for axis, size in enumerate(shape) if size != spare), key=lambda axis: -shape[axis])
+
+
+def _images(
+    path: Path, array: Stored, fields: Struct, hints: Hints, notes: Notes, *, paged: bool = False
+) -> Source:
     x_mm, z_mm = numbers(fields, "x_mm"), numbers(fields, "z_mm")
-    plane = sorted(longest) if x_mm is None else list(range(len(array.shape)))[-2:]
+    free, last = _by_length(array.shape, hints), list(range(len(array.shape)))[-2:]
+    paged = paged and all(axis in free and array.shape[axis] >= LEAST_PAGE_PIXELS for axis in last)
+    plane = last if paged or x_mm is not None else sorted(free[:2])
     frames, shape, wavelengths_nm = _frames(array, IMAGES, plane, fields, hints, notes)
     pixel_mm, centre_mm, top_mm = None, 0.0, 0.0
     if x_mm is not None and z_mm is not None and not hints.pixel_mm:
@@ -187,7 +207,7 @@ def _frames(
         names = dict(zip(likely, plane, strict=True)) | dict.fromkeys(spectral[:1], "wavelength")
         axes = tuple(names.get(axis, "frame") for axis in range(len(shape)))
         if "x_mm" not in fields:
-            notes.assume(f"the axes are {','.join(axes)} (--axes)")
+            notes.assume(f"the axes are {','.join(axes)}, of lengths {', '.join(map(str, shape))} (--axes)")
     if not len(set(axes)) == len(axes) == len(shape) or not {*plane} <= {*axes} <= {
         *plane,
         "wavelength",

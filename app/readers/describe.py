@@ -1,6 +1,7 @@
 """Merge what a file says with the user's hints, and note each thing that neither gave."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 
@@ -113,7 +114,7 @@ def label(
     `found_nm` has an entry, NaN if unknown, for each place on the file's wavelength axis, and is None without
     such an axis. A frame may be joined from several shots. A table's first row is of frame `oldest`.
     """
-    table = read_energies(hints.energies, notes) if hints.energies else None
+    table = read_energies(Path(hints.energies), notes) if hints.energies else None
     listed = table.wavelengths_nm if table else None
     shots = 1 if shot_of_element is None else int(shot_of_element.max()) + 1
     rows = len(table.energies_mj) if table else 0
@@ -122,6 +123,8 @@ def label(
     known = found_nm if found_nm and not np.isnan(found_nm).any() else None
     wavelengths = hints.wavelengths_nm or known or (listed and tuple(dict.fromkeys(listed))) or found_nm
     wavelengths = tuple(map(float, wavelengths or (math.nan,)))
+    if listed and len(wavelengths) > 1 and not (hints.wavelengths_nm or known):
+        notes.assume("the data has its wavelengths in the table's order (--wavelengths)")
     if wrong := [nm for nm in wavelengths if nm < WAVELENGTHS_NM[0] or nm > WAVELENGTHS_NM[1]]:
         raise ValueError(f"{wrong[0]:g} nm is no optical wavelength: give them in nm with --wavelengths")
     if found_nm and len(found_nm) != len(wavelengths):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...drivers.probe import Sampling
+from ..imaging.focusing import Focusing
 
 Doubles = NDArray[np.floating]
 Region = tuple[float, float, float, float]  # left, right, top, bottom, in mm
@@ -61,6 +62,7 @@ class Acquisition:
     band_mhz: tuple[float, float] | None = None  # the probe's, at -6 dB
     kept_mhz: tuple[float, float] = (0.0, np.inf)  # what the scanner's filter or sampling let through
     echo: bool = False
+    focusing: Focusing | None = None  # with which a recording was imaged live
 
 
 def arc(elements: int, pitch_mm: float, radius_mm: float | None = None) -> Array:
@@ -99,7 +101,8 @@ def _line(positions_mm: Doubles, direction: Doubles, view_mm: Doubles | None) ->
     region = None
     if view_mm is not None and view_mm.any():
         depth = np.delete(abs(view_mm - positions_mm[0, :, None]), axis, axis=0).max()
-        region = (x.min(), x.max(), 0.0, max(depth, LEAST_DEPTH_MM))
+        left, right = view_mm[axis] if aligned else (x.min(), x.max())
+        region = (left, right, 0.0, max(depth, LEAST_DEPTH_MM))
     axes = f"x is the file's x{axis + 1}" if axis else ""
     return Array(np.outer(x, (1, 0, 0)), None, region, axes if aligned else "x runs along the tilted array")
 

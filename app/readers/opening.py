@@ -16,7 +16,7 @@ from .matlab import Mat5, Mat73
 from .source import Hints, Source, blaming, check_size
 from .verasonics import read_verasonics
 
-FORMATS = "a recording, IPASC HDF5, a Verasonics workspace, .mat, .npy, .npz or TIFF"
+FORMATS = "IPASC HDF5, a Verasonics workspace, .mat, .npy, .npz, TIFF or a recording"
 
 
 @contextmanager
@@ -29,6 +29,9 @@ def open_file(path: str | Path, hints: Hints | None = None) -> Iterator[Source]:
         with blaming(path), np.errstate(all="ignore"):
             source = _open(path, hints or Hints(), stack)
             _summarise(source)
+        if hints and hints.axes and "shape" not in source.notes.understood:
+            raise ValueError(f"{path}: its format fixes the order of its axes, so --axes does not apply")
+        stack.callback(source.closed.set)
         yield source
 
 

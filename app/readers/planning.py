@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..imaging.beamformer import pass_band
 from ..imaging.focusing import Focusing
@@ -14,6 +15,7 @@ from .source import Notes
 
 MAX_SIDE_PIXELS = 4096
 DEFAULT_MAX_DEPTH_MM = 80.0
+LEAST_OVERHANG_MM = 1.0
 NYQUIST_MARGIN = 0.08  # of a Nyquist zone, left for the filter's skirts
 
 
@@ -23,6 +25,7 @@ class Imaging:
 
     grid: Grid | None = None
     depth_mm: float | None = None
+    width_mm: float | None = None
     output_pixel_mm: float | None = None
     band_mhz: tuple[float, float] | None = None
     f_number: float | None = None  # 1 for a line of elements; otherwise 0, the full aperture
@@ -36,16 +39,26 @@ class Imaging:
 
 def plan(layout: Acquisition, imaging: Imaging, notes: Notes) -> tuple[Grid, Focusing]:
     """The grid and focusing that the file and the choices imply, before any calibration."""
-    array, speed = layout.array, layout.sound_speed_m_per_s
-    band = imaging.band_mhz or _band(layout, notes)
-    f_number = float(array.flat) if imaging.f_number is None else imaging.f_number
+    array = layout.array
+    usual = layout.focusing or Focusing(f_number=float(array.flat))
+    band = imaging.band_mhz or usual.band_mhz or _band(layout, notes)
+    f_number = usual.f_number if imaging.f_number is None else imaging.f_number
     if f_number and not array.flat and array.normals is None:
         raise ValueError("an f-number needs the elements' orientations, which the file does not give")
-    time_zero_us = 0.0 if imaging.time_zero_us == "auto" else imaging.time_zero_us
-    focusing = Focusing(
-        sound_speed_m_per_s=speed, f_number=f_number, band_mhz=band, time_zero_us=time_zero_us
+    focusing = replace(
+        usual,
+        sound_speed_m_per_s=layout.sound_speed_m_per_s,
+        f_number=f_number,
+        band_mhz=band,
+        time_zero_us=0.0 if imaging.time_zero_us == "auto" else imaging.time_zero_us or usual.time_zero_us,
     )
-    return choose_grid(layout, imaging, focusing), focusing
+    grid = choose_grid(layout, imaging, focusing)
+    if array.region_mm and not (imaging.grid or imaging.width_mm):
+        left, right, *_ = array.region_mm
+        if max(grid.x_mm[0] - left, right - grid.x_mm[-1]) > LEAST_OVERHANG_MM:
+            view = f"the field of view, x {left:g} to {right:g} mm"
+            notes.assume(f"only the array's width is wanted of {view} (--width-mm)")
+    return grid, focusing
 
 
 def _band(layout: Acquisition, notes: Notes) -> tuple[float, float]:
@@ -78,10 +91,13 @@ def choose_grid(layout: Acquisition, imaging: Imaging, focusing: Focusing) -> Gr
     x = array.positions_mm[:, 0]
     left, right, top, bottom = array.region_mm or (x.min(), x.max(), 0.0, DEFAULT_MAX_DEPTH_MM)
     if array.flat:
+        left, right = x.min(), x.max()
         times_us = sampling.first_sample_us + np.array([0, sampling.samples / sampling.rate_mhz])
         start, reach = ((times_us - focusing.time_zero_us) / (1 + layout.echo) - layout.lens_delay_us) * speed
         top, bottom = max(start, 0), min(max(bottom, start + LEAST_DEPTH_MM), reach)
     bottom = imaging.depth_mm or bottom
+    if imaging.width_mm:
+        left, right = (left + right - imaging.width_mm) / 2, (left + right + imaging.width_mm) / 2
     if bottom <= top:
         raise ValueError(
             f"nothing to image: the record starts at a depth of {top:.3g} mm, not above {bottom:.3g} mm"

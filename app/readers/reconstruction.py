@@ -1,5 +1,6 @@
 """From an open file to one multi-wavelength image for each pose."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,8 @@ class Images:
     simulated: bool
     focusing: Focusing | None  # None for images that were beamformed elsewhere
     masked: tuple[int, ...] = ()
+    averaged: int = 1  # the most frames at any one wavelength
+    coherence: bool = False  # then the image is weighted, and no longer linear
 
 
 def reconstruct(
@@ -37,6 +40,8 @@ def reconstruct(
     chosen = select(source.wavelengths_nm, wavelengths_nm)
     named = tuple(source.wavelengths_nm[index] for index in chosen)
     scenes = [_cut(scene, chosen, imaging.frames) for scene in source.scenes]
+    if not imaging.frames:
+        note_averaging(source)
     former = None
     with tqdm(desc="Imaging", total=sum(map(len, scenes)), unit="frame", **BAR) as bar:
 
@@ -55,19 +60,30 @@ def reconstruct(
             return np.stack([sums.pop(index) / np.float32(counts[index] or 1) for index in chosen])
 
         for frames in scenes:
-            pose = frames[0].pose
+            pose, count = frames[0].pose, _repeats(frames)
             if isinstance(layout, Grid):
                 if (image := average(frames)).min() < 0:
                     raise ValueError(
                         f"{source.path}: negative values, so not linear envelopes (RF, or decibels?)"
                     )
-                yield Images(image, layout, named, pose, source.simulated, None)
+                yield Images(image, layout, named, pose, source.simulated, None, (), count)
                 continue
             # Speckle moves between echoes, and would cancel: there the envelopes are averaged.
             channels = source.read(frames[0])[None] if layout.echo else average(frames)
             former = former or Former(layout, imaging, channels, len(chosen), source.notes)
             image = average(frames, former) if layout.echo else np.stack([former(each) for each in channels])
-            yield Images(image, former.grid, named, pose, source.simulated, former.focusing, former.masked)
+            made = former.focusing, former.masked, count, imaging.coherence
+            yield Images(image, former.grid, named, pose, source.simulated, *made)
+
+
+def note_averaging(source: Source) -> None:
+    """A lesion that grew during the frames would come out smaller than it ended."""
+    if (most := max(map(_repeats, source.scenes))) > 1:
+        source.notes.assume(f"the tissue is unchanged over the {most} frames that are averaged (--frames)")
+
+
+def _repeats(scene: list[Frame]) -> int:
+    return max(Counter(frame.wavelength for frame in scene).values())
 
 
 def select(available_nm: Sequence[float], wanted_nm: Sequence[float] | None) -> list[int]:

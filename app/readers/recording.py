@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import deque
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +28,9 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     # Tissue changes under HIFU, so a whole stay's mean would show a lesion that never was.
     notes.assume(f"the last {setup.averages} sweeps at each position are wanted, as in the live map")
     frames = []
-    for stay, group in itertools.groupby(sweeps(recording, spells[-1], -math.inf, math.inf), lambda s: s.stay):
+    for stay, group in itertools.groupby(
+        sweeps(recording, spells[-1], -math.inf, math.inf), lambda s: s.stay
+    ):
         last = deque(group, setup.averages)
         pose = (round(last[0].stage_mm, 3), 0.0, 0.0)
         frames += [
@@ -41,10 +44,11 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     frames, wavelengths_nm = label(frames, setup.wavelengths_nm, hints, notes)
     found: dict[str, float | None] = {
         "rate_mhz": sampling.rate_mhz,
-        "first_sample_us": sampling.first_sample_us - focusing.time_zero_us,
+        "first_sample_us": sampling.first_sample_us,
         "sound_speed_m_per_s": focusing.sound_speed_m_per_s,
         "lens_delay_us": probe.lens_delay_us,
     }
     shape, array = (probe.elements, sampling.samples), place(np.outer(probe.element_x_mm, (1, 0, 0)))
     layout = acquisition(shape, found, hints, notes, array=array, band_mhz=probe.band_mhz, echo=False)
+    layout = replace(layout, focusing=focusing)
     return Source(path, layout, frames, wavelengths_nm, notes, simulated=recording.simulated)

@@ -86,6 +86,7 @@ def write_results(results: Iterable[Result], source: Source, out: Path) -> list[
                 "wavelengths_nm": images.wavelengths_nm,
                 "pose": images.pose,
                 "poses": poses,
+                "frames_averaged": images.averaged,
                 "simulated": images.simulated,
                 "assumed": np.array(source.notes.assumed, str),
             }
@@ -93,10 +94,13 @@ def write_results(results: Iterable[Result], source: Source, out: Path) -> list[
             if poses > 1:
                 place = f" at ({', '.join(f'{mm:g}' for mm in images.pose[:3])}) mm" * bool(images.pose)
                 facts.append(f"pose {number + 1} of {poses}{place}")
+            facts += [f"mean of {images.averaged} frames"] * (images.averaged > 1)
             if focusing and focusing.band_mhz:
                 kept = ("sound_speed_m_per_s", "time_zero_us", "band_mhz", "f_number")
                 arrays |= {name: getattr(focusing, name) for name in kept}
                 arrays["masked_channels"] = np.array(images.masked, int)
+                arrays["coherence"] = images.coherence
+                facts += ["coherence-weighted"] * images.coherence
                 low, high = focusing.band_mhz
                 facts += [f"{focusing.sound_speed_m_per_s:.0f} m/s", f"{low:.3g} to {high:.3g} MHz"]
             np.savez(scratch[2 * number], **arrays, **result.arrays)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Event
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Hints:
 
     sound_speed_m_per_s: float | None = None
     wavelengths_nm: tuple[float, ...] | None = None
-    energies: Path | None = None  # a table of pulse energies, and perhaps of wavelengths
+    energies: Path | str | None = None  # a table of pulse energies, and perhaps of wavelengths
     mode: Literal["photoacoustic", "echo"] | None = None
     rate_mhz: float | None = None
     pitch_mm: float | None = None
@@ -42,6 +43,12 @@ class Hints:
     variable: str | None = None
     axes: tuple[str, ...] | None = None
     buffer: int | None = None  # Verasonics, from 1
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, "photoacoustic", "echo"):
+            raise ValueError(f"the mode is 'photoacoustic' or 'echo', not {self.mode!r}")
+        if self.wavelengths_nm is not None:  # scripts pass NumPy's arrays
+            object.__setattr__(self, "wavelengths_nm", tuple(map(float, np.ravel(self.wavelengths_nm))))
 
 
 class Frame(NamedTuple):
@@ -87,6 +94,7 @@ class Source:
     wavelengths_nm: tuple[float, ...]  # NaN where unknown
     notes: Notes
     simulated: bool = False
+    closed: Event = field(default_factory=Event, repr=False)
 
     @property
     def scenes(self) -> list[list[Frame]]:
@@ -98,6 +106,8 @@ class Source:
 
     def read(self, frame: Frame) -> NDArray[np.float32]:
         """A frame's values, per mJ where its energy is known."""
+        if self.closed.is_set():
+            raise ValueError(f"{self.path} is closed: read it inside the `with` block that opened it")
         with blaming(self.path), np.errstate(all="ignore"):
             values = frame.read().astype(np.float32, order="C")
             if frame.energy_mj is not None:

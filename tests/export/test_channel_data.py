@@ -1,5 +1,6 @@
 import math
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.recordings import START_S, TINY, made_up_run, made_up_shot, record, status_at
 
+from lesionscope.app.imaging.focusing import Focusing
 from lesionscope.app.imaging.records import Problem
 from lesionscope.app.replay.sweeps import sweeps
 from lesionscope.app.storage.recording import Recording
@@ -123,3 +125,17 @@ def test_sweeps_use_each_good_shot_at_most_once_and_never_span_a_move(
     for sweep in used:
         assert [(shot.wavelength_nm, shot.half) for shot in sweep] == [(780, 0), (780, 1), (775, 0), (775, 1)]
         assert len({shot.stage_mm for shot in sweep}) == 1
+
+
+def test_a_recording_is_reconstructed_with_the_focusing_that_it_had_live(cli, tmp_path):
+    focusing = Focusing(f_number=2.0, band_mhz=(2.0, 9.0), time_zero_us=0.25)
+    folder = record(tmp_path / "run", made_up_run(range(8), msgspec.structs.replace(TINY, focusing=focusing)))
+    for options, time_zero_us in (((), 0.25), (("--time-zero", 0.5), 0.5)):
+        assert cli("reconstruct", folder, "-o", tmp_path / "r", *options)[0] == 0
+        with np.load(tmp_path / "r.npz") as result:
+            assert (result["f_number"], *result["band_mhz"], result["time_zero_us"]) == (
+                2,
+                2,
+                9,
+                time_zero_us,
+            )

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from support.files import brightest, record, write_mat
+from support.files import brightest, line, record, write_mat
+
+from lesionscope.app.readers import Hints, open_file, reconstruct
 
 GEOMETRY = ("--rate-mhz", 40, "--pitch-mm", 0.3)
 STACK = np.random.default_rng(0).uniform(0, 900, (3, 20, 30)).astype(np.float32)
@@ -108,3 +110,48 @@ def test_a_declared_size_is_refused_before_it_is_allocated(refused, tmp_path):
         archive.writestr("rf.npy", header.getvalue())
     for name in ("huge.npy", "huge.npz"):
         assert "does not fit" in refused(tmp_path / name, *GEOMETRY)
+
+
+def test_a_hundred_frames_are_not_taken_for_the_elements(imaged, out, tmp_path):
+    np.save(tmp_path / "a.npy", np.stack([record(positions_mm=line(64)).astype(np.int16)] * 100))
+    imaged(tmp_path / "a.npy", *GEOMETRY)
+    assert brightest(out) == pytest.approx((2, 7), abs=0.1)
+
+
+def test_two_axes_that_could_be_the_elements_are_asked_about(refused, tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((128, 64, 400), np.int8))
+    assert "--axes" in refused(tmp_path / "a.npy", *GEOMETRY)
+
+
+@pytest.mark.parametrize(("name", "named"), [("a.tif", False), ("a.tif", True), ("a.npy", True)])
+def test_a_stack_may_be_longer_than_its_images_are_wide(imaged, tmp_path, name, named):
+    stack = np.random.default_rng(0).uniform(0, 9, (53, 32, 40)).astype(np.float32)
+    (tifffile.imwrite if name == "a.tif" else np.save)(tmp_path / name, stack)
+    options = ["--wavelengths", ",".join(map(str, range(690, 951, 5)))] * named
+    assert np.array_equal(imaged(tmp_path / name, "--pixel-mm", 0.1, *options)["image"], stack)
+
+
+def test_a_coherence_weighted_result_is_marked_and_never_read_as_linear(imaged, refused, out, tmp_path):
+    np.save(tmp_path / "a.npy", record())
+    assert imaged(tmp_path / "a.npy", *GEOMETRY, "--coherence")["coherence"]
+    assert "not linear" in refused(out)
+
+
+def test_hints_from_a_script_are_taken_as_scripts_write_them(tmp_path):
+    np.save(tmp_path / "a.npy", STACK)
+    (tmp_path / "e.csv").write_text("nm,energy_mJ\n850,4\n700,1\n760,2\n")
+    hints = Hints(pixel_mm=0.1, wavelengths_nm=np.array([700, 760, 850]), energies=str(tmp_path / "e.csv"))
+    with open_file(tmp_path / "a.npy", hints) as source:
+        (images,), late = reconstruct(source), reconstruct(source)
+    assert images.image == pytest.approx(STACK / np.reshape([1, 2, 4], (3, 1, 1)))
+    with pytest.raises(ValueError, match="`with` block"):
+        next(late)
+    with pytest.raises(ValueError, match="'Echo'"):
+        Hints(mode="Echo")
+
+
+def test_wavelengths_taken_from_a_table_are_said_to_be(imaged, tmp_path):
+    np.save(tmp_path / "a.npy", STACK)
+    (tmp_path / "e.csv").write_text("nm,energy_mJ\n850,4\n700,1\n760,2\n")
+    said = imaged(tmp_path / "a.npy", "--pixel-mm", 0.1, "--energies", tmp_path / "e.csv")["said"]
+    assert "in the table's order" in said

@@ -204,3 +204,23 @@ def test_info_says_what_is_understood_assumed_and_missing(cli, path):
     assert "1540 m/s" in assumed
     assert "--rate-mhz" in missing
     assert cli("info", path, "--rate-mhz", 40)[1].endswith("Missing:\n  nothing\n")
+
+
+def test_averaging_is_said_unless_the_frames_were_chosen(cli, imaged, path):
+    write_ipasc(path, np.stack([record()] * 3, axis=-1)[:, :, None])
+    result = imaged(path)
+    assert result["frames_averaged"] == 3
+    assert "3 frames that are averaged" in result["said"]
+    assert "3 frames that are averaged" in cli("info", path)[1]
+    assert "averaged" not in imaged(path, "--frames", "2,3")["said"]
+
+
+def test_a_target_beside_the_array_is_not_cropped_in_silence(imaged, out, path):
+    write_ipasc(path, record((6, 0, 12)), view_mm=(-10, 10, 0, 0, 0, 15))
+    assert "--width-mm" in imaged(path)["said"]
+    assert "--width-mm" not in imaged(path, "--width-mm", 20, "--f-number", 0)["said"]
+    assert brightest(out) == pytest.approx((6, 12), abs=0.15)
+
+
+def test_axes_that_would_be_ignored_are_refused(refused, path):
+    assert "--axes" in refused(write_ipasc(path, record()), "--axes", "time,element")

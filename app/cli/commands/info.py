@@ -22,11 +22,13 @@ def run(args: argparse.Namespace) -> None:
     from ...readers.geometry import Acquisition
     from ...readers.opening import open_file
     from ...readers.planning import Imaging, plan
+    from ...readers.reconstruction import note_averaging
     from ...readers.source import IncompleteError
 
     try:
         with open_file(args.file, hints_from(args)) as source:
             notes = source.notes
+            note_averaging(source)
             if math.isnan(source.wavelengths_nm[0]) and "wavelengths" in notes.understood:
                 notes.missing.append("the wavelengths, which segment and --unmix need (--wavelengths)")
             if isinstance(source.layout, Acquisition):

@@ -16,6 +16,7 @@ def add_parser(subparsers: Subparsers) -> None:
     add_file_options(parser)
     add = add_imaging_options(parser)
     add("--depth-mm", type=between(float, 0.1, 500, "mm"), metavar="MM", help="default: from the file")
+    add("--width-mm", type=between(float, 0.1, 500, "mm"), metavar="MM", help="default: the array's")
     add(
         "--output-pixel-mm",
         type=between(float, 0.001, 5, "mm"),
