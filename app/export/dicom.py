@@ -17,7 +17,8 @@ from pydicom.valuerep import format_number_as_ds
 from ..imaging.records import THRESHOLD
 from ..replay.shading import BMODE_RANGE_DB, FLOOR_DB, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
 from ..storage.recording import Recording
-from .selection import SLICE_MM, Moment, Selection, moments, outputs, suffix_of
+from .placement import SLICE_MM
+from .selection import Moment, Selection, model_mark, moments, outputs, suffix_of
 
 SUFFIXES = (".dcm",)
 STEP_DB = 0.01
@@ -109,7 +110,7 @@ class _Study:
         )
         segment = SegmentDescription(
             segment_number=1,
-            segment_label=f"{self._mark}Ablated tissue",
+            segment_label=", ".join(filter(None, [f"{self._mark}Ablated tissue", model_mark(moment.spell)])),
             segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
             segmented_property_type=codes.SCT.Lesion,
             algorithm_type="AUTOMATIC",

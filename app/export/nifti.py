@@ -7,7 +7,8 @@ from nibabel.nifti1 import Nifti1Image
 
 from ..imaging.records import THRESHOLD
 from ..storage.recording import Recording
-from .selection import SLICE_MM, Selection, moments, outputs, suffix_of
+from .placement import to_ras
+from .selection import Selection, model_mark, moments, outputs, suffix_of
 
 SUFFIXES = (".nii.gz", ".nii")
 
@@ -20,15 +21,15 @@ def export(recording: Recording, out: Path, selection: Selection) -> list[Path]:
             grid, arrays = moment.spell.setup.grid, dict(moment.images)
             if (probability := moment.map.probability) is not None:
                 arrays |= {"probability": probability, "mask": (probability > THRESHOLD).astype(np.uint8)}
-            to_ras = np.diag([-grid.pixel_mm, -grid.pixel_mm, SLICE_MM, 1])
-            to_ras[:2, 3] = -(grid.x_mm[0] + moment.map.summary.stage_mm), -grid.top_mm
+            affine, caveat = to_ras(grid, moment.map.summary.stage_mm), model_mark(moment.spell)
             for name, array in arrays.items():
-                image = Nifti1Image(array.T[:, :, None], to_ras)
-                image.set_qform(to_ras, "scanner")
-                image.set_sform(to_ras, "scanner")
+                image = Nifti1Image(array.T[:, :, None], affine)
+                image.set_qform(affine, "scanner")
+                image.set_sform(affine, "scanner")
                 image.header.set_xyzt_units("mm", "sec")
+                text = "SIMULATION " * recording.simulated + f"LesionScope {name} at {moment.name}"
                 image.header["descrip"] = (
-                    "SIMULATION " * recording.simulated + f"LesionScope {name} at {moment.name}"
+                    f"{text}; {caveat}" if caveat and name not in moment.images else text
                 )
                 image.to_filename(scratch(moment.name, name))
     return written

@@ -17,8 +17,6 @@ from ..replay.render import Renderer
 from ..storage.atomic import replacing
 from ..storage.recording import Recording, Spell
 
-SLICE_MM = 1.0  # nominal: the beam's thickness is not measured
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -42,6 +40,11 @@ class Moment(NamedTuple):
     spell: Spell
     map: LesionMap
     images: dict[str, NDArray]  # (z, x) envelopes, by name
+
+
+def model_mark(spell: Spell) -> str:
+    """For what a model drew, which on measured data nothing else would mark."""
+    return "model trained on simulation" if spell.card and spell.card.simulated else ""
 
 
 def progress(items: list, unit: str) -> tqdm:

@@ -18,7 +18,7 @@ from ..replay.shading import BMODE_RANGE_DB, OUTLINE, PHOTOACOUSTIC_RANGE_DB, de
 from ..reports.page import FONTS
 from ..storage.atomic import replacing
 from ..storage.recording import Recording
-from .selection import Selection, progress
+from .selection import Selection, model_mark, progress
 
 FRAMES_PER_S = {".mp4": 20, ".gif": 5}
 MAX_GIF_FRAMES = 600  # Pillow holds them all in memory
@@ -102,7 +102,9 @@ class _Painter:
             why = f"No map: {lesion_map.summary.problem}" if lesion_map else "No map"
             pen.text((SIZE[0] / 2, SIZE[1] / 2), why, TEXT, font, "mm")
             return frame
-        summary, grid = lesion_map.summary, self._recording.spell_of(lesion_map.summary.shot).setup.grid
+        summary, spell = lesion_map.summary, self._recording.spell_of(lesion_map.summary.shot)
+        if not self._recording.simulated:
+            pen.text((SIZE[0] / 2, BAR / 2), model_mark(spell).upper(), AMBER, font, "mm")
         looks = (
             ("B-mode", "gray", BMODE_RANGE_DB),
             (f"{setup.wavelengths_nm[0]:g} nm", "inferno", PHOTOACOUSTIC_RANGE_DB),
@@ -117,7 +119,10 @@ class _Painter:
                     .astype(np.uint8)
                 )
                 panel = self._panel(
-                    matplotlib.colormaps[colours](levels, bytes=True)[..., :3], lesion_map, grid, title
+                    matplotlib.colormaps[colours](levels, bytes=True)[..., :3],
+                    lesion_map,
+                    spell.setup.grid,
+                    title,
                 )
                 frame.paste(panel, (MARGIN + index * (PANEL[0] + MARGIN), BAR))
         sizes = [f"{each.depth_mm:.1f} × {each.width_mm:.1f}" for each in (summary.lesions or ())[:8]]

@@ -4,12 +4,12 @@ import time
 
 import numpy as np
 
+from ..export.placement import to_ras
 from ..gui.condition import judge
 from ..imaging.records import LesionMap
 from ..pipeline.client import Follower
 from . import igtl
 
-SLICE_MM = 1.0  # nominal, as in exports
 STEPS_PER_DB = 2
 
 
@@ -44,15 +44,15 @@ class Scene:
             )
         if live and live.probability is not None:
             lesion, self._had_model = np.rint(100 * live.probability).astype(np.uint8), True
-        stage, to_ras = np.eye(4), np.diag([-grid.pixel_mm, -grid.pixel_mm, SLICE_MM, 1])
-        stage[0, 3], to_ras[:2, 3] = -stage_mm, (-grid.x_mm[0], -grid.top_mm)
+        stage, placed = np.eye(4), to_ras(grid, stage_mm)
+        stage[0, 3] = -stage_mm
         mark = "SIMULATED_" * setup.simulated
         unix_s = time.time() - (run.now_s() - live.summary.time_s if live else 0)
         messages = [
             igtl.string(f"{mark}Status", unix_s, text),
             igtl.transform(f"{mark}Stage", unix_s, stage),
-            igtl.image(f"{mark}Bmode", unix_s, bmode, stage @ to_ras),
+            igtl.image(f"{mark}Bmode", unix_s, bmode, placed),
         ]
         if self._had_model:  # without one, an empty map would read as no lesion
-            messages.append(igtl.image(f"{mark}Lesion", unix_s, lesion, stage @ to_ras))
+            messages.append(igtl.image(f"{mark}Lesion", unix_s, lesion, placed))
         return b"".join(messages)

@@ -9,6 +9,8 @@ import scipy.ndimage
 from PIL import Image, ImageSequence
 from support.recordings import made_up_run, record
 
+from lesionscope.app.storage.recording import Recording
+
 av, highdicom, itk = (pytest.importorskip(name) for name in ("av", "highdicom", "SimpleITK"))
 PIXEL_MM = 0.07392
 
@@ -119,3 +121,17 @@ def test_a_refused_export_leaves_nothing(ablation, cli, tmp_path, monkeypatch, a
     monkeypatch.chdir(tmp_path)
     status, _, error = cli("export", ablation.folder, "--format", *arguments.split())
     assert status == 1 and message in error and not any(tmp_path.iterdir())
+
+
+def test_a_model_trained_on_simulation_says_so_on_measured_data(ablation, cli, tmp_path, monkeypatch):
+    measured = property(lambda _: False, lambda _, stored: None)
+    monkeypatch.setattr(Recording, "simulated", measured, raising=False)
+    export(cli, ablation.folder, "nifti", tmp_path / "x.nii")
+    export(cli, ablation.folder, "dicom", tmp_path / "x.dcm")
+    assert "simulation" not in itk.ReadImage(tmp_path / "x.nii").GetMetaData("descrip").lower()
+    assert "trained on simulation" in itk.ReadImage(tmp_path / "x-mask.nii").GetMetaData("descrip")
+    (segment,) = pydicom.dcmread(tmp_path / "x-segmentation.dcm").SegmentSequence
+    assert segment.SegmentLabel == "Ablated tissue, model trained on simulation"
+    with Image.open(export(cli, ablation.folder, "video", tmp_path / "x.gif", "--start", 6.3)) as gif:
+        red, _, blue = np.array(gif.convert("RGB"), int)[:36, 400:650].T
+    assert (red - blue > 100).sum() > 200  # amber writing
