@@ -33,6 +33,8 @@ class Scene:
             text += f": {sum(each.area_mm2 for each in live.summary.lesions):.1f} mm2"
         elif not gone and run.map and run.map.summary.problem == words:
             text += f": {words}"
+        if live and not setup.simulated and run.status.card and run.status.card.simulated:
+            text += " (model trained on simulation)"
         stage_mm = live.summary.stage_mm if live else run.status.stage_mm
         if self._shown and self._shown[0] is live and self._shown[1:] == (text, stage_mm):
             return None

@@ -24,6 +24,8 @@ from lesionscope.app.imaging.records import LesionMap, Problem
 from lesionscope.app.pipeline import wire
 from lesionscope.app.pipeline.child import Child
 from lesionscope.app.slicer.igtl import crc64
+from lesionscope.models.catalogue import find_model
+from lesionscope.models.runtime import Network
 
 
 def test_the_crc_has_the_published_check_value():
@@ -200,3 +202,10 @@ def test_a_port_in_use_is_one_line_and_nothing_emits(tmp_path):
         assert "OpenIGTLink at 127.0.0.1" in done.stderr and "in use" in done.stderr
         assert not any(map(sim.events, ("light", "lamp_on", "hifu_burst")))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_model_trained_on_simulation_says_so_on_measured_data(serve):
+    controller, _, connect = serve(replace(TINY, simulated=False))
+    slicer, card = connect(), Network(find_model("live", TINY.wavelengths_nm)).card
+    show(controller, lambda: "Lesion" in slicer.read(), card=card)
+    show(controller, lambda: "trained on simulation" in slicer.read()["Status"].string, card=card)
