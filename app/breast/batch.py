@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from scipy import ndimage
+from tqdm import tqdm
 
 from ...models.breast.frame import Grey, Mask
 from ..storage.atomic import replacing
@@ -91,7 +92,7 @@ class Batch:
         names = output_names(paths)
         self._prepare(paths, names, overwrite)
         try:
-            for path, name in zip(paths, names, strict=True):
+            for path, name in zip(tqdm(paths, unit=" images", disable=None, leave=False), names, strict=True):
                 row: dict[str, object] = {"file": path.name, "name": name, "method": self.method}
                 try:
                     self._process(path, name, row)

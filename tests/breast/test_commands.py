@@ -33,6 +33,7 @@ def test_a_folder_is_outlined_and_scored(cli, tmp_path, method):
     alarm = int(np.array(Image.open(out / "masks" / "1.png")).any())
     assert (normal["dice"], normal["false_alarm"]) == ("", str(alarm))
     assert f"false alarms on {alarm} of 1 normal" in text
+    assert "does not diagnose" in text
     assert np.array(Image.open(out / "overlays" / "0.png")).shape == (*mask.shape, 3)
 
 

@@ -54,12 +54,15 @@ def run(args: argparse.Namespace) -> int:
     print(f"Images read: {len(counts)} of {len(batch.rows)}; with an outline: {sum(map(bool, counts))}")
     if args.truth:
         print(f"Against the truth: {batch.score}")
+    print("It outlines; it does not diagnose. Normal tissue is often outlined too.")
     print(f"Measurements: {args.output / TABLE}")
     return int(any(row["status"] != "ok" for row in batch.rows))
 
 
 def warn(message: str) -> None:
-    print(f"lesionscope: {message}", file=sys.stderr)
+    from tqdm import tqdm
+
+    tqdm.write(f"lesionscope: {message}", sys.stderr)  # above the progress bar
 
 
 def view(paths: list[Path], model: Path | None, pixel_mm: float | None) -> int:
