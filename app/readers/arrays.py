@@ -65,7 +65,7 @@ def read_npz(path: Path, file: IO[bytes], stack: ExitStack, hints: Hints) -> Sou
     beside = {name: load(name)[...] for name in COMPANIONS if 0 < math.prod(shapes.get(name, (0,))) <= 2**16}
     if (number(beside, "format_version") or 1) > 1:
         raise ValueError("a newer release of LesionScope wrote it")
-    if number(beside, "coherence"):
+    if "format_version" in beside and number(beside, "coherence"):
         raise ValueError("it was made with --coherence, so its values are not linear amplitudes")
     ours = "image" if "image" in shapes and "x_mm" in beside else None
     return _source(
