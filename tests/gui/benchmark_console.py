@@ -17,7 +17,7 @@ from lesionscope.app.pipeline.session import launch
 
 
 class Meter(QObject):
-    """From the first map on. A block is the time between two polls of the window's timer."""
+    """A block is the time between two polls. A map that changes no pixel is not painted."""
 
     def __init__(self, window):
         super().__init__()
@@ -26,7 +26,7 @@ class Meter(QObject):
         window.view.canvas.viewport().installEventFilter(self)
 
     def tick(self):
-        if self.window.maps_drawn:
+        if self.window.maps_drawn and self.window.isVisible():
             self.ticks.append((time.perf_counter(), time.thread_time(), time.process_time()))
 
     def eventFilter(self, _, event):
