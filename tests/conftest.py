@@ -15,6 +15,11 @@ def pytest_addoption(parser):
     group.addoption("--allow-output", action="store_true", help="with --rig: also tests that emit or move")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_logs(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Third-party test data, which is kept beside the checkout."""

@@ -1,5 +1,6 @@
 """One spell of imaging: bring the light up, then turn captures into tagged shots."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -90,9 +91,10 @@ class Acquisition:
             capture, problem, energy_mj = tagged.capture, tagged.problem, 0.0
             if not problem:
                 energy_mj = self._rig.pulse_energy_mj(tagged.wavelength_nm, tagged.reading_mj)
+                if math.isinf(energy_mj):
+                    raise FaultError("a laser pulse was over the meter's range: see meter.range_mj")
                 if not energy_mj <= self._rig.limits.max_pulse_energy_mj:
-                    reading = "was over the meter's range" if energy_mj > 1e9 else f"had {energy_mj:.1f} mJ"
-                    raise FaultError(f"a laser pulse {reading}: see limits.max_pulse_energy_mj")
+                    raise FaultError(f"a laser pulse had {energy_mj:.1f} mJ, over limits.max_pulse_energy_mj")
                 if any(
                     start < tagged.time_s + RECEPTION_S and tagged.time_s < end for start, end in self.bursts
                 ):

@@ -8,7 +8,7 @@ from ...drivers.roles import Instrument, ScanningTuner
 from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter
 from ..imaging.grid import Grid
-from ..imaging.records import MAX_MAP_AGE_S
+from .lock import claim
 from .rig import Rig
 
 ADVICE = {
@@ -30,10 +30,10 @@ class Finding(NamedTuple):
 
 def check_rig(rig: Rig) -> list[Finding]:
     drivers = rig.instruments()
-    with ThreadPoolExecutor(len(drivers)) as pool:
+    with claim(rig), ThreadPoolExecutor(len(drivers)) as pool:
         findings = list(pool.map(_check_link, drivers, drivers.values()))
     findings.append(_check_model(rig))
-    imaging, calibration, notes = rig.imaging, rig.calibration, []
+    calibration, notes = rig.calibration, []
     if rig.timer:
         notes.append((
             "timer",
@@ -46,11 +46,8 @@ def check_rig(rig: Rig) -> list[Finding]:
         notes.append(("hifu", "Arming needs calibration.focus_mm: find it with `lesionscope calibrate`."))
     if not rig.meter:
         notes.append(("meter", "There is none, so shot-to-shot changes of energy are not corrected."))
-    age_s = 2 * len(imaging.wavelengths_nm) * imaging.averages_at(rig.timing.rate_hz) / rig.timing.rate_hz
-    if age_s > MAX_MAP_AGE_S or not isinstance(drivers["tuner"], ScanningTuner):
-        notes.append(
-            ("imaging", f"Maps may be older than {MAX_MAP_AGE_S:g} s, and then cannot end a sonication.")
-        )
+    if rig.hifu and (why := rig.why_maps_cannot_stop(isinstance(drivers["tuner"], ScanningTuner))):
+        notes.append(("imaging", f"Plans run on their caps, with no targets or keep-out zones: {why}."))
     return findings + [Finding("note", *note) for note in notes]
 
 
@@ -67,9 +64,7 @@ def _check_link(role: str, driver: Instrument) -> Finding:
 def _check_model(rig: Rig) -> Finding:
     name, wavelengths_nm, grid = rig.imaging.model, rig.imaging.wavelengths_nm, Grid()
     if not name:
-        return Finding(
-            "note", "model", "There is none: plans run on their caps. Train one with `lesionscope study`."
-        )
+        return Finding("note", "model", "There is none. Train one with `lesionscope study`.")
     try:
         card = Segmenter(find_model(name, wavelengths_nm), wavelengths_nm, grid.shape, grid.pixel_mm).card
     except (OSError, ValueError) as error:

@@ -5,6 +5,7 @@ import queue
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -22,13 +23,21 @@ CLOSING_S = 1.5
 clock = time.perf_counter  # on Windows, time.monotonic may tick only every 16 ms
 
 
+def _open_log(path: Path) -> BinaryIO:
+    if path.is_file():
+        with path.open("rb") as earlier:
+            if earlier.read(5) not in (b"", b'{"t":'):
+                raise FileExistsError(f"{path} is not a log, and is left as it is")
+    return path.open("ab", buffering=0)
+
+
 class Controller:
     """Call `step` whenever `wake` is called, and every few milliseconds."""
 
     def __init__(self, rig: Rig, services: Iterable[str], log: Path | None, wake: Callable[[], None]) -> None:
         drivers = rig.instruments()
         self.machine = Machine(rig, isinstance(drivers["tuner"], ScanningTuner), clock, services)
-        self._log = log.open("ab", buffering=0) if log else None
+        self._log = _open_log(log) if log else None
         self.machine.log("run_began", "", version=LOG_VERSION, rig=to_tables(rig))
         self._outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
 

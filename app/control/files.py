@@ -9,6 +9,16 @@ import msgspec
 
 MAX_BYTES = 1 << 20
 Kind = TypeVar("Kind")
+_WORDING = {
+    " | null": "",
+    "Object contains unknown field": "unknown key",
+    "Object missing required field": "missing key",
+    "Expected `array`, got `object`": "write its header with double brackets",
+    "Invalid enum value": "it cannot be",
+    "`float`": "a finite number",
+    "`int`": "a whole number",
+    "`str`": "text",
+}
 
 
 class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -31,8 +41,13 @@ def checked(table: Any, kind: type[Kind], where: str, prefix: str = "") -> Kind:
     except msgspec.ValidationError as error:
         problem, _, at = str(error).partition(" - at `$")
         key = (prefix + at.rstrip("`")).lstrip(".")
-        problem = re.sub("Object (contains )?", "", problem).replace("field", "key").replace(" | null", "")
-        problem = re.sub("`float`", "a number", problem).replace("required key", "key")
+        key = re.sub(
+            r"(sonication|keep_out)\[(\d+)\]\.?", lambda at: f"{at[1]} {int(at[2]) + 1}, ", key
+        ).rstrip(", ")
+        for theirs, ours in _WORDING.items():
+            problem = problem.replace(theirs, ours)
+        if key == "version":
+            problem = "this release reads only version 1"
         raise ValueError(f"{where}: {key + ': ' if key else ''}{problem[0].lower()}{problem[1:]}") from error
 
 

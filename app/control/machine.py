@@ -23,6 +23,7 @@ from .watch import Watch
 
 MAX_COMMAND_AGE_S = 1.0
 MAX_BACKLOG_S = 5.0
+MAX_UNATTENDED_S = 10.0  # of light, with nobody able to stop it
 EMITTERS = ("hifu", "timer", "scanner", "laser")  # the order of stopping: triggers before the lamp
 UNLOGGED = ("poll", "status", "read", "pulse_count", "is_warm")
 
@@ -52,6 +53,7 @@ class Machine:
         self._stopping: dict[str, Call] = {}
         self._scanner: tuple[Probe, Sampling, Sampling] | None = None
         self._next_shot = 0
+        self._proven = rig
 
     def command(self, command: m.Command, seen_s: float) -> None:
         """`seen_s` is the time of the newest status that the sender had. A refusal raises ValueError."""
@@ -80,7 +82,13 @@ class Machine:
             self.fault(outcome.error)
             return
         if call.method not in UNLOGGED:
-            self.log("skipped" if outcome.skipped else "confirmed", "", role=call.role, method=call.method)
+            self.log(
+                "skipped" if outcome.skipped else "confirmed",
+                "",
+                role=call.role,
+                method=call.method,
+                arguments=call.arguments,
+            )
         if not outcome.skipped and not (
             call.role == "scanner" and call.method == "read" and not outcome.value
         ):
@@ -90,7 +98,7 @@ class Machine:
             self._stopping.pop(call.role, None)
             if call.role == "scanner":
                 self._scanner = outcome.value[1:]
-                self._set_up()
+                self._use(self.rig)
         elif self._stopping.get(call.role) is call:
             del self._stopping[call.role]
         elif call.method == "status":
@@ -109,9 +117,15 @@ class Machine:
             self.watch.summary = message
             if not message.problem:
                 self.watch.imaged_s = message.time_s
+        elif message.setup and message.setup != self.watch.setup:
+            pass  # the processor has yet to hear of the change
         elif message.problem:
             self.fault(f"the {message.name} failed: {message.problem}")
+            if message.setup:  # go back to settings that worked, or the fault could never be reset
+                self._use(self._proven)
         else:
+            if message.setup:
+                self._proven = self.rig
             before, self.watch.services[message.name] = self.watch.services.get(message.name), message
             if message.provider != (before and before.provider):
                 self.log("provider", "", provider=message.provider)
@@ -158,6 +172,7 @@ class Machine:
             maps_address=processor and processor.maps_address,
             focus_mm=self.rig.calibration.focus_mm,
             stage_mm=watch.stage_mm,
+            unhomed=bool(self.rig.stage) and not watch.homed,
             plan=self._plan,
             progress=self._procedure and self._procedure.progress,
         )
@@ -192,10 +207,7 @@ class Machine:
         match command:
             case m.Image(imaging) if imaging or self.state is State.SAFE:
                 if imaging:
-                    rig = msgspec.structs.replace(self.rig, imaging=imaging)
-                    rig.check()
-                    self.rig = rig
-                    self._set_up()
+                    self._use(msgspec.structs.replace(self.rig, imaging=imaging))
                 if self.state is not State.SAFE:
                     self._stop_all("the imaging settings changed")
                 self._acquisition = Acquisition(
@@ -212,7 +224,7 @@ class Machine:
                 self._tasks["move"] = _Running(move(self.watch, self.rig, stage_mm))
             case m.Arm(plan):
                 self._disarm("the plan was changed")
-                check_plan(plan, self.rig)
+                self._check(plan)
                 self.state, self._plan, self._armed_s = State.ARMED, plan, self._clock()
                 self.log("armed", "Armed", plan=msgspec.to_builtins(plan))
             case m.Start() if self._plan and self._acquisition:
@@ -228,6 +240,18 @@ class Machine:
             case m.Note(text):
                 self.log("note", text)
 
+    def _check(self, plan: Plan) -> None:
+        check_plan(plan, self.rig, self.watch.stage_mm)
+        if plan.has_positions and self.rig.stage and not self.watch.homed:
+            raise ValueError(
+                "the stage is not homed, so positions mean nothing yet: move it once, then check them"
+            )
+        if why := self.rig.why_maps_cannot_stop(self._scans):
+            if plan.keep_out:
+                raise ValueError(f"keep_out zones cannot be watched: {why}")
+            if any(each.target_depth_mm or each.target_width_mm for each in plan.sonication):
+                self.log("warning", f"Warning: each sonication will run to its cap, not its target: {why}")
+
     def _image(self, acquisition: Acquisition) -> Task:
         while self._stopping:  # counts can be zeroed only once the triggers have ended
             yield
@@ -235,7 +259,12 @@ class Machine:
 
     def _carry_out(self, procedure: Procedure) -> Task:
         yield from procedure.run()
-        self.log("plan_finished", "The plan is finished")
+        early = procedure.ended_early
+        self.log(
+            "plan_finished",
+            f"The plan ended early: {early}" if early else "The plan is finished",
+            early=early,
+        )
         self.state, self._plan, self._procedure = State.IMAGING, None, None
 
     def _resume(self, name: str, running: _Running) -> None:
@@ -272,12 +301,15 @@ class Machine:
             for name, alive in self.watch.services.items():
                 if alive and now_s - alive.seen_s > MAX_BACKLOG_S:
                     raise FaultError(f"the {name} has fallen {MAX_BACKLOG_S:g} s behind, or died")
+            if now_s - self.watch.operator_s > MAX_UNATTENDED_S:
+                raise FaultError("the operator's window or script is not responding")
             if now_s - self._acquisition.lit_s > limits.max_laser_on_s:
                 raise FaultError("the laser has been on for limits.max_laser_on_s")
 
-    def _set_up(self) -> None:
+    def _use(self, rig: Rig) -> None:
+        rig.check()
+        self.rig = rig
         if self._scanner:
-            rig = self.rig
             self.watch.setup = rig.imaging.setup(
                 self._scanner, rig.focusing, rig.timing.rate_hz, rig.simulated
             )
@@ -297,7 +329,7 @@ class Machine:
         if self._procedure:
             self._stop(("hifu", "stage"))
             self._procedure.end(reason)
-            self._tasks.pop("plan")
+            self._tasks.pop("plan").task.close()
         if self._plan:
             self.log("disarmed", f"Disarmed: {reason}", reason=reason)
             self.state, self._plan, self._procedure = State.IMAGING, None, None

@@ -30,6 +30,8 @@ class Image(Message, frozen=True):
 
 
 class Move(Message, frozen=True):
+    """Home the stage if it needs it, then go there."""
+
     stage_mm: float
 
 
@@ -107,5 +109,6 @@ class Status(Message, frozen=True, kw_only=True):
     maps_address: str | None = None
     focus_mm: tuple[float, float] | None = None  # in the image
     stage_mm: float = 0.0
+    unhomed: bool = False  # then positions count from wherever the stage was switched on
     plan: Plan | None = None
     progress: Progress | None = None

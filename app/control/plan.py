@@ -44,6 +44,10 @@ class Plan(Strict, frozen=True, kw_only=True):
     sonication: Annotated[tuple[Sonication, ...], Meta(min_length=1, max_length=200)]
     keep_out: Annotated[tuple[KeepOut, ...], Meta(max_length=200)] = ()
 
+    @property
+    def has_positions(self) -> bool:
+        return bool(self.keep_out) or any(each.x_mm is not None for each in self.sonication)
+
     def save(self, path: Path) -> None:
         with replacing(path) as scratch:
             scratch.write_text(tomli_w.dumps(to_tables(self)), "utf-8")
@@ -57,7 +61,7 @@ def energy_cap_j(sonication: Sonication, rig: Rig) -> float:
     return sonication.power_w * sonication.max_time_s * rig.timing.rate_hz * rig.timing.burst_ms / 1000
 
 
-def check_plan(plan: Plan, rig: Rig) -> None:
+def check_plan(plan: Plan, rig: Rig, stage_mm: float | None = None) -> None:
     """Raise a ValueError, naming the key, unless this rig may carry the plan out."""
     checked(to_tables(plan), Plan, "the plan")  # a struct made in code has not had its ranges checked
     limits, focus_mm = rig.limits, rig.calibration.focus_mm
@@ -71,19 +75,31 @@ def check_plan(plan: Plan, rig: Rig) -> None:
             )
     elif not focus_mm:
         raise ValueError("the rig file has no calibration.focus_mm: find it with `lesionscope calibrate`")
-    for index, sonication in enumerate(plan.sonication):
-        name = f"sonication {index + 1}"
-        if (drive_vpp := rig.calibration.drive_vpp(sonication.power_w)) > limits.max_drive_vpp:
-            raise ValueError(f"{name}: power_w needs {drive_vpp:.3g} Vpp, over limits.max_drive_vpp")
-        if sonication.max_time_s > limits.max_sonication_s:
-            raise ValueError(
-                f"{name}: max_time_s is over limits.max_sonication_s ({limits.max_sonication_s:g})"
-            )
-        if (x_mm := sonication.x_mm) is not None and focus_mm:
-            low, high = (end + focus_mm[0] for end in rig.travel_mm)
-            if not low <= x_mm <= high:
-                raise ValueError(f"{name}: x_mm of {x_mm:g} is out of reach, which is {low:g} to {high:g}")
-            if any(zone.touches(x_mm, x_mm, focus_mm[1], focus_mm[1]) for zone in plan.keep_out):
-                raise ValueError(f"{name}: x_mm puts the focus in a keep_out zone")
+    stage_mm = stage_mm if rig.stage else 0.0
+    x_mm = None if stage_mm is None or not focus_mm else stage_mm + focus_mm[0]
+    for number, sonication in enumerate(plan.sonication, 1):
+        x_mm = x_mm if sonication.x_mm is None else sonication.x_mm
+        try:
+            _check_sonication(sonication, rig)
+            if (
+                focus_mm
+                and x_mm is not None
+                and any(zone.touches(x_mm, x_mm, focus_mm[1], focus_mm[1]) for zone in plan.keep_out)
+            ):
+                raise ValueError("the focus is in a keep_out zone")
+        except ValueError as error:
+            raise ValueError(f"sonication {number}: {error}") from error
     if (energy_j := sum(energy_cap_j(each, rig) for each in plan.sonication)) > limits.max_plan_energy_j:
         raise ValueError(f"the plan could deliver {energy_j:.0f} J, over limits.max_plan_energy_j")
+
+
+def _check_sonication(sonication: Sonication, rig: Rig) -> None:
+    limits, focus_mm = rig.limits, rig.calibration.focus_mm
+    if (drive_vpp := rig.calibration.drive_vpp(sonication.power_w)) > limits.max_drive_vpp:
+        raise ValueError(f"power_w needs {drive_vpp:.3g} Vpp, over limits.max_drive_vpp")
+    if sonication.max_time_s > limits.max_sonication_s:
+        raise ValueError(f"max_time_s is over limits.max_sonication_s ({limits.max_sonication_s:g})")
+    if sonication.x_mm is not None and focus_mm:
+        low, high = (end + focus_mm[0] for end in rig.travel_mm)
+        if not low <= sonication.x_mm <= high:
+            raise ValueError(f"x_mm of {sonication.x_mm:g} is out of reach, which is {low:g} to {high:g}")

@@ -43,6 +43,7 @@ class Procedure:
         self.progress = Progress(0)
         self.activity = ""
         self.moving = False
+        self.ended_early: str | None = None
         self._x_mm: float | None = None  # where a sonication is under way
 
     def run(self) -> Task:
@@ -57,6 +58,7 @@ class Procedure:
             self.end(reason)
             yield Call("hifu", "stop")
             if reason == KEEP_OUT:
+                self.ended_early = f"{reason}, in sonication {index + 1} of {len(self._plan.sonication)}"
                 return
             self.activity, cool_s = "cooling", self._clock() + sonication.cooling_s
             while self._clock() < cool_s:
@@ -138,12 +140,14 @@ class Procedure:
             self.progress = Progress(index, now_s - began_s, energy_j)
             # Until it is confirmed, the burst may be anywhere from now on.
             acquisition.bursts.append((now_s, math.inf))
-            outcome = yield Call("hifu", "burst", deadline_s=deadline_s)
-            acquisition.bursts.pop()
+            try:
+                outcome = yield Call("hifu", "burst", deadline_s=deadline_s)
+            finally:  # also when the plan is ended meanwhile
+                acquisition.bursts[-1] = (now_s, clock() + burst_s)
             if outcome.skipped:
+                acquisition.bursts.pop()
                 energy_j -= burst_j
             else:
-                acquisition.bursts.append((outcome.began_s, outcome.ended_s + burst_s))
                 quiet_s = max(outcome.ended_s, deadline_s) + burst_s
 
     def _burst_deadline_s(self, now_s: float, burst_s: float) -> float | None:

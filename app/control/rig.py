@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,7 @@ from ...drivers.probe import Probe, Sampling
 from ...drivers.registry import ROLES, driver_class
 from ...drivers.roles import MAX_BURST_S, QSWITCH_DELAY_RANGE_US, Instrument
 from ..imaging.focusing import BathFocusing, Focusing
+from ..imaging.grid import Grid
 from ..imaging.records import MAX_MAP_AGE_S, Setup
 from .files import Strict, checked, read_toml
 
@@ -20,6 +22,7 @@ Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Millimetres = Annotated[float, Meta(ge=-2000, le=2000)]
 Table = Annotated[tuple[tuple[Positive, Positive], ...], Meta(min_length=1, max_length=2000)]
 InstrumentTable = dict[str, Any]
+_EMULATED = r"\b(127(\.\d+){3}|localhost)\b|^/dev/(pts/|ttys)"  # loopback, or a pseudo-terminal
 
 
 class Imaging(Strict, frozen=True, kw_only=True):
@@ -159,6 +162,14 @@ class Rig(Strict, frozen=True, kw_only=True):
             raise ValueError(f"a rig with{'' if self.meter else 'out'} a meter needs calibration.{key}")
         if outside := [nm for nm in self.imaging.wavelengths_nm if not table[0][0] <= nm <= table[-1][0]]:
             raise ValueError(f"imaging.wavelengths_nm has {outside[0]:g}, which is outside calibration.{key}")
+        left_mm, right_mm, bottom_mm, _ = Grid().extent_mm
+        if (focus := self.calibration.focus_mm) and not (
+            left_mm < focus[0] < right_mm and focus[1] < bottom_mm
+        ):
+            raise ValueError("calibration.focus_mm is outside the image")
+        for role in self.roles if self.simulated else ():
+            if not re.search(_EMULATED, address := getattr(self, role).get("address", "localhost")):
+                raise ValueError(f"{role}.address {address!r} is no emulator's, yet simulated is true")
         if self.meter and self.timing.meter_ms > 0.7 * 1000 / self.timing.rate_hz:
             raise ValueError("timing.meter_ms must be under 0.7 of the time between shots")
         if self.hifu and self.timing.burst_ms > 0.8 * 1000 / self.timing.rate_hz:
@@ -175,6 +186,16 @@ class Rig(Strict, frozen=True, kw_only=True):
             return 0.0, 0.0
         low, high = sorted(self.calibration.stage_direction * self.stage[key] for key in ("min_mm", "max_mm"))
         return low, high
+
+    def why_maps_cannot_stop(self, scans: bool) -> str | None:
+        """Targets and keep-out zones need a model, and maps young enough to act on."""
+        imaging, rate_hz = self.imaging, self.timing.rate_hz
+        count = len(imaging.wavelengths_nm)
+        if not imaging.model:
+            return "there is no model"
+        if 2 * count * imaging.averages_at(rate_hz) / rate_hz >= MAX_MAP_AGE_S or (count > 1 and not scans):
+            return f"maps are {MAX_MAP_AGE_S:g} s old or more with this tuner, wavelength count and averaging"
+        return None
 
     @property
     def _spectrum(self) -> tuple[str, Table | None]:

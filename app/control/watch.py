@@ -22,11 +22,12 @@ class Watch:
         self.summary: Summary | None = None
         self.imaged_s = -math.inf  # the newest shot that made a map
         self.stage_mm = 0.0
+        self.homed = False
         self.at_rest_since_s = -math.inf  # infinite while it moves
 
     def stage(self, status: StageStatus, direction: int, now_s: float) -> bool:
         """Returns whether it is moving or has moved."""
-        stage_mm = direction * status.position_mm
+        stage_mm, self.homed = direction * status.position_mm, status.homed
         moved = status.moving or abs(stage_mm - self.stage_mm) > STAGE_TOLERANCE_MM
         if moved or self.at_rest_since_s == math.inf:
             self.stage_mm = stage_mm

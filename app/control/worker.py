@@ -81,11 +81,12 @@ class Worker:
                     else (value,)
                 )
         except Exception as error:  # a third party's driver may raise anything; it must become a fault
+            problem = (
+                str(error) if isinstance(error, OSError) and str(error) else f"the {self._role}: {error!r}"
+            )
             self._working = self._streaming = False
             self._due_s = self._clock() + RECONNECT_S
-            return Outcome(
-                call, began_s, self._clock(), error=str(error) or f"the {self._role} raised {error!r}"
-            )
+            return Outcome(call, began_s, self._clock(), error=problem)
         if self._role == "scanner" and call.method in ("start", "stop"):
             self._streaming, self._due_s = call.method == "start", 0.0
         return Outcome(call, began_s, self._clock(), value)

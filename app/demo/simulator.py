@@ -34,6 +34,7 @@ def main() -> None:
             seed=seed,
             on_tick=lambda: truth.send(np.packbits(world.lesion(x_mm, z_mm)).tobytes()),
         )
+        bench.stage.start_homed()
         address = wire.listen(truth)
         with bench:
             faults = {role: list(map(str, bench.faults_for(role))) for role in bench.emulators}

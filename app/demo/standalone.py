@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...drivers.registry import ROLES
 from ...sim.emulators.bench import Bench
 from ..control.files import read_toml, to_tables
 from ..control.plan import load_plan
@@ -20,7 +21,6 @@ from .messages import PLAN
 from .rig import rig_for, warm_world
 
 EVENTS_VERSION = 1
-KEPT_TABLES = ("imaging", "focusing", "timing", "calibration", "limits")
 
 
 def serve(folder: Path, seed: int | None, faults: list[tuple[float, str, str]], **bench_options: Any) -> None:
@@ -52,7 +52,7 @@ def serve(folder: Path, seed: int | None, faults: list[tuple[float, str, str]], 
         suppress(KeyboardInterrupt),
     ):
         write({"event": "simulation_began", "t": time.time(), "version": EVENTS_VERSION, "seed": seed})
-        tables = to_tables(rig_for(bench)) | {name: earlier[name] for name in KEPT_TABLES if name in earlier}
+        tables = _merged(earlier, to_tables(rig_for(bench)))
         with replacing(rig_path) as scratch:
             scratch.write_text(rig_text(tables), "utf-8")
         gc.freeze()
@@ -66,3 +66,15 @@ def serve(folder: Path, seed: int | None, faults: list[tuple[float, str, str]], 
             lit_s = lit_s or (time.monotonic() if lit.is_set() else None)
             while due and lit_s and time.monotonic() - lit_s >= due[0][0]:
                 bench.inject(*due.pop(0)[1:])
+
+
+def _merged(earlier: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
+    """An instrument that was deleted stays deleted, and one that is unchanged gets only its new address."""
+    if "scanner" not in earlier:
+        return fresh
+    tables = {name: table for name, table in earlier.items() if name not in ROLES}
+    for role in ROLES:
+        if role in fresh and (role in earlier or role == "timer"):
+            same = earlier.get(role, {}).get("driver") == fresh[role]["driver"]
+            tables[role] = earlier[role] | {"address": fresh[role]["address"]} if same else fresh[role]
+    return tables

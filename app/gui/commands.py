@@ -90,6 +90,8 @@ class Commands:
             return "it is starting already"
         if name == "Start" and self.guided and status.state in (State.SAFE, State.IMAGING):
             return status.refusals.get("Image") if status.state is State.SAFE else self._draft.problem()
+        if name == "Arm" and status.unhomed and status.state is State.IMAGING:
+            return "home the stage first, with Go on the Rig tab, and then place the targets"
         return status.refusals.get(name) or (self._draft.problem() if name == "Arm" else None)
 
     def unknown(self) -> str | None:

@@ -142,6 +142,9 @@ class Console(Window):
 
     def stop(self) -> None:
         self.commands.stop()
+        for window in self.tool_windows.values():  # a study may be collecting, on another rig
+            if stop := getattr(window, "stop", None):
+                stop()
 
     def fail(self, reason: str) -> None:
         if self.source.status.state not in OFF or self.commands.starting or reason != self._failure:

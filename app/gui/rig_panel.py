@@ -57,9 +57,14 @@ class RigPanel(Card):
         self.position.setText(f"{status.stage_mm:.2f} mm")
         allow(self.apply, self._commands.refusal("Image"))
         refusal = self._commands.refusal("Move")
-        for each in (*self.jogs.values(), self.go):
-            allow(each, refusal)
-        self.stage_note.setText(sentence(refusal or "moving the stage disarms the plan"))
+        unhomed = (
+            "the stage is not homed: Go homes it first, which may take it to an end of its travel"
+            * status.unhomed
+        )
+        allow(self.go, refusal)
+        for each in self.jogs.values():
+            allow(each, refusal or unhomed or None)
+        self.stage_note.setText(sentence(refusal or unhomed or "moving the stage disarms the plan"))
         if setup := status.setup:
             self.in_use.setText(
                 f"In use: {len(setup.wavelengths_nm)} wavelengths, "

@@ -12,6 +12,7 @@ import msgspec
 import zmq
 
 from ..control.controller import Controller, clock
+from ..control.lock import claim
 from ..control.machine import Machine
 from ..control.messages import Alive, State, Stop
 from ..control.rig import Rig
@@ -28,6 +29,16 @@ class Settings(msgspec.Struct):
     secret: str
     services: list[str]
     log: str | None
+
+
+def _authentic(body: zmq.Frame, secret: str) -> wire.Request | None:
+    with suppress(*wire.UNREADABLE):
+        request = wire.decode(body.buffer)
+        if isinstance(request, wire.Request) and hmac.compare_digest(
+            request.secret.encode(), secret.encode()
+        ):
+            return request
+    return None
 
 
 def _answer(machine: Machine, request: wire.Request) -> wire.Reply | None:
@@ -55,6 +66,7 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
             bell.send(b"!")
 
     try:
+        claimed = claim(settings.rig)
         log = Path(settings.log) if settings.log else None
         controller = Controller(settings.rig, settings.services, log, wake)
     except (OSError, ValueError) as error:
@@ -71,14 +83,8 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
             if ear.fileno() in ready:
                 ear.recv(4096)
             for sender, *_, body in wire.drain(requests) if requests in ready else ():
-                with suppress(msgspec.DecodeError, ValueError, RecursionError):
-                    request = wire.decode(body.buffer)
-                    if (
-                        isinstance(request, wire.Request)
-                        and hmac.compare_digest(request.secret.encode(), settings.secret.encode())
-                        and (reply := _answer(machine, request))
-                    ):
-                        requests.send_multipart([sender, wire.encode(reply)])
+                if (request := _authentic(body, settings.secret)) and (reply := _answer(machine, request)):
+                    requests.send_multipart([sender, wire.encode(reply)])
             published = controller.step()
             if clock() >= status_due_s:
                 status_due_s = clock() + STATUS_EVERY_S
@@ -91,7 +97,8 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
             for message in controller.step():
                 wire.publish(stream, message)
         finally:
-            controller.close()
+            with claimed:
+                controller.close()
 
 
 if __name__ == "__main__":

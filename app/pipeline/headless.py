@@ -1,5 +1,6 @@
 """Drive a run with no window, and keep its figures."""
 
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -8,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..control.messages import Arm, Event, Image, Start, State
+from ..control.messages import Arm, Event, Image, Move, Start, State, Status
 from ..control.plan import Plan
-from ..imaging.records import ROUTINE, LesionMap, Summary
+from ..imaging.records import ROUTINE, LesionMap, Problem, Summary
 from .client import Client
+
+MAX_BLIND_S = 20.0  # of light with no image; then arming is tried, and its refusal says why
 
 
 @dataclass
@@ -66,30 +69,50 @@ def drive(
 
     With no time it ends when the plan does, and with neither it runs until interrupted.
     """
-    figures, told = Figures(), {""}
+    figures, said, early = Figures(), "", None
 
-    def timed_out() -> bool:
-        return bool(seconds) and figures.elapsed_s >= seconds
+    def tell(text: str) -> None:
+        nonlocal said
+        if text and text != said:
+            say(said := text)
 
-    def follow(until: Callable[[], bool]) -> bool:
-        while not (until() or timed_out()):
-            for news in client.poll(0.02):
-                if isinstance(news, LesionMap):
-                    figures.add(news.summary, client.now_s())
-                    if on_map:
-                        on_map(news)
-                elif isinstance(news, Event) and news.text and not client.status.fault:
-                    say(news.text)
-            client.check()
-            if (activity := client.status.activity) not in told and not figures.newest:
-                told.add(activity)
-                say(f"{activity[0].upper()}{activity[1:]}...")
+    def take(news: object) -> None:
+        nonlocal early
+        if isinstance(news, LesionMap):
+            figures.add(news.summary, client.now_s())
+            if news.summary.problem is Problem.NO_SIGNAL:
+                tell("No signal: is the shutter open, and the tissue under the array?")
+            if on_map:
+                on_map(news)
+        elif isinstance(news, Event):
+            early = early or news.details.get("early")
+            if news.kind == "sonication_ended" or not client.status.fault:
+                tell(news.text)
+
+    def follow(until: Callable[[], bool], most_s: float = math.inf) -> bool:
+        """Returns False if the run's time ran out first."""
+
+        def timed_out() -> bool:
+            return bool(seconds and figures.elapsed_s >= seconds)
+
+        def done() -> bool:
+            if not figures.newest and (activity := client.status.activity):
+                tell(f"{activity[0].upper()}{activity[1:]}...")
+            return until() or timed_out() or figures.elapsed_s > most_s
+
+        for news in client.follow(done):
+            take(news)
         return not timed_out()
 
     try:
         follow(lambda: client.ready_for(Image))
         client.send(Image())
-        if plan and follow(lambda: client.ready_for(Arm) and figures.elapsed_s >= lead_s):
+        if plan and follow(lambda: figures.elapsed_s > 0) and plan.has_positions and client.status.unhomed:
+            tell("Homing the stage...")
+            client.send(Move(_first_stop_mm(plan, client.status)))
+            follow(lambda: not client.status.activity)
+        most_s = figures.elapsed_s + lead_s + MAX_BLIND_S
+        if plan and follow(lambda: client.ready_for(Arm) and figures.elapsed_s >= lead_s, most_s):
             client.send(Arm(plan))
             client.send(Start())
             follow(lambda: client.status.state is not State.SONICATING)
@@ -97,4 +120,17 @@ def drive(
             follow(lambda: False)
     finally:
         client.stop()
+        for news in client.poll():
+            if isinstance(news, Event) and news.kind in ("sonication_ended", "plan_finished"):
+                take(news)
+    if early:
+        raise ValueError(f"the plan ended early: {early}")
     return figures
+
+
+def _first_stop_mm(plan: Plan, status: Status) -> float:
+    if (x_mm := plan.sonication[0].x_mm) is None:
+        raise ValueError(
+            "the stage must be homed for this plan, which would move it: give sonication 1 an x_mm"
+        )
+    return x_mm - (status.focus_mm or (0.0,))[0]

@@ -64,6 +64,15 @@ class Launch:
             "controller": self.child(f"{__package__}.controller"),
         }
 
+    def whereabouts(self) -> str:
+        """For the operator, once connected."""
+        lines = [f"The log is {self.log}"] * bool(self.log)
+        if self.record:
+            lines.append(
+                f"The recording {'is' if self.record.exists() else 'will be, once armed,'} {self.record}"
+            )
+        return "\n".join(lines)
+
     def child(self, module: str) -> Child:
         return self._stack.enter_context(closing(Child(module)))
 

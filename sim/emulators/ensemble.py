@@ -10,6 +10,7 @@ from .motion import Move
 TRAVEL_MM = 25.0  # either side of home, to the end-of-travel switches
 _ACCELERATION_MM_S2 = 500.0
 _HOME_SPEED_MM_S = 10.0
+_POWER_ON_MM = 0.5
 _POSITION_ERROR, _END_OF_TRAVEL_CW, _END_OF_TRAVEL_CCW = 1, 1 << 2, 1 << 3
 
 
@@ -21,8 +22,8 @@ class EnsembleEmulator(Emulator):
         super().__init__(on_event)
         self.enabled = self.homed = False
         self.fault_word = 0
-        self._move = Move.rest(0.5)
-        self._encoder_zero_mm = 0.5  # an incremental encoder starts at zero wherever it is
+        self._move = Move.rest(_POWER_ON_MM)
+        self._encoder_zero_mm = _POWER_ON_MM  # an incremental encoder starts at zero wherever it is
         self._homing = False
         self._waits = True
         self._owes_reply = False  # the interface is blocked meanwhile
@@ -30,6 +31,10 @@ class EnsembleEmulator(Emulator):
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "min_mm": -20.0, "max_mm": 20.0, "speed_mm_s": 20.0}
+
+    def start_homed(self) -> None:
+        """As on a rig that has been in use since it was switched on."""
+        self.homed, self._move, self._encoder_zero_mm = True, Move.rest(0.0), 0.0
 
     def position_mm(self, time_s: float) -> float:
         return min(max(self._move.position(time_s), -TRAVEL_MM), TRAVEL_MM)

@@ -124,6 +124,11 @@ def test_damaged_files_give_a_value_error_or_load(rig, tmp_path_factory, data):
             assert str(error)
 
 
+def test_a_real_address_cannot_pass_for_simulation(rig):
+    with pytest.raises(ValueError, match=r"hifu\.address"):
+        checked(to_tables(rig) | {"hifu": {"address": "COM7"}}, Rig, "rig.toml").check()
+
+
 def test_a_later_format_is_refused():
     with pytest.raises(ValueError, match="version"):
         checked(to_tables(operator.rig()) | {"version": 2}, Rig, "rig.toml")

@@ -110,6 +110,52 @@ def test_arming_is_void_after_any_change(change):
     assert any(event.kind == "disarmed" for event in lab.events)
 
 
+ZONE = (KeepOut(x_mm=(2, 5), z_mm=(0, 20)),)
+
+
+@pytest.mark.parametrize(
+    ("imaging", "changes", "cause"),
+    [
+        ({"model": "live"}, {"homed": False}, "not homed"),
+        ({"model": "live"}, {"position_mm": 3}, "focus is in a keep_out"),
+        ({}, {}, "no model"),
+        ({"model": "live", "averages": 20}, {}, "2 s old"),
+    ],
+)
+def test_a_plan_that_cannot_be_kept_to_is_refused(imaging, changes, cause):
+    lab = VirtualLab(operator.rig(imaging=imaging))
+    vars(lab).update(changes)
+    with pytest.raises(ValueError, match=cause):
+        lab.image().send(Arm(Plan(sonication=operator.plan().sonication, keep_out=ZONE)))
+
+
+def test_maps_go_on_after_disarming_with_a_trigger_in_flight():
+    lab = VirtualLab().sonicate()
+    while lab.calls[-1].method != "burst" or "hifu" not in lab._busy:
+        lab.run(0.0002)
+    lab.send(Disarm())
+    lab.run(1)
+    assert not any(shot.problem for shot in lab.shots[-10:])
+
+
+def test_settings_that_the_processor_refuses_are_taken_back():
+    lab = VirtualLab().image()
+    lab.send(Image(Imaging(model="unfit.onnx")))
+    complaint = Alive(name="processor", seen_s=0, setup=lab.machine.watch.setup, problem="unfit")
+    lab.machine.report(complaint)
+    lab.run(0.2)
+    lab.send(Reset())
+    lab.machine.report(complaint)
+    assert (lab.machine.state, lab.machine.watch.setup.model) == (State.SAFE, "live")
+
+
+def test_the_laser_is_not_left_on_with_a_frozen_operator():
+    lab = VirtualLab().image()
+    lab.freeze("operator")
+    lab.run(10.2)
+    assert not lab.on["laser"]
+
+
 def test_a_command_that_was_held_up_or_predates_a_stop_is_refused():
     lab = VirtualLab().image()
     lab.send(Arm(operator.plan()))

@@ -38,6 +38,12 @@ def rig(request):
 
 
 @pytest.fixture
+def delay_us(rig):
+    """The rig's own: a laboratory may have lengthened it to lower the pulse energy."""
+    return rig.get("timing", {}).get("qswitch_delay_us", 235.0)
+
+
+@pytest.fixture
 def instrument(rig):
     """`instrument(role)` is that role's driver, opened; it is closed after the test."""
     with ExitStack() as stack:

@@ -29,7 +29,7 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def fire(instrument, rig):
+def fire(instrument, rig, delay_us):
     """`fire(n)` makes about n pulses of light, through the timer or the scanner, and stops."""
 
     def pulses(number):
@@ -38,9 +38,9 @@ def fire(instrument, rig):
         laser.start_lamp()
         wait_until(laser.is_warm, 90)
         laser.allow_pulses()
-        scanner.start(None if timer else 235.0)
+        scanner.start(None if timer else delay_us)
         if timer:
-            timer.start(235.0)
+            timer.start(delay_us)
         captures = [wait_until(lambda: scanner.read(0.1)) for _ in range(number)]
         (timer or scanner).stop()
         laser.stop()
@@ -123,10 +123,10 @@ class TestTimer:
         with pytest.raises(ValueError, match="qswitch_delay_us"):
             instrument("timer").start(delay_us)
 
-    def test_starts_and_stops(self, output_allowed, instrument):
+    def test_starts_and_stops(self, output_allowed, instrument, delay_us):
         instrument("laser")
         timer = instrument("timer")
-        timer.start(235.0)
+        timer.start(delay_us)
         timer.poll()
         timer.stop()
         timer.poll()
@@ -152,9 +152,9 @@ class TestHifu:
         with pytest.raises(roles.InstrumentError):
             instrument("hifu").burst()
 
-    def test_bursts_until_stopped(self, output_allowed, instrument):
+    def test_bursts_until_stopped(self, output_allowed, instrument, rig):
         hifu = instrument("hifu")
-        hifu.prepare(5.0, 0.01, 0.001)
+        hifu.prepare(rig.get("calibration", {}).get("hifu_frequency_mhz", 5.0), 0.01, 0.001)
         for _ in range(2):
             hifu.burst()
             time.sleep(0.02)

@@ -15,7 +15,7 @@ def scanner(instrument):
 
 
 @pytest.fixture
-def start(output_allowed, rig, instrument, scanner):
+def start(output_allowed, rig, instrument, scanner, delay_us):
     """Starts the shots. Pulses are never allowed, so the laser's lamp is the only light."""
     laser = instrument("laser")
     laser.start_lamp()
@@ -23,9 +23,9 @@ def start(output_allowed, rig, instrument, scanner):
 
     def started():
         laser.poll()
-        scanner.start(None if timer else 235)
+        scanner.start(None if timer else delay_us)
         if timer:
-            timer.start(235)
+            timer.start(delay_us)
 
     return started
 

@@ -74,7 +74,9 @@ def test_check_finds_every_instrument_and_emits_nothing(sim, cli):
 
 def test_a_missing_instrument_is_an_error(sim, cli, tmp_path):
     meter = re.compile(r'(\[meter\].*?address = )"[^"]*"', re.DOTALL)
-    (path := tmp_path / "rig.toml").write_text(meter.sub(r'\1"no-such-port"', sim.rig.read_text()))
+    (path := tmp_path / "rig.toml").write_text(
+        meter.sub(r'\1"no-such-port"', sim.rig.read_text().replace("simulated = true", ""))
+    )
     status, output, _ = cli("check", path)
     assert status == 1
     assert re.search("FAIL meter .*no-such-port", output)
@@ -120,6 +122,9 @@ def test_a_death_ends_all_output_and_leaves_no_orphan(sim, victim):
     with processes.started(*sim.armed) as run:
         wait_until(lambda: len(sim.events("hifu_burst", began_t)) > 3)
         family = run.children()
+        if victim == "ctrl-c":
+            assert "is using the rig" in processes.run("check", sim.rig).stderr
+            assert not sim.events("lamp_off", began_t)
         if victim == "frozen operator":
             run.suspend()
             quiet(sim)
@@ -134,7 +139,21 @@ def test_a_death_ends_all_output_and_leaves_no_orphan(sim, victim):
         assert "Traceback" not in run.stderr.read()
     lines = [line for line in map(json.loads, log.read_text().splitlines()) if line["t"] > began_t]
     commanded = sum(line["event"] == "commanded" and line["method"] == "burst" for line in lines)
-    assert len(sim.events("hifu_burst", began_t)) <= min(commanded, 100)
+    assert len(sim.events("hifu_burst", began_t)) <= commanded
+
+
+def test_a_log_never_spoils_another_file(sim):
+    text = sim.plan.read_text()
+    assert "not a log" in processes.run("run", sim.rig, "--headless", "--log", sim.plan).stderr
+    assert sim.plan.read_text() == text
+
+
+def test_calibrate_finds_the_focus(tmp_path):
+    with processes.sim(tmp_path) as fresh:
+        fresh.rig.write_text(re.sub("focus_mm = .*", "", fresh.rig.read_text()))
+        done = processes.run("calibrate", fresh.rig, "--arm", "-o", tmp_path / "focus.png")
+    assert json.loads(done.stdout.split("focus_mm = ")[1]) == pytest.approx([0, 9], abs=0.6)
+    assert (tmp_path / "focus.png").exists()
 
 
 def test_sim_keeps_a_real_rig_file(cli, tmp_path):

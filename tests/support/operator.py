@@ -24,7 +24,9 @@ def rig(without=(), **tables):
     roles = {role: {"driver": "none"} for role in ("laser", "tuner", "scanner", "hifu", "meter")}
     roles["stage"] = {"driver": "none", "min_mm": -10, "max_mm": 10}
     roles = {role: table for role, table in roles.items() if role not in without}
-    return checked(roles | {"calibration": CALIBRATION} | tables, Rig, "the test rig")
+    return checked(
+        roles | {"calibration": CALIBRATION, "imaging": {"model": "live"}} | tables, Rig, "the test rig"
+    )
 
 
 def warmed_up(machine, now_s):

@@ -35,7 +35,7 @@ class VirtualLab:
         self.position_mm, self._arrives_s, self._burst_s = 0.0, 0.0, 0.0
         self._schedule, self._scanning, self._pulses, self._count, self._readings = [780], False, 0, 0, []
         self._queues, self._busy, self._broken = defaultdict(list), set(), set(self.machine.rig.roles)
-        self._delivered_s = 0.0
+        self._delivered_s, self.homed = 0.0, True
         self._every(PERIOD_S, self._flash)
         self._every(0.07, self._poll)
         self._every(0.004, self._tick)
@@ -168,7 +168,7 @@ class VirtualLab:
             case "stage", "move_to":
                 self.position_mm, self._arrives_s = call.arguments[0], self.now_s + 0.3
             case "stage", "status":
-                return StageStatus(self.position_mm, self.now_s < self._arrives_s, True)
+                return StageStatus(self.position_mm, self.now_s < self._arrives_s, self.homed)
         return None
 
     def _flash(self):

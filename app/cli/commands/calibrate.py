@@ -38,8 +38,18 @@ def run(args: argparse.Namespace) -> None:
     if not args.arm:
         print(GUIDE)
         return
-    from ...pipeline.calibration import find_focus
+    if args.output and (args.output.suffix.lower() != ".png" or not args.output.parent.is_dir()):
+        raise ValueError(f"{args.output} must be a .png file in a folder that exists")
+    from ...imaging.grid import Grid
+    from ...imaging.hot_spot import locate_focus
+    from ...pipeline.calibration import heat_and_compare
+    from ...reports.focus import save_focus
 
-    x_mm, z_mm = find_focus(rig, plan, args.output)
+    if rig.simulated:
+        print("SIMULATION")
+    change = heat_and_compare(rig, plan)
+    focus_mm = locate_focus(change, Grid())
     print(f"Cut the block to check the lesion's depth, then put this under [calibration] in {args.rig}:")
-    print(f"focus_mm = [{x_mm}, {z_mm}]")
+    print(f"focus_mm = {list(focus_mm)}")
+    if args.output:
+        save_focus(change, Grid(), focus_mm, rig.simulated, args.output)

@@ -52,6 +52,7 @@ def run(args: argparse.Namespace) -> None:
     )
     with launch(options.extras_from(args, gateway)) as processes:
         client = processes.connect(rig, record=args.record, log=args.log or default_log())
+        say(processes.whereabouts())
         if args.remote_processor:
             say("Imaging waits for `lesionscope processor` to connect.")
         if args.headless:
@@ -70,9 +71,6 @@ def run(args: argparse.Namespace) -> None:
             from ...gui.console import run_console
 
             figures = run_console(client, rig=rig, plan=plan, seconds=seconds)
-    say(f"The log is {processes.log}")
-    if processes.record and processes.record.exists():
-        say(f"The recording is {processes.record}")
     if args.headless or args.json:
         options.print_figures(
             {"simulated": rig.simulated, "provider": client.status.provider} | figures.report(), args.json

@@ -1,0 +1,25 @@
+"""One program at a time on a rig. Merely opening an instrument stops it, which would ruin another's run."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+import filelock
+
+from .rig import Rig
+
+WAIT_S = 2.0  # for a run that is just ending
+
+
+def claim(rig: Rig) -> filelock.AcquireReturnProxy:
+    """A context manager. The claim also ends with this process, however it dies."""
+    address = rig.scanner["address"]
+    path = (
+        Path(tempfile.gettempdir()) / f"lesionscope-{hashlib.sha256(address.encode()).hexdigest()[:16]}.lock"
+    )
+    try:
+        return filelock.FileLock(path, mode=0o666).acquire(WAIT_S)
+    except filelock.Timeout:
+        raise OSError(
+            f"another LesionScope on this computer is using the rig at {address}: close it first"
+        ) from None
