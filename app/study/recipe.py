@@ -49,7 +49,7 @@ class Preset(NamedTuple):
 
 PAPER_EPOCHS = 200
 PRESETS = {
-    "quick": Preset(400, 250, 15, 1500),
+    "quick": Preset(400, 300, 15, 1500),
     "standard": Preset(5000, 2000, 200, 20_000),
     "paper": Preset(5000, None, 200, None),
 }

@@ -33,9 +33,9 @@ def score(
         method: Segmenter(path, wavelengths_nm, GRID.shape, GRID.pixel_mm)
         for method, path in networks.items()
     }
-    drawn = np.random.default_rng(seed).choice(FIRST_TRAINING_SEED, QDA_BLOCKS + count, replace=False)
-    blocks = [str(each) for each in drawn]
-    pixels = Pixels.draw(Simulated(averages=averages), blocks[:QDA_BLOCKS], wavelengths_nm, seed)
+    blocks = [str(each) for each in np.random.default_rng(seed).integers(FIRST_TRAINING_SEED, size=count)]
+    fitted = [str(FIRST_TRAINING_SEED + index) for index in range(QDA_BLOCKS)]  # the networks' first, too
+    pixels = Pixels.draw(Simulated(averages=averages), fitted, wavelengths_nm, 0)
     classifier = Qda(normalised(pixels.spectra), pixels.ablated)
 
     def qda(images: NDArray[np.float32]) -> NDArray:
@@ -43,7 +43,7 @@ def score(
         return scipy.special.expit(odds).reshape(GRID.shape)
 
     source, scores = Simulated(family, averages), {}
-    results = evaluate({"qda": qda, **segmenters}, source, blocks[QDA_BLOCKS:], wavelengths_nm, live=live)
+    results = evaluate({"qda": qda, **segmenters}, source, blocks, wavelengths_nm, live=live)
     for method, figures in results.items():
         scores[KEYS.get(method, method)] = {
             **{name: figures[name].mean if name in figures else None for name in FIGURES},

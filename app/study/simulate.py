@@ -1,6 +1,5 @@
 """Labelled frames from simulated blocks."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -112,13 +111,10 @@ def settled_frames(
     seed: int, wavelengths_nm: Sequence[float], averages: Sequence[int] = (100,), family: Family | None = None
 ) -> Iterator[Settled]:
     """The paper's four acquisitions of a block: before ablation, then after each of three lesions."""
-    # The paper gives neither depth nor exposure. These are calibrated to its per-pixel QDA scores.
-    family = family or Family()
-    least_mm, most_mm = family.focus_under_surface_mm
-    shallow = dataclasses.replace(family, focus_under_surface_mm=(least_mm, (least_mm + most_mm) / 2))
-    world, rng = _random_world(seed, shallow)
-    # Seconds and watts, drawn first so that a seed gives the same lesions at any wavelengths.
-    exposures = rng.uniform((6, 1.8), (12, 2.8), (3, 2))
+    world, rng = _random_world(seed, family)
+    # Seconds and watts: the paper gives none, so these are calibrated to its per-pixel QDA scores.
+    # They are drawn first, so that a seed gives the same lesions at any wavelengths.
+    exposures = rng.uniform((7, 2), (17, 3.5), (3, 2))
     gain = rng.normal(1, METER_ERROR, (len(wavelengths_nm), 1, 1)).astype(np.float32)
 
     def settled() -> Settled:
@@ -130,7 +126,9 @@ def settled_frames(
     for position_mm, (seconds, power_w) in zip((-5.0, 0.0, 5.0), exposures, strict=True):
         world.stage_mm = position_mm
         world.advance(seconds, seconds * power_w)
-        world.advance(60)
+        world.advance(12)
+        # An acquisition takes minutes, so the tissue is cold. No dose accrues, and one long step will do.
+        world.heat.advance(240, 0, position_mm)
         yield settled()
 
 
