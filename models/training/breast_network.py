@@ -7,12 +7,13 @@ its own name and can be fine-tuned.
 from itertools import pairwise
 from pathlib import Path
 
-import onnx
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import gelu, interpolate
+
+from .export import load_weights
 
 ENCODER = "timm/convnext_atto.d2_in1k"
 DEPTHS, WIDTHS = (2, 2, 6, 2), (40, 80, 160, 320)
@@ -94,12 +95,5 @@ def from_imagenet() -> BreastNet:
 def from_onnx(path: Path) -> BreastNet:
     """The network that was exported to `path`."""
     network = BreastNet()
-    stored = {
-        tensor.name.removeprefix("0."): torch.tensor(onnx.numpy_helper.to_array(tensor))
-        for tensor in onnx.load_from_string(path.read_bytes()).graph.initializer
-    }
-    try:
-        network.load_state_dict({name: stored[name] for name in network.state_dict()})
-    except (KeyError, RuntimeError) as error:
-        raise ValueError(f"{path} does not hold the weights of this release's breast network") from error
+    load_weights(network, path, "breast")
     return network
