@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pydicom
+import tifffile
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from pydicom.encaps import get_frame
@@ -109,6 +110,13 @@ def _read_picture(path: Path) -> Scan:
         frames = getattr(file, "n_frames", 1)
         negative = file.format == "TIFF" and file.getexif().get(TIFF_PHOTOMETRIC) == WHITE_IS_ZERO
         picture = ImageOps.exif_transpose(file)
+    if picture.mode.startswith("RGB") and file.format == "TIFF":
+        # Pillow keeps only the top 8 bits of 16-bit colour, which is nothing of a file that uses 10 or 12.
+        with tifffile.TiffFile(path) as tiff:
+            if (page := tiff.pages.first).bitspersample > 8:
+                return Scan(
+                    _to_grey(np.moveaxis(page.asarray(), page.axes.index("S"), -1)[..., :3]), None, frames
+                )
     if not picture.mode.startswith(("I", "F")):
         return Scan(np.array(picture.convert("L")), None, frames)
     image = _to_grey(np.array(picture))  # Pillow inverts only those of 8 bits or fewer

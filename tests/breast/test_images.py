@@ -156,3 +156,10 @@ def test_lossless_jpeg_in_dicom_needs_no_plug_in():
 def test_a_tiff_whose_zero_is_white_is_not_read_as_a_negative(tmp_path, pixels):
     tifffile.imwrite(tmp_path / "a.tif", ~pixels, photometric="miniswhite")
     assert differs_by(tmp_path / "a.tif") == 0
+
+
+@pytest.mark.parametrize("factor", [1, 16, 257])
+def test_sixteen_bit_colour_keeps_its_low_bits(tmp_path, factor):
+    grey = np.tile(np.arange(256, dtype=np.uint16), (40, 1))
+    tifffile.imwrite(tmp_path / "scan.tif", np.dstack([grey * factor] * 3), photometric="rgb")
+    assert abs(read_scan(tmp_path / "scan.tif").image - grey.astype(int)).max() <= 1

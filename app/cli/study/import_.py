@@ -1,6 +1,7 @@
 """lesionscope study import"""
 
 import argparse
+import re
 from pathlib import Path
 
 from .. import options
@@ -50,5 +51,5 @@ def run(args: argparse.Namespace) -> None:
                 args.study, source, *where, averages=args.averages, masks=args.mask, retake=args.retake
             )
         for text in source.notes.assumed:
-            print(f"Assumed: {text}")
+            print("Assumed:", re.sub(r" \(--[^)]*\)$", "", text))  # those options are `reconstruct`'s
     print(f"Imported {', '.join(map(str, added))}")
