@@ -1,13 +1,17 @@
 """The plan as the operator is editing it, and how much of it has been carried out."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from ..control.messages import Event
 from ..control.plan import KeepOut, Plan, Sonication, check_plan
 from ..control.rig import Rig
+from ..control.stopping import KEEP_OUT
 
-INTERRUPTED = "stopped"
+DONE, CAPPED, KEPT_OUT, INTERRUPTED = "done", "capped", "kept out", "stopped"
 
 
 @dataclass(eq=False)
@@ -15,10 +19,27 @@ class Target:
     sonication: Sonication
     name: str = ""  # its number in the plan that is armed, or would be
     outcome: str = ""
+    spent_s: float = 0.0  # of its time cap
+
+    @property
+    def left_s(self) -> float:
+        cap_s = self.sonication.max_time_s
+        return math.floor(10 * (cap_s - self.spent_s)) / 10 if self.spent_s else cap_s
 
     @property
     def done(self) -> bool:
-        return self.outcome == "done"
+        return self.outcome in (DONE, CAPPED, KEPT_OUT) or self.left_s <= 0
+
+    @property
+    def rest(self) -> Sonication:
+        """Stopping and going on never adds up to more than the time cap."""
+        return replace(self.sonication, max_time_s=self.left_s)
+
+    def end(self, reason: str, elapsed_s: float) -> None:
+        self.spent_s += elapsed_s
+        sized = self.sonication.target_depth_mm or self.sonication.target_width_mm
+        short = sized and reason.endswith("cap was reached")
+        self.outcome = KEPT_OUT if reason == KEEP_OUT else CAPPED if short else DONE
 
 
 def check_reach(sonication: Sonication, focus_depth_mm: float | None) -> None:
@@ -53,7 +74,7 @@ class Draft:
         self.renumber()
 
     def plan(self, targets: Sequence[Target]) -> Plan:
-        sonications = tuple(target.sonication for target in targets)
+        sonications = tuple(target.rest for target in targets)
         return Plan(test_lesion=self.test_lesion, sonication=sonications, keep_out=tuple(self.zones))
 
     def renumber(self) -> None:
@@ -94,7 +115,9 @@ class Draft:
             self._armed
         ):
             target = self._armed[event.details["index"]]
-            target.outcome = "now" if event.kind == "sonication_began" else "done"
-            self._ended = (target, event.details["reason"]) if target.done else None
+            target.outcome, self._ended = "now", None
+            if event.kind == "sonication_ended":
+                target.end(event.details["reason"], event.details["elapsed_s"])
+                self._ended = target, event.details["reason"]
         elif event.kind == "disarmed" and self._ended and self._ended[1] == event.details["reason"]:
             self._ended[0].outcome, self._ended = INTERRUPTED, None

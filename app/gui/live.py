@@ -19,7 +19,7 @@ from ..pipeline.client import Client
 from ..pipeline.headless import Figures
 from .banner import Path
 from .commands import OFF, Commands
-from .draft import Draft
+from .draft import CAPPED, KEPT_OUT, Draft
 from .history import focus_x_mm
 from .marks import TIPS
 from .panels import role_name
@@ -101,6 +101,8 @@ class Console(Window):
         self.draft.follow(event)
         if event.kind == "refused":
             self.commands.refused(event.text)
+        elif event.kind == "warning" or (event.kind == "plan_finished" and event.details["early"]):
+            self._notice(event.text, lasting=True)
 
     def refresh(self) -> None:
         super().refresh()
@@ -149,8 +151,7 @@ class Console(Window):
     def fail(self, reason: str) -> None:
         if self.source.status.state not in OFF or self.commands.starting or reason != self._failure:
             super().fail(reason)
-            self._notice(reason)
-            self._complained_s = math.inf  # it stays until the next command
+            self._notice(reason, lasting=True)
 
     def complain(self, reason: str) -> None:
         super().complain(reason)
@@ -162,8 +163,9 @@ class Console(Window):
         for each in self.tool_windows.values():
             each.close()
 
-    def _notice(self, reason: str) -> None:
-        self._complaint, self._complained_s = reason, time.perf_counter()
+    def _notice(self, reason: str, *, lasting: bool = False) -> None:
+        """A lasting one stays until the next command or edit."""
+        self._complaint, self._complained_s = reason, math.inf if lasting else time.perf_counter()
 
     def _next(self, refusals: dict[str, str | None]) -> tuple[str, str, str]:
         """The step of the path, the button to press, and advice."""
@@ -193,6 +195,8 @@ class Console(Window):
         if self.commands.starting:
             return "Image", "", "the demo images the block, then arms and starts its plan"
         if draft.targets and not draft.remaining:
+            if short := sum(each.outcome in (CAPPED, KEPT_OUT) for each in draft.targets):
+                return "Review", "", f"{short} of {len(draft.targets)} targets fell short: see the Plan tab"
             return "Review", "", "every target is done. For more, choose Target and click on the lesion map."
         if status.state is State.SAFE:
             advice = (

@@ -11,11 +11,12 @@ from PyQt6.QtWidgets import QButtonGroup, QGraphicsItem, QGraphicsRectItem, QToo
 from ..control.plan import KeepOut
 from . import theme
 from .canvas import Canvas, curve, pen
-from .draft import Target
+from .draft import CAPPED, DONE, KEPT_OUT, Target
 from .views import LesionView
 
 NAN = math.nan
 NAMES_Z_MM, NAMES_APART_MM = 2.0, 1.5
+COLOURS = {DONE: theme.GREEN, CAPPED: theme.ORANGE, KEPT_OUT: theme.ORANGE}
 Segment = tuple[float, float, float, float]  # x and z of one end, then of the other
 TIPS = {
     "Inspect": "Click for a pixel's spectrum and history. Drag to pan; the wheel zooms.",
@@ -82,7 +83,7 @@ class Marks:
                 limits.append((x - 0.8, surface_mm + depth_mm, x + 0.8, surface_mm + depth_mm))
             for edge in (x - width_mm / 2, x + width_mm / 2) if width_mm else ():
                 limits.append((edge, focus_z_mm - 0.6, edge, focus_z_mm + 0.6))
-            names[round(x / NAMES_APART_MM)] = target.name, theme.GREEN if target.done else theme.TEXT, x
+            names[round(x / NAMES_APART_MM)] = target.name, COLOURS.get(target.outcome, theme.TEXT), x
         self._lines("stems", stems)
         self._lines("limits", limits)
         if self._changed("names", names):

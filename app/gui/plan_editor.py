@@ -101,7 +101,7 @@ class PlanEditor(Card):
 
     def save(self, path: Path) -> None:
         try:
-            self.draft.plan(self.draft.targets).save(path)
+            self.draft.plan([Target(each.sonication) for each in self.draft.targets]).save(path)
         except OSError as error:
             self.refused.emit(str(error))
 
@@ -113,10 +113,11 @@ class PlanEditor(Card):
         self.focus.setText(words)
         zones = [("⊘", f"{z.x_mm[0]:g}…{z.x_mm[1]:g}", "keep out", "", "", "") for z in draft.zones]
         self.table.show_rows([*map(_row, draft.targets), *zones])
-        energy_j = sum(energy_cap_j(target.sonication, draft.rig) for target in draft.remaining)
-        self.summary.setText(
-            sentence(draft.problem() or f"{len(draft.remaining)} to do, {energy_j:.0f} J at most")
-        )
+        energy_j = sum(energy_cap_j(target.rest, draft.rig) for target in draft.remaining)
+        words = f"{len(draft.remaining)} to do, {energy_j:.0f} J at most"
+        if any(target.spent_s for target in draft.remaining):
+            words += ". A stopped target gets only the rest of its cap."
+        self.summary.setText(sentence(draft.problem() or words))
         chosen = self._chosen()
         for each in (*self.numbers.values(), self.spacing, self.buttons["Add"], self.buttons["Open"]):
             allow(each, locked)
@@ -125,7 +126,7 @@ class PlanEditor(Card):
         )
         allow(
             self.buttons["Repeat"],
-            locked or (None if any(t.done for t in chosen) else "select a finished target"),
+            locked or (None if any(t.outcome for t in chosen) else "select a finished or stopped target"),
         )
         allow(self.buttons["Save"], None if draft.targets else "the plan has no target")
 
@@ -194,7 +195,7 @@ class PlanEditor(Card):
     def _repeat(self) -> None:
         self.editing.emit()
         for target in self._chosen():
-            target.outcome = ""
+            target.outcome, target.spent_s = "", 0.0
 
 
 def _row(target: Target) -> tuple[str, ...]:
@@ -208,6 +209,6 @@ def _row(target: Target) -> tuple[str, ...]:
         where,
         " ".join(sizes) or "none",
         f"{each.power_w:g} W",
-        f"{each.max_time_s:g} s",
+        f"{each.max_time_s if target.done else target.left_s:g} s",
         target.outcome,
     )

@@ -92,6 +92,8 @@ def test_a_drawn_keep_out_zone_ends_the_plan(console):
     press(window, "Arm")
     press(window, "Start")
     advance(window, until=lambda: "reached a keep-out zone" in window.log.text.toPlainText())
+    advance(window, 0.5)
+    assert "ended early" in window.path.hint.text() and window.editor.table.rows[0][-1] == "kept out"
 
 
 def test_a_finished_target_is_repeated_only_on_request(console):
@@ -139,3 +141,38 @@ def test_a_number_that_was_typed_but_not_entered_is_the_one_that_is_armed(consol
     qtbot.keyClicks(field, "2")
     press(window, "Arm")
     assert window.source.status.plan.sonication[0].power_w == 2
+
+
+def test_a_stopped_target_gets_only_the_rest_of_its_cap(console, tmp_path):
+    window = sonicate(console(plan=(plan := operator.plan(3.0, x_mm=0))))
+    advance(window, 1)
+    press(window, "Stop")
+    press(image(window), "Arm")
+    left_s = window.source.status.plan.sonication[0].max_time_s
+    assert left_s < 1.6 and window.editor.table.rows[0][-2:] == (f"{left_s:g} s", "stopped")
+    window.editor.save(tmp_path / "plan.toml")
+    assert load_plan(tmp_path / "plan.toml") == plan
+    press(window, "Start")
+    advance(window, until=lambda: window.source.status.state is State.IMAGING)
+    assert 50 < len(window.source.lab.bursts) <= 3.0 * 20
+    select(window, 0)
+    window.editor.buttons["Repeat"].click()
+    assert window.draft.to_arm() == plan
+
+
+def test_a_target_that_ran_to_its_cap_is_not_shown_as_reached(console):
+    window = sonicate(console(plan=operator.plan(1.0, x_mm=0, target_depth_mm=9)))
+    advance(window, 2)
+    assert (
+        window.editor.table.rows[0][-1] == "capped" and "1 of 1 targets fell short" in window.path.hint.text()
+    )
+
+
+def test_without_a_model_a_zone_is_refused_and_a_target_is_warned_of(console):
+    window = image(console(operator.rig(imaging={}), plan=operator.plan(x_mm=0, target_depth_mm=4)))
+    press(window, "Arm")
+    advance(window, 0.1)
+    assert "will run to its cap" in window.path.hint.text()
+    use_tool(window, "Keep-out", (8, 5), (12, 15))
+    press(window, "Arm")
+    assert "there is no model" in window.path.hint.text() and window.source.status.state is State.IMAGING

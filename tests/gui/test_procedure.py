@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PyQt6.QtCore import QPoint, Qt
 from PyQt6.QtGui import QShortcut
 from PyQt6.QtWidgets import QApplication, QDialog, QFileDialog, QLabel, QPushButton
@@ -81,7 +82,8 @@ def test_the_demo_starts_once_and_one_press_goes_on_with_the_rest(console):
     assert [row[-1] for row in window.editor.table.rows] == ["done", "stopped", ""]
     press(window, "Start")
     advance(window, until=lambda: state(window) is State.SONICATING)
-    assert client.status.plan.sonication == LINE.sonication[1:]
+    resumed, last = client.status.plan.sonication
+    assert 9 < resumed.max_time_s < 10 and (replace(resumed, max_time_s=10), last) == LINE.sonication[1:]
 
 
 def test_the_true_outline_is_an_option_of_the_demo_alone(console):
