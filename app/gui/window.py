@@ -172,6 +172,8 @@ class Window(QMainWindow):
         area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         area.setWidget(page)
         page.setAutoFillBackground(False)
+        # A hidden page is measured before it is styled, and would keep that width when first shown.
+        page.setMinimumWidth(1)
         self.tabs.insertTab(place, area, name)
         self.tabs.setCurrentIndex(0)
 

@@ -160,3 +160,9 @@ def test_an_outline_encloses_its_mask_even_at_the_edge(x_mm, z_mm, radius_mm, st
     area_mm2 = abs(np.sum(x[:-1] * z[1:] - x[1:] * z[:-1])) / 2
     assert area_mm2 == pytest.approx(mask.sum() * GRID.pixel_mm**2, abs=GRID.pixel_mm**2)
     assert x.min() - stage_mm == pytest.approx(GRID.x_mm[mask.any(axis=0)][0] - GRID.pixel_mm / 2)
+
+
+def test_no_tab_asks_for_more_width_than_there_is_before_it_is_first_shown(console):
+    tabs = console().tabs
+    for page in (tabs.widget(index).widget() for index in range(tabs.count())):
+        assert (page.minimumWidth() or page.minimumSizeHint().width()) <= tabs.width()
