@@ -9,6 +9,7 @@ from .draft import Draft
 
 REPLY_S = 0.025  # the window waits no longer; a later refusal still comes, as an event
 MOMENT_S = 0.5
+UNHOMED = "home the stage first, with Go on the Rig tab, and then place the targets"
 OFF = (State.SAFE, State.FAULT)
 
 
@@ -91,7 +92,7 @@ class Commands:
         if name == "Start" and self.guided and status.state in (State.SAFE, State.IMAGING):
             return status.refusals.get("Image") if status.state is State.SAFE else self._draft.problem()
         if name == "Arm" and status.unhomed and status.state is State.IMAGING:
-            return "home the stage first, with Go on the Rig tab, and then place the targets"
+            return UNHOMED
         return status.refusals.get(name) or (self._draft.problem() if name == "Arm" else None)
 
     def unknown(self) -> str | None:

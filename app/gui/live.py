@@ -18,7 +18,7 @@ from ..imaging.records import LesionMap
 from ..pipeline.client import Client
 from ..pipeline.headless import Figures
 from .banner import Path
-from .commands import OFF, Commands
+from .commands import OFF, UNHOMED, Commands
 from .draft import CAPPED, KEPT_OUT, Draft
 from .history import focus_x_mm
 from .marks import TIPS
@@ -66,8 +66,8 @@ class Console(Window):
         self.add_tab("Rig", self.rig_panel, 1)
         self.editor.editing.connect(self._editing)
         self.editor.refused.connect(self.complain)
-        self.tools.aimed.connect(self.editor.add_line)
-        self.tools.fenced.connect(self.editor.add_zone)
+        self.tools.aimed.connect(lambda *ends_mm: self._homed() and self.editor.add_line(*ends_mm))
+        self.tools.fenced.connect(lambda area: self._homed() and self.editor.add_zone(area))
         self.log.entry.returnPressed.connect(self._note)
         self._add_controls()
         self.tool_windows: dict[str, QWidget] = {}
@@ -121,10 +121,7 @@ class Console(Window):
         self.buttons["Disarm"].setVisible(armed)
         self.buttons["Image"].setVisible(status.state is not State.FAULT)
         self.buttons["Reset"].setVisible(status.state is State.FAULT)
-        hovered = next((n for n, each in self.buttons.items() if each.underMouse() and refusals[n]), None)
         complaining = time.perf_counter() - self._complained_s < COMPLAINT_S
-        if hovered:
-            hint = f"{hovered} is not possible now: {refusals[hovered]}"
         self.path.refresh(step, self._complaint if complaining else hint, warning=complaining)
         self.editor.refresh(
             "a plan is running: disarm it to edit" if status.state is State.SONICATING else None
@@ -149,8 +146,11 @@ class Console(Window):
                 stop()
 
     def fail(self, reason: str) -> None:
-        if self.source.status.state not in OFF or self.commands.starting or reason != self._failure:
+        fresh = reason != self._failure
+        if fresh or self.source.status.state not in OFF or self.commands.starting:
             super().fail(reason)
+            if fresh:  # or the recording would put this stop down to the operator
+                self.commands.send(Note(sentence(reason)))
             self._notice(reason, lasting=True)
 
     def complain(self, reason: str) -> None:
@@ -205,6 +205,8 @@ class Console(Window):
                 else "check the beam path and the water, then press Image"
             )
             return "Check", go or "Image", advice
+        if status.unhomed:
+            return "Image", "", UNHOMED
         if "Arm" in status.refusals:
             return "Image", "", f"Arm must wait: {status.refusals['Arm']}"
         if not draft.targets:
@@ -253,6 +255,12 @@ class Console(Window):
         status = self.source.status
         surface_mm = self.history.surface_at_mm(focus_x_mm(status, status.stage_mm) if x_mm is None else x_mm)
         return None if surface_mm is None or not status.focus_mm else status.focus_mm[1] - surface_mm
+
+    def _homed(self) -> bool:
+        """Homing shifts the coordinates, so a place picked before it would be somewhere else after."""
+        if unhomed := self.source.status.unhomed:
+            self.complain(UNHOMED)
+        return not unhomed
 
     def _editing(self) -> None:
         self._complained_s = -math.inf

@@ -176,3 +176,16 @@ def test_without_a_model_a_zone_is_refused_and_a_target_is_warned_of(console):
     use_tool(window, "Keep-out", (8, 5), (12, 15))
     press(window, "Arm")
     assert "there is no model" in window.path.hint.text() and window.source.status.state is State.IMAGING
+
+
+def test_nothing_is_placed_on_the_image_until_the_stage_is_homed(console):
+    window = console()
+    window.source.lab.homed = False
+    assert "home the stage" in image(window).path.hint.text().lower()
+    use_tool(window, "Target", (5, 10))
+    use_tool(window, "Keep-out", (8, 5), (12, 15))
+    assert not window.draft.targets and not window.draft.zones
+    window.source.lab.homed = True
+    advance(window, 0.5)
+    use_tool(window, "Target", (5, 10))
+    assert places_mm(window) == pytest.approx([5], abs=0.11)

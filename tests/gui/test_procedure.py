@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QApplication, QDialog, QFileDialog, QLabel, QPushBut
 from support import operator
 from support.console import LabClient, advance, disc, image, press, sonicate, use_tool
 
-from lesionscope.app.control.messages import Start, State
+from lesionscope.app.control.messages import Note, Start, State
 from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.gui.live import Console
 
@@ -165,6 +165,14 @@ def test_an_exception_stops_output_and_is_shown(console, request, where):
     monkeypatch.undo()
     assert stays_silent(window)
     assert "ZeroDivisionError: on purpose" in window.path.hint.text()
+    assert sum(isinstance(each, Note) and "on purpose" in each.text for each in window.source.sent) == 1
+
+
+def test_the_advice_is_not_hidden_by_the_button_that_was_just_pressed(console):
+    window = image(console())
+    window.buttons["Image"].setAttribute(Qt.WidgetAttribute.WA_UnderMouse)
+    window.refresh()
+    assert "Choose Target" in window.path.hint.text()
 
 
 def test_a_fault_latches_and_the_instrument_comes_back(console):
