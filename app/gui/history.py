@@ -70,13 +70,15 @@ class History:
 
     def add(self, lesion_map: LesionMap, status: Status, grid: Grid) -> None:
         summary = lesion_map.summary
+        if self.image and summary.time_s < self.image.summary.time_s:  # a replay has gone back
+            self.lesions, self.at_focus = [], None
         if not summary.problem:
             self.image = lesion_map
             self.at_focus = lesion_at(summary, focus_x_mm(status, summary.stage_mm))
             self._remember(summary, grid)
             if lesion_map.surface_mm is not None:
                 self._surface_mm = grid.x_mm + summary.stage_mm, lesion_map.surface_mm
-        while self.growth and self.growth[-1][0] > summary.time_s:  # a replay has gone back
+        while self.growth and self.growth[-1][0] > summary.time_s:
             self.growth.pop()
         since_s = summary.time_s - self.growth[-1][0] if self.growth else SAMPLE_S
         if since_s > 5 * SAMPLE_S:

@@ -1,6 +1,7 @@
 """The console on a recording: a timeline in place of the rig's controls."""
 
 import math
+from concurrent.futures import Future
 from pathlib import Path
 
 from PyQt6.QtCore import QRectF, Qt
@@ -8,7 +9,8 @@ from PyQt6.QtGui import QCloseEvent, QColor, QMouseEvent, QPainter, QPaintEvent,
 from PyQt6.QtWidgets import QComboBox, QLineEdit, QSlider
 
 from ..control.messages import Event
-from ..replay.player import Player
+from ..replay.clock import clock
+from ..replay.player import Checked, Player
 from ..storage.recording import Recording
 from . import theme
 from .charts import SPANS_S
@@ -22,11 +24,6 @@ POLL_MS = 15
 RECALLED_AT_ONCE = 100
 SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16)
 MARKS = {"fault": theme.RED, "note": theme.ACCENT}
-
-
-def clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(10 * max(seconds, 0)), 600)
-    return f"{minutes}:{tenths / 10:04.1f}"
 
 
 class Timeline(QSlider):
@@ -89,6 +86,7 @@ class ReplayConsole(Window):
             row(self.play, self.speed, self.timeline, self.position, grow=self.timeline)
         )
         QShortcut(Qt.Key.Key_Space, self).activated.connect(self._toggle)
+        self._checking: Future[Checked] | None = None
         self._add_reprocessing()
         self.log.text.moveCursor(QTextCursor.MoveOperation.Start)
         self._recording = Recording(player.folder)
@@ -113,11 +111,13 @@ class ReplayConsole(Window):
             self.timeline.blockSignals(False)
         self.position.setText(f"{clock(player.position_s)} / {clock(player.duration_s)}")
         self.play.setText("Pause" if player.speed else "Play")
-        self.origin.setText(
-            sentence(
-                player.problem or f"these maps are {'reprocessed' if player.changes else 'the recorded ones'}"
-            )
+        origin = f"these maps are {'reprocessed' if player.changes else 'the recorded ones'}"
+        self.origin.setText(sentence("loading…" if self._checking else player.problem or origin))
+        # The tab may be hidden, and a snapshot must not pass for the recorded run.
+        self.banner.mark.setText(
+            marks := " · ".join(["SIMULATION"] * player.simulated + ["REPROCESSED"] * bool(player.changes))
         )
+        self.banner.mark.setVisible(bool(marks))
         self.mark_targets([Target(each, str(n)) for n, each in enumerate(plan.sonication if plan else (), 1)])
         self.marks.zones(plan.keep_out if plan else ())
 
@@ -201,14 +201,20 @@ class ReplayConsole(Window):
 
     def _reprocess(self) -> None:
         speed = self.sound_speed.value()
+        self.problem.clear()
+        self._checking = self.player.check(
+            self.model.text().strip() or None, speed if speed > self.sound_speed.minimum() else None
+        )
+
+    def after_poll(self) -> None:
+        if not (self._checking and self._checking.done()):
+            return
+        checking, self._checking, before = self._checking, None, self.player.changes
         try:
-            self.player.reprocess(
-                model=self.model.text().strip() or None,
-                sound_speed_m_per_s=speed if speed > self.sound_speed.minimum() else None,
-            )
+            self.player.adopt(checking.result())
         except (ValueError, OSError) as error:
             self.problem.setText(sentence(str(error)))
-        else:
-            self.problem.clear()
+        if self.player.changes != before:
             self.history.growth.clear()
+            self.history.lesions.clear()
             self.pixel.samples.clear()

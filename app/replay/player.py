@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 REFUSALS = {kind.__name__: "this is a replay" for kind in typing.get_args(Command)}
 IDLE_S = 0.01
+Checked = tuple[Changes | None, dict[Setup, tuple[Setup, Card | None]]]  # and what each setup becomes
 
 
 class Player:
@@ -85,11 +86,15 @@ class Player:
 
     def reprocess(self, model: str | None = None, sound_speed_m_per_s: float | None = None) -> None:
         """Show maps made with these settings or, given neither, the recorded ones. An unfit one raises."""
-        changes, changed = None, {}
-        if model or sound_speed_m_per_s is not None:
-            changes = Changes(model, sound_speed_m_per_s)
-            changed = {spell.setup: changes.checked(spell) for spell in self._recording.imaged_spells()}
-        self.changes, self._changed = changes, changed
+        self.adopt(self.check(model, sound_speed_m_per_s).result())
+
+    def check(self, model: str | None, sound_speed_m_per_s: float | None) -> Future[Checked]:
+        """The half of `reprocess` that loads the model, on the other thread."""
+        changed = model or sound_speed_m_per_s is not None
+        return self._worker.check(Changes(model, sound_speed_m_per_s) if changed else None)
+
+    def adopt(self, checked: Checked) -> None:
+        self.changes, self._changed = checked
         self.status = self._status_now()
 
     def poll(self, timeout_s: float = 0.0) -> list[Event | LesionMap]:
@@ -150,9 +155,16 @@ class _Worker:
     def make(self, summary: Summary | None, changes: Changes | None) -> Future[LesionMap | None]:
         return self._thread.submit(self._make, summary, changes)
 
+    def check(self, changes: Changes | None) -> Future[Checked]:
+        return self._thread.submit(self._check, changes)
+
     def close(self) -> None:
         self._thread.submit(lambda: self._opening.result().close())
         self._thread.shutdown()
+
+    def _check(self, changes: Changes | None) -> Checked:
+        spells = self._opening.result().imaged_spells()
+        return changes, {spell.setup: changes.checked(spell) for spell in spells} if changes else {}
 
     def _make(self, summary: Summary | None, changes: Changes | None) -> LesionMap | None:
         from .render import Renderer  # Numba takes a second to load

@@ -80,7 +80,7 @@ def test_a_procedure_and_its_replay(show, qtbot, tmp_path):
         assert not np.allclose(replay.history.image.images, recorded)
         replay.model.setText("absent.onnx")
         replay.apply.click()
-        assert "absent.onnx" in replay.problem.text()
+        until(lambda: "absent.onnx" in replay.problem.text())
         replay.revert.click()
 
         qtbot.mouseClick(
