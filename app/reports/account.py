@@ -1,7 +1,7 @@
 """What a run's report says, apart from how a page or a PDF lays it out."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from ...models.catalogue import listed
 from ..control.messages import Event
 from ..imaging.records import Summary
+from ..replay.clock import clock
 from ..replay.render import Renderer
 from ..replay.sonications import Delivery, deliveries
 from ..storage.recording import Recording
 from . import page, pictures
 
 MAX_GAPS = 20
+SHORT_MM = 1.0
 
 
 class Table(NamedTuple):
@@ -50,11 +52,6 @@ def _shown(value: float, unit: str = "") -> str:
     return "–" if math.isnan(value) else f"{value:.1f} {unit}".rstrip()
 
 
-def _clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(10 * abs(seconds)), 600)
-    return f"{'-' * (seconds <= -0.05)}{minutes}:{tenths / 10:04.1f}"
-
-
 def account_of(recording: Recording) -> Account:
     found, events, renderer = deliveries(recording), list(recording.events()), Renderer(recording)
     faults, notes, gaps = (
@@ -65,7 +62,7 @@ def account_of(recording: Recording) -> Account:
     def views(*named: tuple[str, Summary | None]) -> list[pictures.View]:
         return [
             pictures.View(
-                f"{name}, {_clock(summary.time_s - recording.start_s)}",
+                f"{name}, {clock(summary.time_s - recording.start_s)}",
                 replace(recording.map(summary), images=renderer.map(summary).images),
                 recording.spell_of(summary.shot).setup,
             )
@@ -74,7 +71,7 @@ def account_of(recording: Recording) -> Account:
         ]
 
     def log(title: str, chosen: Iterable[Event], text: str = "") -> Section:
-        rows = [(_clock(event.time_s - recording.start_s), event.text) for event in chosen]
+        rows = [(clock(event.time_s - recording.start_s), event.text) for event in chosen]
         return Section(title, text if rows else "None.", table=Table(("Time", ""), rows) if rows else None)
 
     first = next((summary for summary in recording.summaries() if not summary.problem), None)
@@ -101,7 +98,7 @@ def account_of(recording: Recording) -> Account:
     sections += [log("Faults", faults), log("Notes", notes)]
     if gaps:
         sections.append(log("Gaps", gaps[:MAX_GAPS], f"{len(gaps)} in all."))
-    sections += [log("Log", (each for each in events if each.kind != "gap")), _settings(recording)]
+    sections += [log("Log", _numbered(each for each in events if each.kind != "gap")), _settings(recording)]
 
     warnings = []
     if not recording.finished:
@@ -110,6 +107,11 @@ def account_of(recording: Recording) -> Account:
         )
     if faults:
         warnings.append(f"{faults[0].text}" + f" (and {len(faults) - 1} more)" * (len(faults) > 1))
+    warnings += [each.text for each in events if each.kind == "plan_finished" and each.details.get("early")]
+    if short := [str(each.number) for each in found if _fell_short(each)]:
+        warnings.append(
+            f"The final size is over {SHORT_MM:g} mm short of the target in: sonication {', '.join(short)}."
+        )
     if not recording.simulated and any(
         each.card and each.card.simulated for each in recording.imaged_spells()
     ):
@@ -121,7 +123,7 @@ def account_of(recording: Recording) -> Account:
         subtitle=f"{began:%d %B %Y, %H:%M:%S} (UTC{began:%z})".lstrip("0"),
         warnings=warnings,
         tiles={
-            "Length": _clock(recording.end_s - recording.start_s),
+            "Length": clock(recording.end_s - recording.start_s),
             "Shots": f"{recording.count_shots():,}",
             "Sonications": str(len(found)),
             "Acoustic energy": _shown(sum(each.ended.energy_j for each in found), "J"),
@@ -133,6 +135,30 @@ def account_of(recording: Recording) -> Account:
 
 def write_html(account: Account, out: Path) -> None:
     page.write_page(Path(__file__).with_name("run.html"), out, **vars(account))
+
+
+def _numbered(events: Iterable[Event]) -> Iterator[Event]:
+    """Each arming numbers its sonications afresh, and the report numbers them through."""
+    number = 0
+    for event in events:
+        number += event.kind == "sonication_began"
+        differs = (
+            event.kind in ("sonication_began", "sonication_ended") and event.details["index"] + 1 != number
+        )
+        yield replace(event, text=f"{event.text} (No. {number} in this report)") if differs else event
+
+
+def _targets_mm(delivery: Delivery) -> dict[str, float]:
+    planned = delivery.planned
+    sizes = {"depth": planned.target_depth_mm, "width": planned.target_width_mm} if planned else {}
+    return {name: mm for name, mm in sizes.items() if mm}
+
+
+def _fell_short(delivery: Delivery) -> bool:
+    """Whatever ended it: what the model took for a lesion may fade as the tissue cools."""
+    final_mm = dict(zip(("depth", "width"), delivery.size(delivery.after), strict=False))
+    short = [final_mm[name] < mm - SHORT_MM for name, mm in _targets_mm(delivery).items()]
+    return bool(short) and all(short)
 
 
 def _summary(found: list[Delivery]) -> Section:
@@ -168,7 +194,8 @@ def _sonication(delivery: Delivery) -> Section:
     depth_mm, width_mm, _ = delivery.size(after)
     text = (
         f"At x = {began.x_mm:.1f} mm, with caps of {began.max_time_s:g} s and {began.max_energy_j:.1f} J. "
-        f"Ended: {ended.reason}."
+        + "".join(f"Target {name}: {mm:g} mm. " for name, mm in _targets_mm(delivery).items())
+        + f"Ended: {ended.reason}."
     )
     caption = (
         "The cross is the calibrated focus. Faint curves show each map, and bold ones the mean over "

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from support.recordings import NOTE, made_up_run, record, status_at
 
+from lesionscope.app.control.messages import Event
 from lesionscope.app.storage import layout
 
 
@@ -115,3 +116,27 @@ def test_a_measured_run_with_no_sonication_has_a_report_and_no_mark(cli, tmp_pat
 def test_an_unknown_kind_of_output_is_refused(ablation, cli, tmp_path):
     status, _, error = cli("report", ablation.folder, "-o", tmp_path / "r.docx")
     assert status == 1 and ".pdf" in error and not any(tmp_path.iterdir())
+
+
+def test_a_rearmed_run_is_numbered_through_and_what_fell_short_is_on_top(cli, tmp_path):
+    def armed_run(first, depth_mm, reason):
+        time_s, each = 500 + first / 20, {"power_w": 1, "max_time_s": 1, "target_depth_mm": depth_mm}
+        details = {
+            "index": 0,
+            "x_mm": 0,
+            "drive_vpp": 0.1,
+            "max_energy_j": 1,
+            "elapsed_s": 0.2,
+            "energy_j": 0.1,
+        }
+        yield Event(time_s, "armed", "Armed", {"plan": {"sonication": [each]}})
+        yield Event(time_s, "sonication_began", "Sonication 1 began", each | details)
+        yield from made_up_run(range(first, first + 12))
+        yield Event(time_s + 0.2, "sonication_ended", "Sonication 1 ended", details | {"reason": reason})
+
+    early = Event(501.2, "plan_finished", "The plan ended early: a zone", {"early": "a zone"})
+    record(tmp_path, [status_at(499.9), *armed_run(0, 0.5, "done"), *armed_run(12, 3, "a zone"), early])
+    assert cli("report", tmp_path, "-o", tmp_path / "r.html")[0] == 0
+    top, _, rest = Page(tmp_path / "r.html").text.partition("Before and after")
+    assert "short of the target in: sonication 2." in top and early.text in top
+    assert "Target depth: 3 mm" in rest and rest.count("in this report") == rest.count("(No. 2 in this") == 2
