@@ -170,8 +170,11 @@ class Rig(Strict, frozen=True, kw_only=True):
         for role in self.roles if self.simulated else ():
             if not re.search(_EMULATED, address := getattr(self, role).get("address", "localhost")):
                 raise ValueError(f"{role}.address {address!r} is no emulator's, yet simulated is true")
-        if self.meter and self.timing.meter_ms > 0.7 * 1000 / self.timing.rate_hz:
-            raise ValueError("timing.meter_ms must be under 0.7 of the time between shots")
+        if (
+            self.timing.transfer_ms + self.timing.meter_ms * bool(self.meter)
+            > 0.7 * 1000 / self.timing.rate_hz
+        ):
+            raise ValueError("timing.transfer_ms plus meter_ms must be under 0.7 of the time between shots")
         if self.hifu and self.timing.burst_ms > 0.8 * 1000 / self.timing.rate_hz:
             raise ValueError("timing.burst_ms must leave a fifth of the time between shots silent")
 

@@ -42,7 +42,8 @@ class Tagger:
         self._lag_s = {"tuner": 0.0, "meter": timing.meter_ms / 1000}
         # Every count starts from zero before the first trigger.
         self._offsets = {role: 0 for role, used in (("tuner", schedule_nm), ("meter", metered)) if used}
-        self._proven: set[str] = set()
+        self._proven: set[str] = set()  # counts that have ever agreed
+        self._agreed: set[str] = set()  # and that did when last read
         self._pending: deque[Tagged] = deque()
         # Counts that were read after a pulse whose capture, being late, has yet to arrive.
         self._early: dict[str, deque[tuple[int, float, float]]] = {
@@ -81,8 +82,11 @@ class Tagger:
         if not self._pending:
             return []
         newest = self._pending[-1]
-        since_s = now_s - self._host_s(newest.capture)
-        return [role for role in self._offsets if role not in newest.indices and since_s >= self._lag_s[role]]
+        return [
+            role
+            for role in self._offsets
+            if role not in newest.indices and now_s >= self._surely_counted_s(newest, role)
+        ]
 
     def readings(self, readings_mj: list[float], asked_s: float, answered_s: float) -> None:
         self._readings_mj += readings_mj
@@ -93,21 +97,31 @@ class Tagger:
         if self._beat and asked_s >= self._host_s(self._beat) + self._period_s:
             self._early[role].append((count, asked_s, answered_s))
             return
-        waiting = [shot for shot in self._pending if role not in shot.indices]
-        earlier = [shot for shot in waiting if self._host_s(shot.capture) + self._lag_s[role] <= asked_s]
-        if not earlier:
+        earlier = [
+            shot
+            for shot in self._pending
+            if role not in shot.indices and self._surely_counted_s(shot, role) <= asked_s
+        ]
+        if not earlier or earlier[-1].problem:
             return
-        last = earlier[-1].capture
-        asked, answered = ((time_s - self._host_s(last)) / self._period_s for time_s in (asked_s, answered_s))
-        if answered > GUARD or earlier[-1].problem:
+        last = earlier[-1]
+        asked, answered = (
+            (time_s - self._host_s(last.capture)) / self._period_s for time_s in (asked_s, answered_s)
+        )
+        offset = count - 1 - last.capture.count
+        # A count from before the capture arrived may keep a good run going, but never settles a doubt.
+        in_hand = last.received_s <= asked_s
+        if answered > GUARD or not (in_hand or (role in self._agreed and offset == self._offsets[role])):
             return
-        offset = count - 1 - last.count
         if offset == self._offsets[role]:
             self._proven.add(role)
+            self._agreed.add(role)
             for shot in earlier:
                 shot.indices[role] = shot.capture.count + offset
+            return
+        self._agreed.discard(role)
         # Only a count that once agreed shows that shots and readings arrive within their own period.
-        elif asked >= REPORTED and last.count >= SETTLING_SHOTS and role in self._proven:
+        if asked >= REPORTED and last.capture.count >= SETTLING_SHOTS and role in self._proven:
             self._offsets[role] = offset
             for shot in earlier:
                 shot.indices[role] = None
@@ -149,6 +163,11 @@ class Tagger:
                 shot.reading_mj = self._readings_mj[-back]
             else:
                 shot.problem = shot.problem or Problem.ENERGY
+
+    def _surely_counted_s(self, shot: Tagged, role: str) -> float:
+        """The pulse came before the quickest transfer would have ended, whatever the rig file says of that."""
+        quickest_s = min(shot.capture.time_s + self._clock_offset_s, shot.received_s)
+        return quickest_s + self._lag_s[role]
 
     def _host_s(self, capture: Capture) -> float:
         return capture.time_s + self._clock_offset_s - self._transfer_s

@@ -26,5 +26,5 @@ def rig_for(bench: Bench) -> Rig:
         "pulse_energy_mj": [(nm, pulse_energy_mj(nm)) for nm in wavelengths_nm],
     }
     tables: dict[str, object] = {"simulated": True, "imaging": {"model": "live"}, "calibration": calibration}
-    tables["timing"] = {"rate_hz": 1 / bench.period_s, "meter_ms": 1.0}  # the emulated meter is instant
+    tables["timing"] = {"rate_hz": 1 / bench.period_s, "meter_ms": 0.0}  # the emulated meter is instant
     return checked(tables | {"limits": {"max_drive_vpp": 0.6}} | bench.settings(), Rig, "the simulated rig")

@@ -253,6 +253,19 @@ def test_shots_that_always_arrive_after_the_next_pulse_are_never_guessed_at():
     assert "do not agree" in lab.machine.status().fault
 
 
+@pytest.mark.parametrize("role", ["tuner", "meter"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_count_read_just_before_a_pulse_does_not_vouch_for_it(role, seed):
+    # Shots come sooner than the rig file says, so each pulse is later than the controller thinks.
+    lab = VirtualLab(operator.rig(timing={"transfer_ms": 20, "meter_ms": 8}), seed=seed, transfer_s=0.001)
+    lab.send(Image())
+    lab.run(0.3)
+    lab.slips[role] = 2
+    lab.run(2)
+    assert not any(operator.mis_tagged(shot, 1e-6) for shot in lab.shots)
+    assert not lab.shots[-1].problem
+
+
 def test_a_spell_of_late_shots_loses_none():
     lab = VirtualLab().sonicate()
     lab._transfer_s = 0.08
