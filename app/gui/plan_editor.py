@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from PyQt6.QtCore import QRectF, pyqtSignal
+from PyQt6.QtCore import QRectF, Qt, pyqtSignal
 from PyQt6.QtWidgets import QAbstractItemView
 
 from ..control.plan import KeepOut, Plan, Sonication, energy_cap_j, load_plan
@@ -26,6 +26,7 @@ class PlanEditor(Card):
         self.focus, self.summary = label("", "muted", wrap=True), label("", "muted", wrap=True)
         self.table = Table("", "x (mm)", "Target", "Power", "Cap", "", even=False)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
+        self.table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
         self.table.itemSelectionChanged.connect(self._selected)
         self.numbers = {
             "target_depth_mm": number(0, 50, "mm", lowest_means="none"),
@@ -111,7 +112,7 @@ class PlanEditor(Card):
         if (depth_mm := draft.focus_depth_mm(None)) is not None:
             words += f", {abs(depth_mm):.1f} mm {'under' if depth_mm >= 0 else 'ABOVE'} the surface"
         self.focus.setText(words)
-        zones = [("⊘", f"{z.x_mm[0]:g}…{z.x_mm[1]:g}", "keep out", "", "", "") for z in draft.zones]
+        zones = [("Keep out x {:g}…{:g}, z {:g}…{:g}".format(*z.x_mm, *z.z_mm),) for z in draft.zones]
         self.table.show_rows([*map(_row, draft.targets), *zones])
         energy_j = sum(energy_cap_j(target.rest, draft.rig) for target in draft.remaining)
         words = f"{len(draft.remaining)} to do, {energy_j:.0f} J at most"

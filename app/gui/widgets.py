@@ -170,17 +170,19 @@ class Table(QTreeWidget):
         if header := self.header():
             mode = QHeaderView.ResizeMode
             header.setSectionResizeMode(mode.Stretch if even else mode.ResizeToContents)
+            header.setStretchLastSection(False)  # it would be wider than its text, and out of view
             header.setMinimumSectionSize(self.fontMetrics().height())
         self.rows: list[Sequence[str]] = []
 
     def show_rows(self, rows: list[Sequence[str]]) -> None:
-        """Keeps the selection and the scroll position."""
+        """Keeps the selection and the scroll position. A row of one text spans the columns."""
         if rows != self.rows:
             self.rows = rows
             while self.topLevelItemCount() > len(rows):
                 self.takeTopLevelItem(len(rows))
             for index, texts in enumerate(rows):
                 item = self.topLevelItem(index) or QTreeWidgetItem(self)
+                item.setFirstColumnSpanned(len(texts) == 1)
                 for place, text in enumerate(texts):
                     item.setText(place, text)
 

@@ -189,3 +189,14 @@ def test_nothing_is_placed_on_the_image_until_the_stage_is_homed(console):
     advance(window, 0.5)
     use_tool(window, "Target", (5, 10))
     assert places_mm(window) == pytest.approx([5], abs=0.11)
+
+
+def test_a_target_s_outcome_is_in_view_beside_a_zone(console, qtbot):
+    zone = KeepOut(x_mm=(-13.8, -11.7), z_mm=(4.8, 18.2))
+    plan = Plan(sonication=operator.plan(10.5, x_mm=-2.5, target_depth_mm=7.5).sonication, keep_out=(zone,))
+    press(window := sonicate(console(plan=plan)), "Stop")
+    advance(window, 0.2)
+    qtbot.wait(50)
+    table = window.editor.table
+    assert table.rows[0][-1] == "stopped" and table.rows[1] == ("Keep out x -13.8…-11.7, z 4.8…18.2",)
+    assert sum(map(table.sizeHintForColumn, range(6))) <= table.header().length() <= table.viewport().width()
