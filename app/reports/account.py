@@ -110,7 +110,7 @@ def account_of(recording: Recording) -> Account:
     warnings += [each.text for each in events if each.kind == "plan_finished" and each.details.get("early")]
     if short := [str(each.number) for each in found if _fell_short(each)]:
         warnings.append(
-            f"The final size is over {SHORT_MM:g} mm short of the target in: sonication {', '.join(short)}."
+            f"The final size is over {SHORT_MM:g} mm short of the target in sonication {', '.join(short)}."
         )
     if not recording.simulated and any(
         each.card and each.card.simulated for each in recording.imaged_spells()
@@ -155,8 +155,9 @@ def _targets_mm(delivery: Delivery) -> dict[str, float]:
 
 
 def _fell_short(delivery: Delivery) -> bool:
-    """Whatever ended it: what the model took for a lesion may fade as the tissue cools."""
-    final_mm = dict(zip(("depth", "width"), delivery.size(delivery.after), strict=False))
+    """Whatever ended it: the model may lose a thin lesion as the tissue cools."""
+    depth_mm, width_mm, _ = delivery.size(delivery.after)
+    final_mm = {"depth": depth_mm, "width": width_mm}
     short = [final_mm[name] < mm - SHORT_MM for name, mm in _targets_mm(delivery).items()]
     return bool(short) and all(short)
 

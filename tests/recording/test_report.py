@@ -138,5 +138,5 @@ def test_a_rearmed_run_is_numbered_through_and_what_fell_short_is_on_top(cli, tm
     record(tmp_path, [status_at(499.9), *armed_run(0, 0.5, "done"), *armed_run(12, 3, "a zone"), early])
     assert cli("report", tmp_path, "-o", tmp_path / "r.html")[0] == 0
     top, _, rest = Page(tmp_path / "r.html").text.partition("Before and after")
-    assert "short of the target in: sonication 2." in top and early.text in top
+    assert "short of the target in sonication 2." in top and early.text in top
     assert "Target depth: 3 mm" in rest and rest.count("in this report") == rest.count("(No. 2 in this") == 2
