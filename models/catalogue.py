@@ -6,6 +6,11 @@ from pathlib import Path
 WEIGHTS = Path(__file__).with_name("weights")
 
 
+# Selection on simulated blocks finds this pair. That rests on our assumed ablated spectrum, so a real rig
+# starts from the pair that Wu et al. found on tissue.
+SIMULATORS_BEST_NM = (740.0, 760.0)
+
+
 def listed(wavelengths_nm: Sequence[float], separator: str = ",") -> str:
     return separator.join(f"{nm:g}" for nm in wavelengths_nm)
 

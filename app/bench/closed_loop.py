@@ -11,6 +11,7 @@ from tqdm import trange
 from ...sim.tissue import X_MM, Z_MM, Family
 from ...sim.world import World
 from ..control.plan import Sonication
+from ..control.rig import Imaging
 from ..control.stopping import StoppingRule
 from ..demo.virtual import VirtualRig
 from ..imaging.processor import Processor
@@ -43,9 +44,9 @@ def final_depth_mm(world: World) -> float:
     return float(z_mm[lesion.any(axis=1)][-1] - world.block.surface_mm[lesion.any(axis=0)].mean())
 
 
-def sonicate(world: World, seed: int) -> Iterator[tuple[float, Summary]]:
+def sonicate(world: World, imaging: Imaging, seed: int) -> Iterator[tuple[float, Summary]]:
     """Each map of one long sonication, with the time since its start."""
-    rig = VirtualRig(world, seed=seed)
+    rig = VirtualRig(world, imaging, seed)
     processor, rate_hz = Processor(rig.setup), rig.setup.rate_hz
     lead = round(MAX_MAP_AGE_S * rate_hz)
     for _ in range(lead):
@@ -56,9 +57,9 @@ def sonicate(world: World, seed: int) -> Iterator[tuple[float, Summary]]:
         yield count / rate_hz, processor.map().summary
 
 
-def run_block(seed: int) -> Outcome:
+def run_block(imaging: Imaging, seed: int) -> Outcome:
     world, depths_mm, curve = World(seed, family=FAMILY), {}, [(0.0, 0.0)]
-    maps = sonicate(world, seed)
+    maps = sonicate(world, imaging, seed)
     _, before = next(maps)
     plans = (Sonication(power_w=POWER_W, max_time_s=MAX_TIME_S, target_depth_mm=mm) for mm in TARGETS_MM)
     rules = [StoppingRule(plan, (), world.focus_mm, before) for plan in plans]
@@ -80,10 +81,12 @@ def _depth_at(curve: list[tuple[float, float]], seconds: np.ndarray) -> np.ndarr
     return np.interp(np.sqrt(seconds), roots, depths) + slope * np.maximum(np.sqrt(seconds) - roots[-1], 0)
 
 
-def closed_loop(blocks: int, seed: int) -> dict[str, Any]:
+def closed_loop(blocks: int, seed: int, wavelengths_nm: tuple[float, ...]) -> dict[str, Any]:
+    imaging = Imaging(wavelengths_nm=wavelengths_nm, model="live")
     seeds = np.random.default_rng(seed).integers(2**32, size=blocks).tolist()
     outcomes = [
-        run_block(seeds[index]) for index in trange(blocks, desc="Ablating", unit="block", disable=None)
+        run_block(imaging, seeds[index])
+        for index in trange(blocks, desc="Ablating", unit="block", disable=None)
     ]
     errors_mm = np.array([outcome.depths_mm for outcome in outcomes]) - TARGETS_MM
     # The fixed time for each target is chosen with hindsight, on these same blocks.

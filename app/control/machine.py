@@ -148,7 +148,7 @@ class Machine:
 
     def fault(self, reason: str) -> None:
         if self.state is not State.FAULT:
-            self._stop_all(f"a fault: {reason}")
+            self._stop_all("a fault")
             self.state, self._fault = State.FAULT, reason
             self.log("fault", f"Fault: {reason}", reason=reason)
 
@@ -173,6 +173,7 @@ class Machine:
             focus_mm=self.rig.calibration.focus_mm,
             stage_mm=watch.stage_mm,
             unhomed=bool(self.rig.stage) and not watch.homed,
+            recording="recorder" in watch.services,
             plan=self._plan,
             progress=self._procedure and self._procedure.progress,
         )
@@ -221,6 +222,10 @@ class Machine:
                     raise ValueError(f"{stage_mm:g} mm is outside the stage's travel, {low:g} to {high:g}")
                 self._disarm("the stage was moved")
                 self.watch.at_rest_since_s = math.inf
+                self.log(
+                    "move",
+                    f"{'Moving' if self.watch.homed else 'Homing, then moving'} the stage to {stage_mm:g} mm",
+                )
                 self._tasks["move"] = _Running(move(self.watch, self.rig, stage_mm))
             case m.Arm(plan):
                 self._disarm("the plan was changed")

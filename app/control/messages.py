@@ -110,5 +110,6 @@ class Status(Message, frozen=True, kw_only=True):
     focus_mm: tuple[float, float] | None = None  # in the image
     stage_mm: float = 0.0
     unhomed: bool = False  # then positions count from wherever the stage was switched on
+    recording: bool | None = None
     plan: Plan | None = None
     progress: Progress | None = None

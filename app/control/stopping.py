@@ -9,10 +9,10 @@ from .plan import KeepOut, Sonication
 KEEP_OUT = "the lesion reached a keep-out zone"
 NEAR_FOCUS_MM = 1.0
 UNDER_FOCUS_MM = 0.4
-LAG_SHARE = 0.8  # of its age: averaging makes a half, and fresh damage shows late
+LAG_SHARE = 0.5  # an average shows the tissue as it was half its age ago
 MIN_SHOWN_S = 0.3
 MAX_SMOOTHING_MM = 0.4
-AFTER_STOP_MM = 0.05  # stored heat carries the edge this much further
+AFTER_STOP_MM = 0.12  # stored heat carries the edge this much further
 
 
 def lesion_at(summary: Summary, x_mm: float) -> Lesion | None:
@@ -33,7 +33,7 @@ class _Growth:
     """
 
     POWER = 0.42  # under conduction's one half, as the surface cools and the beam widens
-    KEPT_SHARE = 0.3  # readings from before this share of the time are dropped
+    KEPT_SHARE = 0.5  # readings from before this share of the time are dropped
 
     def __init__(self, start_mm: float) -> None:
         self._start_mm = start_mm

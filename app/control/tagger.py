@@ -165,7 +165,7 @@ class Tagger:
                 shot.problem = shot.problem or Problem.ENERGY
 
     def _surely_counted_s(self, shot: Tagged, role: str) -> float:
-        """The pulse came before the quickest transfer would have ended, whatever the rig file says of that."""
+        """A pulse precedes the end of the quickest transfer, whatever the rig file says of that."""
         quickest_s = min(shot.capture.time_s + self._clock_offset_s, shot.received_s)
         return quickest_s + self._lag_s[role]
 

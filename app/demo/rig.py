@@ -1,5 +1,6 @@
 """A rig file and a plan for the emulators."""
 
+from ...models.catalogue import SIMULATORS_BEST_NM
 from ...sim.emulators.bench import Bench
 from ...sim.light import pulse_energy_mj
 from ...sim.world import FOCUS_MM, World
@@ -25,6 +26,10 @@ def rig_for(bench: Bench) -> Rig:
         "pick_off": [(nm, round(bench.pick_off_ratio(nm), 6)) for nm in wavelengths_nm],
         "pulse_energy_mj": [(nm, pulse_energy_mj(nm)) for nm in wavelengths_nm],
     }
-    tables: dict[str, object] = {"simulated": True, "imaging": {"model": "live"}, "calibration": calibration}
+    tables: dict[str, object] = {
+        "simulated": True,
+        "imaging": {"model": "live", "wavelengths_nm": SIMULATORS_BEST_NM},
+        "calibration": calibration,
+    }
     tables["timing"] = {"rate_hz": 1 / bench.period_s, "meter_ms": 0.0}  # the emulated meter is instant
     return checked(tables | {"limits": {"max_drive_vpp": 0.6}} | bench.settings(), Rig, "the simulated rig")

@@ -28,6 +28,7 @@ FIGURES = {  # the widest text, and the meaning
     "Latency": ("000 ms", "from the newest shot's arrival to its map's arrival here: the recent median"),
     "Age": ("00.0 s", "of the oldest shot in the map"),
     "Shots lost": ("000", "since the imaging settings were made"),
+    "Recording": ("off", "of raw shots and maps: with --record, or on real hardware from the first arming"),
 }
 
 
@@ -202,6 +203,8 @@ class Footer(QStatusBar):
             tint(self.lights[role], colour)
             set_tip(self.lights[role], words)
         texts = dict.fromkeys(self.figures, "–")
+        if status.recording is not None:
+            texts["Recording"] = "on" if status.recording else "off"
         recent = [each for each in self._arrivals if 0 <= now_s - each[0] < 2]
         if len(recent) > 4 and recent[-1][0] > recent[0][0]:
             texts["Rate"] = f"{(len(recent) - 1) / (recent[-1][0] - recent[0][0]):.1f} maps/s"

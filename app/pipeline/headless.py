@@ -108,7 +108,6 @@ def drive(
         follow(lambda: client.ready_for(Image))
         client.send(Image())
         if plan and follow(lambda: figures.elapsed_s > 0) and plan.has_positions and client.status.unhomed:
-            tell("Homing the stage...")
             client.send(Move(_first_stop_mm(plan, client.status)))
             follow(lambda: not client.status.activity)
         most_s = figures.elapsed_s + lead_s + MAX_BLIND_S

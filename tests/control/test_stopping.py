@@ -3,7 +3,7 @@ import json
 import pytest
 
 from lesionscope.app.control.plan import KeepOut, Sonication
-from lesionscope.app.control.stopping import KEEP_OUT, StoppingRule
+from lesionscope.app.control.stopping import AFTER_STOP_MM, KEEP_OUT, StoppingRule
 from lesionscope.app.imaging.records import Lesion, Summary
 
 SURFACE_MM, FOCUS_MM = 7.5, (2.0, 9.0)
@@ -15,7 +15,7 @@ def reach_mm(seconds):
 
 
 def mapped(seconds, neighbour=False):
-    mm = reach_mm(seconds - 1)  # the map is a second behind
+    mm = reach_mm(seconds - 0.75)  # an average over 1.5 s
     floor_mm, left_mm = (9 + mm,), 2 - mm / 2
     if neighbour:
         floor_mm, left_mm = (15.0,) * 5 + (9 + mm,) * 5, -2.0
@@ -43,19 +43,19 @@ def stop(keep_out=(), neighbour=False, **target):
 def test_the_lag_is_allowed_for_and_a_deeper_neighbour_ignored(depth_mm, neighbour):
     seconds, reason = stop(target_depth_mm=depth_mm, neighbour=neighbour)
     assert "depth" in reason
-    assert 9 + reach_mm(seconds) - SURFACE_MM == pytest.approx(depth_mm, abs=0.15)
+    assert 9 + reach_mm(seconds) + AFTER_STOP_MM - SURFACE_MM == pytest.approx(depth_mm, abs=0.15)
 
 
 def test_a_target_width():
     seconds, reason = stop(target_width_mm=3)
     assert "width" in reason
-    assert reach_mm(seconds) == pytest.approx(3, abs=0.15)
+    assert reach_mm(seconds) + 2 * AFTER_STOP_MM == pytest.approx(3, abs=0.15)
 
 
 def test_output_ends_as_the_lesion_reaches_a_keep_out_zone():
     seconds, reason = stop((KeepOut(x_mm=(-5, 5), z_mm=(11.5, 20)),))
     assert reason == KEEP_OUT
-    assert 9 + reach_mm(seconds) == pytest.approx(11.5, abs=0.1)
+    assert 9 + reach_mm(seconds) + AFTER_STOP_MM == pytest.approx(11.5, abs=0.1)
 
 
 def test_no_target_no_stop():

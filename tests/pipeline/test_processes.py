@@ -41,7 +41,7 @@ def test_the_demo_maps_a_growing_lesion_from_a_folder_with_modules_of_its_own(tm
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (("demo", "--headless", "--wavelengths", "775,780"), "only for 780,775"),
+        (("demo", "--headless", "--wavelengths", "775,780"), "780,775"),
         (("demo", "--wavelengths", "500"), "outside 690 to 950"),
         (("demo", "--seconds", "nan"), "--seconds"),
         (("demo", "--headless", "--model", "absent.onnx"), "absent.onnx"),

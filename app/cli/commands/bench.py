@@ -2,6 +2,7 @@
 
 import argparse
 
+from ....models.catalogue import SIMULATORS_BEST_NM
 from .. import options
 
 
@@ -15,6 +16,13 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "closed-loop", help=text, description=text
     )
     loop.add_argument("--blocks", type=options.between(int, 1, 1000), default=10, help="default: 10")
+    loop.add_argument(
+        "--wavelengths",
+        type=options.wavelengths,
+        default=SIMULATORS_BEST_NM,
+        metavar="NM,NM",
+        help="default: 740,760",
+    )
     loop.add_argument("--seed", type=options.seed, default=0)
     loop.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object")
     loop.set_defaults(run=run_closed_loop)
@@ -23,7 +31,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def run_closed_loop(args: argparse.Namespace) -> None:
     from ...bench.closed_loop import closed_loop
 
-    options.print_figures(closed_loop(args.blocks, args.seed), args.json)
+    options.print_figures(closed_loop(args.blocks, args.seed, args.wavelengths), args.json)
 
 
 def run(args: argparse.Namespace) -> None:

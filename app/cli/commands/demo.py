@@ -2,6 +2,7 @@
 
 import argparse
 
+from ....models.catalogue import SIMULATORS_BEST_NM
 from .. import options
 
 
@@ -12,9 +13,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser.add_argument(
         "--wavelengths",
         type=options.wavelengths,
-        default=(780.0, 775.0),
+        default=SIMULATORS_BEST_NM,
         metavar="NM,NM",
-        help="default: 780,775",
+        help="default: 740,760; the paper's pair is 780,775",
     )
     parser.add_argument("--model", default="live", help="live (default), paper, or an ONNX file")
     options.add_live_options(parser)
