@@ -38,18 +38,20 @@ class Preset(NamedTuple):
     paper_steps: int | None  # None for the paper's 200 epochs on whole images
     nn_epochs: int
     svm_pixels: int | None
+    other_pixels: int | None = None  # for the neural network and the forest
 
     def __str__(self) -> str:
         paper = f"{self.paper_steps} steps on crops" if self.paper_steps else "200 epochs on whole images"
         return (
             f"live network {self.live_steps} steps; paper's CNN {paper}; neural network up to "
-            f"{self.nn_epochs} epochs; SVM on {self.svm_pixels or 'all'} pixels"
+            f"{self.nn_epochs} epochs; SVM on {self.svm_pixels or 'all'} pixels; "
+            f"neural network and forest on {self.other_pixels or 'all'}"
         )
 
 
 PAPER_EPOCHS = 200
 PRESETS = {
-    "quick": Preset(400, 300, 15, 1500),
+    "quick": Preset(400, 300, 20, 1500, 15_000),
     "standard": Preset(5000, 2000, 200, 20_000),
     "paper": Preset(5000, None, 200, None),
 }

@@ -49,7 +49,8 @@ def make_card(recipe: Recipe, source: Source, name: str, blocks: int, command: s
 def fit_pixels(recipe: Recipe, spectra: np.ndarray, ablated: np.ndarray) -> Any:
     preset = PRESETS[recipe.preset]
     settings: dict[str, Any] = {name: setting.chosen for name, setting in SETTINGS.items()} | recipe.settings
-    settings |= {"epochs": preset.nn_epochs, "svm_pixels": preset.svm_pixels}
+    pixels = preset.svm_pixels if recipe.method == "svm" else preset.other_pixels
+    settings |= {"epochs": preset.nn_epochs, "pixels": pixels}
     return pixel_models.fit(recipe.method, spectra, ablated, seed=recipe.seed, **settings)
 
 

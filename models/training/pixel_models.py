@@ -1,5 +1,6 @@
 """Fit the per-pixel classifiers, and write each as an ONNX model that takes whole images."""
 
+import math
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -59,23 +60,24 @@ def fit(
     nodes: int,
     epochs: int,
     penalty: float,
-    svm_pixels: int | None,
+    pixels: int | None,
     trees: int,
     leaf: int,
 ) -> Any:
-    """An SVM's cost grows as the square of its pixels, hence their limit."""
+    """The slow methods see at most `pixels`, and a forest's leaves shrink in proportion."""
     if method in PLAIN:
         return PLAIN[method](spectra, ablated)
+    kept = np.random.default_rng(seed).permutation(len(spectra))[:pixels]
     if method == "svm":
-        kept = np.random.default_rng(seed).permutation(len(spectra))[:svm_pixels]
-        return SVC(C=penalty).fit(spectra[kept], ablated[kept].astype(int))
-    if method == "forest":
+        model = SVC(C=penalty)
+    elif method == "forest":
+        leaf = math.ceil(leaf * len(kept) / len(spectra))
         model = RandomForestClassifier(trees, min_samples_leaf=leaf, random_state=seed, n_jobs=-1)
     else:
         # Scaling is absorbed by the first layer, and lets it converge in a few epochs.
         model = make_pipeline(StandardScaler(), MLPClassifier((nodes,), max_iter=epochs, random_state=seed))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the epochs are a budget
-        return model.fit(spectra, ablated.astype(int))
+        return model.fit(spectra[kept], ablated[kept].astype(int))
 
 
 def probability(model: Any, spectra: NDArray) -> NDArray:
