@@ -15,7 +15,7 @@ class Probe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     centre_x_mm: float = 0.0
 
     @property
-    def element_x_mm(self) -> NDArray[np.float64]:
+    def element_x_mm(self) -> NDArray[np.floating]:
         return self.centre_x_mm + (np.arange(self.elements) - (self.elements - 1) / 2) * self.pitch_mm
 
 

@@ -68,7 +68,7 @@ def _fluence(
     scattering: float,
     scattering_factor: float,
 ) -> Floats:
-    """March down at diffusion theory's effective attenuation, spreading sideways. Rows are the cells' tops."""
+    """March down at diffusion theory's attenuation, spreading sideways. Rows are the cells' tops."""
     rows, columns = inside.shape
     step_cm = COARSE * CELL_MM / 10
     fluence = np.empty((rows + 1, columns), np.float32)
@@ -117,7 +117,7 @@ def _pressure(
         cooked, absorption = coagulation[row, column], np.float32(0)
         for part in range(5):
             absorption += composition[i, part] * (native[part] + cooked * (ablated[part] - native[part]))
-        # Water's Grueneisen line (Wang and Wu) levels off as tissue coagulates; fat's is several times higher.
+        # Water's Grueneisen line (Wang and Wu) levels off as tissue coagulates; fat's is far higher.
         celsius = BATH_C + min(rise_k[row, column], 40.0)
         grueneisen = 0.0043 + 0.0053 * celsius + 0.69 * composition[i, 4]
         top, left, down = row // np.uintp(COARSE), column // np.uintp(COARSE), rows[i] % COARSE / COARSE

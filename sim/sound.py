@@ -72,7 +72,7 @@ def _radiate(
         for i in range(len(x_mm)):
             across = x_mm[i] - element_x_mm[element]
             distance = np.sqrt(across * across + z_mm[i] * z_mm[i])
-            # Series for a strip element's sinc(u) cos(angle) and for exp(-loss) vectorise; the functions do not.
+            # Series for a strip element's sinc(u) cos(angle) and for exp(-loss) vectorise.
             u2 = (f(ELEMENT_WIDTH_WAVES) * across / distance) ** 2
             directivity = (f(1) - u2) * (f(1) - u2 * (f(0.645) - f(0.155) * u2)) * z_mm[i] / distance
             loss = loss_per_mm[i] * distance

@@ -47,7 +47,7 @@ class World:
         """(64, time) samples of one pulse, or of the mean of `averages` pulses on unchanging tissue."""
         pressure = self._light.pressure(wavelength_nm, self.stage_mm)
         impulses = self._arrivals(wavelength_nm, half).update(pressure) * float(COUNTS_PER_PRESSURE)
-        # Light absorbed on the probe's face launches a weak plane wave, whose echoes appear at twice their depth.
+        # Light absorbed on the probe's face launches a plane wave, whose echoes appear twice as deep.
         echoes = self._echoes[half] if half in self._echoes else self._reflect(half)
         impulses += CLUTTER_PER_MJ * echoes[:, : SAMPLING.samples]
         impulses *= float(energy_mj) * self._element_gain[half]

@@ -42,7 +42,7 @@ def test_the_examples_run_as_plain_scripts_without_qt_pytorch_or_the_simulator(s
     areas_mm2 = [float(each) for each in re.findall(r"([\d.]+) mm2", grown)]
     assert areas_mm2[0] == 0 and areas_mm2[-1] > 1
     assert np.load(sim.folder / "at 1 mm.npy").shape == (2, 339, 512)
-    assert "(780.0, 775.0)" in beamformed and "brightest" in beamformed
+    assert "(740.0, 760.0)" in beamformed and "brightest" in beamformed
     assert abs(float(re.findall(r"lesion at x (\S+)", segmented)[-1])) < 2
 
 

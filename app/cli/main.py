@@ -19,7 +19,7 @@ class Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="lesionscope",
-        description="Live photoacoustic lesion maps for HIFU ablation. Research software, not for clinical use.",
+        description="Live photoacoustic lesion maps for HIFU ablation. For research, not clinical use.",
         epilog="New here? Try: lesionscope demo",
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")

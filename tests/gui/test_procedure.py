@@ -45,11 +45,14 @@ def stays_silent(window):
 
 def test_from_an_empty_plan_to_a_line_of_lesions(console):
     window = console()
+    # As the stopping rule expects, heat spreads by conduction and a map is half its age behind.
+    window.source.grown = lambda radius_mm, bursts: (radius_mm**2 + 0.02 * bursts) ** 0.5
+    window.source.lag_s = 0.75
     assert (window.path.step, window.banner.state.text()) == ("Check", "SAFE")
     assert "imaging first" in window.buttons["Arm"].toolTip() and not window.buttons["Arm"].isEnabled()
     image(window)
     assert window.path.step == "Plan" and "plan is empty" in window.buttons["Arm"].toolTip()
-    for name, value in {"target_depth_mm": 3.5, "power_w": 4, "max_time_s": 10, "cooling_s": 0.3}.items():
+    for name, value in {"target_depth_mm": 3.5, "power_w": 4, "max_time_s": 10, "cooling_s": 1}.items():
         window.editor.numbers[name].setValue(value)
     window.editor.spacing.setValue(4)
     use_tool(window, "Target", (-4, 12), (4, 15))

@@ -161,7 +161,7 @@ def sim(tmp_path_factory):
 
 
 def test_a_remote_processor_is_sent_the_model_that_is_recorded(sim, tmp_path):
-    content, address = find_model("live", (780, 775)).read_bytes(), f"127.0.0.1:{free_port()}"
+    content, address = find_model("live", (740, 760)).read_bytes(), f"127.0.0.1:{free_port()}"
     (near := tmp_path / "near").mkdir()
     (near / "own.onnx").write_bytes(content)
     (tmp_path / "own.onnx").write_bytes(b"another file of that name")

@@ -44,7 +44,8 @@ class LabClient:
         self.change = lambda lesion_map: lesion_map
         self.bmode = np.full(GRID.shape, 1000, "f4")
         self.images = np.stack([np.full(GRID.shape, level, "f4") for level in (200, 100)])
-        self._bursts = 0
+        self._bursts, self.lag_s = 0, 0.0
+        self.grown = lambda radius_mm, bursts: radius_mm + 0.05 * bursts
         self._hear()
 
     def now_s(self):
@@ -73,8 +74,8 @@ class LabClient:
         if self.lost:
             return []
         self._hear()
-        if bursts := len(lab.bursts) - self._bursts:
-            self.radii_mm[lab.position_mm] += 0.05 * bursts
+        if bursts := sum(start <= lab.now_s - self.lag_s for start, _ in lab.bursts) - self._bursts:
+            self.radii_mm[lab.position_mm] = self.grown(self.radii_mm[lab.position_mm], bursts)
             self._bursts += bursts
         news, lab.events, shots, lab.shots = lab.events, [], lab.shots, []
         if shots and (lesion_map := self.change(self._map(shots[-1]))):

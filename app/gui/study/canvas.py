@@ -28,7 +28,7 @@ def tint(labels: Labels, strength: float) -> NDArray[np.uint8]:
     for value, fill in FILL.items():
         region = labels == value
         picture[region] = (*COLOURS[value], round(255 * fill * strength))
-        picture[region & ~scipy.ndimage.binary_erosion(region, border_value=1), 3] = 255 * (strength > 0)
+        picture[region ^ scipy.ndimage.binary_erosion(region, border_value=1), 3] = 255 * (strength > 0)
     return picture
 
 
