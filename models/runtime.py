@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from .card import METADATA_KEY, Card
 
+onnxruntime.disable_telemetry_events()  # older Windows builds ignore ORT_DISABLE_TELEMETRY
+
 MAX_THREADS = 4
 CPU = "CPUExecutionProvider"
 
