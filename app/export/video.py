@@ -138,7 +138,8 @@ class _Painter:
     ) -> Image.Image:
         if lesion_map.probability is not None:
             mask = lesion_map.probability > THRESHOLD
-            colours[mask ^ scipy.ndimage.binary_erosion(mask, iterations=2)] = ImageColor.getrgb(OUTLINE)
+            rim = np.logical_xor(mask, scipy.ndimage.binary_erosion(mask, iterations=2))
+            colours[rim] = ImageColor.getrgb(OUTLINE)
         scale = min(PANEL[0] / grid.columns, PANEL[1] / grid.rows)
         panel = Image.fromarray(colours).resize((round(scale * grid.columns), round(scale * grid.rows)))
         pen, right, foot = ImageDraw.Draw(panel), panel.width - 12, panel.height - 12
