@@ -14,7 +14,7 @@ from ..imaging.measure import find_lesions
 from ..imaging.records import THRESHOLD, Lesion
 from .masks import ABLATED, NOT_ABLATED, UNLABELLED
 from .recipe import NETWORKS
-from .samples import Sample, Source, progress
+from .samples import Sample, Source, by_block
 
 Model = Callable[[NDArray[np.float32]], NDArray]  # envelopes to a (z, x) probability
 FIGURES = ("f1", "dice", "depth_error_mm", "width_error_mm", "false_area_mm2", "warm_false_area_mm2")
@@ -88,10 +88,16 @@ def evaluate(
     **which: bool | int,
 ) -> dict[str, dict[str, Figure]]:
     """Score each method's model on the same images: those that `source.samples` gives for `which`."""
+
+    def score(block: str) -> list[tuple[str, dict[str, float]]]:
+        return [
+            (method, measure(model(sample.images) > THRESHOLD, sample, source.grid, method not in NETWORKS))
+            for sample in source.samples(block, wavelengths_nm, **which)  # pyright: ignore[reportArgumentType]
+            for method, model in models.items()
+        ]
+
     tallies = {method: Tally() for method in models}
-    for block in progress(blocks, "Scoring"):
-        for sample in source.samples(block, wavelengths_nm, **which):  # pyright: ignore[reportArgumentType]
-            for method, model in models.items():
-                mask = model(sample.images) > THRESHOLD
-                tallies[method].add(block, measure(mask, sample, source.grid, method not in NETWORKS))
+    for block, scores in zip(blocks, by_block(score, blocks, "Scoring"), strict=True):
+        for method, figures in scores:
+            tallies[method].add(block, figures)
     return {method: tally.figures() for method, tally in tallies.items()}

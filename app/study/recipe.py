@@ -33,17 +33,28 @@ SETTINGS = {
 }
 
 
+class Budget(NamedTuple):
+    """Of one network."""
+
+    steps: int | None  # None for the paper's 200 epochs
+    batch: int
+    crop: tuple[int, int] | None = None  # (z, x) of the network's input; None for whole images
+
+    def __str__(self) -> str:
+        length = f"{self.steps} steps" if self.steps else f"{PAPER_EPOCHS} epochs"
+        return f"{length} on batches of {self.batch} {'crops' if self.crop else 'whole images'}"
+
+
 class Preset(NamedTuple):
-    live_steps: int
-    paper_steps: int | None  # None for the paper's 200 epochs on whole images
+    live: Budget
+    paper: Budget
     nn_epochs: int
     svm_pixels: int | None
     other_pixels: int | None = None  # for the neural network and the forest
 
     def __str__(self) -> str:
-        paper = f"{self.paper_steps} steps on crops" if self.paper_steps else "200 epochs on whole images"
         return (
-            f"live network {self.live_steps} steps; paper's CNN {paper}; neural network up to "
+            f"live network {self.live}; paper's CNN {self.paper}; neural network up to "
             f"{self.nn_epochs} epochs; SVM on {self.svm_pixels or 'all'} pixels; "
             f"neural network and forest on {self.other_pixels or 'all'}"
         )
@@ -51,9 +62,10 @@ class Preset(NamedTuple):
 
 PAPER_EPOCHS = 200
 PRESETS = {
-    "quick": Preset(400, 300, 20, 1500, 15_000),
-    "standard": Preset(5000, 2000, 200, 20_000),
-    "paper": Preset(5000, None, 200, None),
+    "quick": Preset(Budget(400, 16, (64, 64)), Budget(300, 8, (64, 144)), 20, 1500, 15_000),
+    "standard": Preset(Budget(5000, 16, (64, 64)), Budget(2000, 8, (64, 144)), 200, 20_000),
+    "paper": Preset(Budget(5000, 16, (64, 64)), Budget(None, 8), 200, None),
+    "gpu": Preset(Budget(20_000, 128), Budget(12_000, 24), 200, 20_000),
 }
 
 

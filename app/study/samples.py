@@ -1,20 +1,21 @@
 """Labelled images by block, from a study or straight from the simulator."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 
-from ...models.catalogue import listed
 from ...models.pixels import balanced
 from ...models.preprocessing import POOL
+from ..imaging.beamformer import THREADS
 from ..imaging.grid import Grid
 from . import simulate
 from .masks import ABLATED, UNLABELLED, Labels
 from .store import Study
 
+Result = TypeVar("Result")
 HOLD_OUT = 0.2  # the paper's 4 blocks of 19, and then 3 of 15
 
 
@@ -60,15 +61,13 @@ class Simulated:
     grid, simulated = simulate.GRID, True
 
     def __init__(self, family: str = "usual", averages: int = 100) -> None:
-        self.name, self._family, self._averages = f"the {family} family", simulate.FAMILIES[family], averages
+        self.name, self.family, self._averages = f"the {family} family", simulate.FAMILIES[family], averages
 
     def samples(self, block: str, wavelengths_nm: Sequence[float], live: bool = False) -> Iterator[Sample]:
-        if not all(690 <= nm <= 950 for nm in wavelengths_nm):
-            raise ValueError(f"the simulated laser tunes from 690 to 950 nm, not to {listed(wavelengths_nm)}")
         if live:
-            frames = simulate.live_frames(int(block), wavelengths_nm, self._family)
+            frames = simulate.live_frames(int(block), wavelengths_nm, self.family)
         else:
-            settled = simulate.settled_frames(int(block), wavelengths_nm, (self._averages,), self._family)
+            settled = simulate.settled_frames(int(block), wavelengths_nm, (self._averages,), self.family)
             frames = ((each.images[self._averages], each.truth) for each in settled)
         for index, (images, truth) in enumerate(frames):
             warm = live and index >= simulate.COLD_FRAMES
@@ -97,14 +96,18 @@ class Pixels(NamedTuple):
     def draw(
         cls, source: Source, blocks: Sequence[str], wavelengths_nm: Sequence[float], seed: int
     ) -> "Pixels":
-        rng, parts = np.random.default_rng(seed), []
-        for block in progress(blocks, "Drawing pixels"):
+        def of_block(block: str) -> list[tuple[NDArray, ...]]:
+            rng, parts = np.random.default_rng([seed, blocks.index(block)]), []
             for images, labels, *_ in source.samples(block, wavelengths_nm):
                 chosen = balanced(labels, rng)
                 spectra = images.reshape(len(images), -1)[:, chosen].T
-                tags = (np.full(len(chosen), tag) for tag in (block, len(parts)))
-                parts.append((spectra, _cells(images, chosen), labels.flat[chosen] == ABLATED, *tags))
-        pixels = cls(*map(np.concatenate, zip(*parts, strict=True)))
+                ablated = labels.flat[chosen] == ABLATED
+                parts.append((spectra, _cells(images, chosen), ablated, np.full(len(chosen), block)))
+            return parts
+
+        parts = [part for each in by_block(of_block, blocks, "Drawing pixels") for part in each]
+        image = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])
+        pixels = cls._make((*map(np.concatenate, zip(*parts, strict=True)), image))
         require_both_classes(pixels.ablated.any(), not pixels.ablated.all())
         return pixels
 
@@ -128,5 +131,7 @@ def require_both_classes(ablated: object, spared: object) -> None:
         raise ValueError(f"no labels of one class: these blocks have no pixel labelled {missing}")
 
 
-def progress(blocks: Sequence[str], what: str) -> Iterator[str]:
-    return iter(tqdm(blocks, what, unit="block", mininterval=2, leave=False, disable=None))
+def by_block(work: Callable[[str], Result], blocks: Sequence[str], what: str) -> list[Result]:
+    """Several at a time, with progress. Simulating, decoding and inference all release the interpreter."""
+    bar = {"desc": what, "unit": "block", "mininterval": 2, "leave": False, "disable": None}
+    return thread_map(work, blocks, max_workers=THREADS, **bar)

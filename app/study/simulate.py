@@ -1,6 +1,7 @@
 """Labelled frames from simulated blocks."""
 
 import functools
+import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -45,9 +46,18 @@ class Settled(NamedTuple):
     truth: NDArray[np.bool_]
 
 
-@functools.cache
 def _beamformer(echo: bool = False) -> Beamformer:
+    return _beamformer_of(threading.get_ident(), echo)
+
+
+@functools.lru_cache(maxsize=16)
+def _beamformer_of(_thread: int, echo: bool) -> Beamformer:
     return Beamformer(L7_4, ECHO_SAMPLING if echo else SAMPLING, GRID, BathFocusing(), echo=echo, threads=1)
+
+
+def require_tunable(wavelengths_nm: Sequence[float]) -> None:
+    if beyond_nm := [nm for nm in wavelengths_nm if not 690 <= nm <= 950]:
+        raise ValueError(f"the simulated laser tunes from 690 to 950 nm, not to {beyond_nm[0]:g}")
 
 
 def acquire(
@@ -59,6 +69,7 @@ def acquire(
     shot_s: float = SHOT_S,
 ) -> NDArray:
     """One sweep, beginning at shot `first` of it, while the tissue goes on heating or cooling."""
+    require_tunable(wavelengths_nm)
     channels = np.empty((len(wavelengths_nm), 2, L7_4.elements // 2, SAMPLING.samples), np.float32)
     for shot in np.roll(np.arange(2 * len(wavelengths_nm)), -first):
         index, half = divmod(int(shot), 2)
@@ -75,8 +86,13 @@ def _random_world(seed: int, family: Family | None) -> tuple[World, np.random.Ge
     return World(seed, focus_mm=(rng.uniform(-3, 3), rng.uniform(6, 13)), family=family), rng
 
 
-def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | None = None) -> Iterator[Frame]:
-    """Frames from a random procedure, in which some sonications only warm the tissue."""
+def live_frames(
+    seed: int, wavelengths_nm: Sequence[float], family: Family | None = None, centred: bool = False
+) -> Iterator[Frame]:
+    """Frames from a random procedure, in which some sonications only warm the tissue.
+
+    The tissue heats between one wavelength and the next, unless the averages are `centred` on one moment.
+    """
     world, rng = _random_world(seed, family)
     gain = rng.normal(1, METER_ERROR, (len(wavelengths_nm), 1, 1)).astype(np.float32)
     sweep_s = 2 * len(wavelengths_nm) * SHOT_S
@@ -90,9 +106,9 @@ def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | Non
             lag_s = min((sweeps - 1) * sweep_s / 2 * live, seconds / count)
             wait_s = max(seconds / count - lag_s - sweep_s, 0)
             world.advance(wait_s, wait_s * power_w)
-            images = acquire(
-                world, wavelengths_nm, averages, power_w, int(rng.integers(2 * len(wavelengths_nm)))
-            )
+            first = int(rng.integers(2 * len(wavelengths_nm)))
+            images = acquire(world, wavelengths_nm, averages, power_w, first, 0 if centred else SHOT_S)
+            lag_s += centred * sweep_s / 2
             world.advance(lag_s, lag_s * power_w)
             yield images * gain, world.lesion(GRID.x_mm, GRID.z_mm)
 
@@ -130,6 +146,14 @@ def settled_frames(
         # An acquisition takes minutes, so the tissue is cold. No dose accrues, and one long step will do.
         world.heat.advance(240, 0, position_mm)
         yield settled()
+
+
+def training_frames(seed: int, wavelengths_nm: Sequence[float], family: Family) -> Iterator[Frame]:
+    """Blocks take turns to be settled, heating, or heating with centred averages: variety is what counts."""
+    if seed % 3:
+        return live_frames(seed, wavelengths_nm, family, centred=seed % 3 == 2)
+    settled = settled_frames(seed, wavelengths_nm, (2, 8, 30, 100), family)
+    return ((images, each.truth) for each in settled for images in each.images.values())
 
 
 def with_unlabelled_band(truth: NDArray[np.bool_]) -> NDArray[np.int8]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from .simulate import FAMILIES, settled_frames, with_unlabelled_band
+from .simulate import FAMILIES, require_tunable, settled_frames, with_unlabelled_band
 from .status import disk_bytes, require_disk
 from .store import Design, Study
 
@@ -14,8 +14,7 @@ STUDY_SEEDS = 2**96  # above every seed of the shipped models' training blocks
 
 def simulate_study(path: Path, design: Design, seed: int = 0, family: str = "usual") -> Study:
     """The same call again resumes it, and with more blocks extends it."""
-    if not 690 <= min(design.wavelengths_nm) <= max(design.wavelengths_nm) <= 950:
-        raise ValueError("the simulated laser tunes from 690 to 950 nm")
+    require_tunable(design.wavelengths_nm)
     made_by = {"seed": seed, "family": family}
     study = _resumed(path, design, made_by) or Study.create(path, design)
     blocks = [f"block-{number + 1:02}" for number in range(design.blocks)]

@@ -11,15 +11,16 @@ import msgspec
 import numpy as np
 
 from ...models.card import Card
-from ...models.catalogue import listed
 from ...models.pixels import normalised
 from ...models.segmenter import Segmenter
 from ...models.training import ablation, pixel_models
+from ...models.training.batches import AUGMENTATIONS
 from ...models.training.export import with_card
 from ..storage.atomic import replacing
 from .evaluate import Figure, evaluate
-from .recipe import FINE_TUNING_STEPS, NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, Recipe
-from .samples import Pixels, Simulated, Source, progress, require_both_classes
+from .examples import prepare
+from .recipe import FINE_TUNING_STEPS, NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, Budget, Recipe
+from .samples import Pixels, Source
 
 
 def load(path: Path, recipe: Recipe, source: Source) -> Segmenter:
@@ -69,16 +70,11 @@ def train_network(
     cache: Path | None = None,
 ) -> Path:
     """Returns the checkpoint, which is in `work`. Only the same recipe on the same pixels resumes it."""
-    examples = [e for block in progress(blocks, "Preparing") for e in _examples(recipe, source, block, cache)]
-    require_both_classes(any((t > 0.5).any() for _, t in examples), any((t == 0).any() for _, t in examples))
-    preset = PRESETS[recipe.preset]
-    steps = preset.live_steps if recipe.method == "live" else preset.paper_steps
-    whole_images = steps is None
-    steps = recipe.steps or (FINE_TUNING_STEPS if recipe.start else steps)
-    steps = steps or math.ceil(
-        PAPER_EPOCHS * ablation.AUGMENTATIONS * len(examples) / ablation.BATCH["paper"]
-    )
-    key = zlib.crc32(repr((recipe.method, steps, whole_images, recipe.seed)).encode())
+    examples = prepare(recipe.method, source, blocks, recipe.wavelengths_nm, cache)
+    budget: Budget = getattr(PRESETS[recipe.preset], recipe.method)
+    steps = recipe.steps or (FINE_TUNING_STEPS if recipe.start else budget.steps)
+    steps = steps or math.ceil(PAPER_EPOCHS * AUGMENTATIONS * len(examples) / budget.batch)
+    key = zlib.crc32(repr((recipe.method, budget._replace(steps=steps), recipe.seed)).encode())
     for part in (recipe.start.read_bytes() if recipe.start else b"", *(a for e in examples for a in e)):
         key = zlib.crc32(bytes(part), key)
     checkpoint = work / f"{card.name}.{key:08x}.checkpoint"
@@ -88,30 +84,13 @@ def train_network(
         card,
         path,
         steps=steps,
+        batch=budget.batch,
+        crop=budget.crop,
         seed=recipe.seed,
-        whole_images=whole_images,
         start=recipe.start,
         checkpoint=checkpoint,
     )
     return checkpoint
-
-
-def _examples(recipe: Recipe, source: Source, block: str, cache: Path | None) -> list[ablation.Example]:
-    live = recipe.method == "live"
-    name = f"{recipe.method} {listed(recipe.wavelengths_nm)} {source.name} {block}.npz"
-    if cache and (cache / name).exists():
-        with np.load(cache / name) as stored:
-            return list(zip(stored["features"], stored["targets"], strict=True))
-    # A study offers only what a person could label, even when it was simulated.
-    exact = live and isinstance(source, Simulated)
-    examples = [
-        ablation.EXAMPLES[recipe.method](images, truth if exact and truth is not None else labels)
-        for images, labels, truth, _ in source.samples(block, recipe.wavelengths_nm, live)
-    ]
-    if cache:
-        with replacing(cache / name) as scratch:
-            np.savez(scratch, features=[e[0] for e in examples], targets=[e[1] for e in examples])
-    return examples
 
 
 def train_model(

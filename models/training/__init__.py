@@ -1,1 +1,1 @@
-"""Everything that needs PyTorch."""
+"""Everything that needs the train extra."""

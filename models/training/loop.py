@@ -13,8 +13,9 @@ from tqdm import tqdm
 
 CHECKPOINT_EVERY_S = 30.0
 WARM_UP_SHARE = 0.03
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
-Batches = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
+Batches = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray] | tuple[Tensor, Tensor]]
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -32,9 +33,12 @@ def fit(
 
     Each step's batch has its own seed, so a resumed run equals an unbroken one.
     """
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network.to(device, memory_format=torch.channels_last).train()  # pyright: ignore[reportCallIssue]
-    optimiser = torch.optim.Adam([p for p in network.parameters() if p.requires_grad], learning_rate)
+    gpu = DEVICE.type == "cuda"
+    torch.backends.cudnn.benchmark = True
+    network.to(DEVICE, memory_format=torch.channels_last).train()  # pyright: ignore[reportCallIssue]
+    optimiser = torch.optim.Adam(
+        [p for p in network.parameters() if p.requires_grad], learning_rate, fused=gpu
+    )
     start = _restore(checkpoint, network, optimiser) if checkpoint and checkpoint.exists() else 0
     saved_at, mean_loss = time.monotonic(), None
     with tqdm(range(start, steps), "Training", steps, initial=start, unit="step", mininterval=2) as progress:
@@ -43,14 +47,17 @@ def fit(
             for group in optimiser.param_groups:
                 group["lr"] = learning_rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
             inputs, targets = (
-                torch.from_numpy(a).to(device) for a in batches(np.random.default_rng([seed, step]))
+                torch.as_tensor(a, device=DEVICE) for a in batches(np.random.default_rng([seed, step]))
             )
-            value = loss(network(inputs.contiguous(memory_format=torch.channels_last)), targets)
+            with torch.autocast("cuda", torch.bfloat16, enabled=gpu and torch.cuda.is_bf16_supported(False)):
+                logits = network(inputs.contiguous(memory_format=torch.channels_last))
+            value = loss(logits.float(), targets)
             optimiser.zero_grad()
             value.backward()
             optimiser.step()
-            mean_loss = value.item() if mean_loss is None else 0.98 * mean_loss + 0.02 * value.item()
-            progress.set_postfix(loss=f"{mean_loss:.4f}", refresh=False)
+            mean_loss = value.detach() if mean_loss is None else mean_loss.lerp(value.detach(), 0.02)
+            if step % 20 == 0:  # reading it waits for the GPU
+                progress.set_postfix(loss=f"{mean_loss:.4f}", refresh=False)
             if checkpoint and (time.monotonic() - saved_at > CHECKPOINT_EVERY_S or step + 1 == steps):
                 _save(checkpoint, network, optimiser, step + 1)
                 saved_at = time.monotonic()

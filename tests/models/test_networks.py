@@ -7,7 +7,8 @@ from lesionscope.models.preprocessing import PREPROCESSING
 from lesionscope.models.runtime import Network
 from lesionscope.models.segmenter import Segmenter
 from lesionscope.models.training import loop
-from lesionscope.models.training.ablation import live_example, paper_augmentation
+from lesionscope.models.training.batches import Crops, degrade
+from lesionscope.models.training.examples import live_example
 from lesionscope.models.training.export import load_weights
 from lesionscope.models.training.losses import weighted_cross_entropy
 from lesionscope.models.training.networks import LiveNet, PaperCnn, Unpooled, fold_batch_norm
@@ -29,10 +30,11 @@ def test_the_papers_loss_weighs_the_classes_equally_and_unlabelled_pixels_not_at
 
 def test_augmentation_flips_labels_with_their_image():
     features, targets = np.zeros((2, 31, 31), np.float32), np.zeros((31, 31))
-    features[:, 5, 8] = targets[5, 8] = 1
+    features[:, 7, 9] = targets[7, 9] = 1
     seen = set()
-    for seed in range(300):
-        image, labels = paper_augmentation(np.random.default_rng(seed), features, targets)
+    rng = np.random.default_rng(0)
+    images, masks = Crops([(features, targets)], (31, 31), 300, 0.5, upend=True)(rng)
+    for image, labels in zip(degrade(images, rng).numpy(), masks.numpy(), strict=True):
         assert image[0].flat[labels.argmax()] == pytest.approx(image[0].max())
         seen.add((labels.argmax(), np.count_nonzero(abs(image[0]) > 1e-12)))
     assert len(seen) == 4 * 5  # the two noisy versions count as one here

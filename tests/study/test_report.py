@@ -34,7 +34,8 @@ class Page(HTMLParser):
 
 @pytest.mark.timeout(400)
 def test_the_report_holds_the_tables_beside_the_papers(cli, tmp_path, monkeypatch):
-    monkeypatch.setitem(recipe.PRESETS, "quick", recipe.Preset(2, 2, 30, 300))
+    brief = recipe.Budget(2, 8, (64, 64))
+    monkeypatch.setitem(recipe.PRESETS, "quick", recipe.Preset(brief, brief, 30, 300))
     study, path = toy_study(tmp_path / "a&b", 3), tmp_path / "report.html"
     status, _, err = cli("study", "report", study.path, "-o", path)
     assert status == 0, err
