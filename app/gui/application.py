@@ -55,7 +55,13 @@ def _x_server_answers(display: str) -> bool:
 
 
 def create_application() -> "QApplication":
+    """Call it before importing or making any window."""
     require_display()
+    return _application()
+
+
+@functools.cache  # Qt ends if nothing refers to it
+def _application() -> "QApplication":
     from PyQt6.QtWidgets import QApplication
 
     from .theme import apply_theme

@@ -39,6 +39,8 @@ class Simulator(Protocol):
 
 
 class Console(Window):
+    """It closes by itself after `seconds` of shots. `simulator`, `faults` and `autostart` are for the demo."""
+
     def __init__(
         self,
         client: Client,

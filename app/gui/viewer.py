@@ -51,5 +51,6 @@ class ViewerConsole(Window):
 
 
 def run_viewer(viewer: Viewer, seconds: float | None) -> Figures:
-    show_until_closed(create_application(), window := ViewerConsole(viewer, seconds))
+    create_application()
+    show_until_closed(window := ViewerConsole(viewer, seconds))
     return window.figures

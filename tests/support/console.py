@@ -11,7 +11,7 @@ from PyQt6.QtWidgets import QApplication
 from lesionscope.app.control.messages import Stop
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.measure import find_lesions
-from lesionscope.app.imaging.records import LesionMap
+from lesionscope.app.imaging.records import LesionMap, Summary
 from lesionscope.app.pipeline.client import RefusedError, RigFaultError
 from lesionscope.models.card import Card
 
@@ -101,6 +101,42 @@ class LabClient:
             bmode=self.bmode,
             surface_mm=self.surface_mm,
         )
+
+
+class Feed(LabClient):
+    """Ready-made maps of speckle with three lesions, at any rate on any clock, as if HIFU never ended."""
+
+    maps_dropped = 0
+
+    def __init__(self, rate_hz, clock):
+        super().__init__()
+        self.lab.sonicate(operator.plan())
+        self._hear()
+        self._rate_hz, self.now_s, self._shot = rate_hz, clock, None
+        speckle = np.random.default_rng(0).rayleigh(size=(8, 3, *GRID.shape)).astype("f4")
+        masks = [sum(disc(x, FOCUS_Z_MM, 1.5 + step / 20) for x in (-5, 0, 5)) > 0 for step in range(8)]
+        self._maps = [
+            LesionMap(
+                summary=Summary(
+                    **dict.fromkeys(("shot", "time_s", "received_s", "oldest_s", "stage_mm"), 0),
+                    lesions=find_lesions(mask, self.surface_mm, GRID),
+                ),
+                images=300 * speckle[step, 1:],
+                probability=mask.astype("f4"),
+                bmode=3000 * speckle[step // 4, 0],  # which comes with every fourth shot
+                surface_mm=self.surface_mm,
+            )
+            for step, mask in enumerate(masks)
+        ]
+
+    def poll(self, timeout_s=0.0):
+        if (shot := int(self.now_s() * self._rate_hz + 1e-6)) == self._shot:
+            return []
+        self.maps_dropped += shot - self._shot - 1 if self._shot else 0
+        self._shot, time_s, made = shot, shot / self._rate_hz, self._maps[shot % len(self._maps)]
+        times = {"time_s": time_s, "received_s": time_s, "oldest_s": time_s - 1}
+        self.map = replace(made, summary=replace(made.summary, shot=shot, **times))
+        return [self.map]
 
 
 def advance(window, seconds=30.0, until=None):

@@ -36,7 +36,8 @@ def run(args: argparse.Namespace) -> None:
 
     with closing(Player(args.folder)) as player:
         player.reprocess(args.model, args.sound_speed)
-        _application = create_application()  # Qt ends if nothing refers to it
-        from ...gui.console import run_replay
+        create_application()
+        from ...gui.console import show_until_closed
+        from ...gui.replay import ReplayConsole
 
-        run_replay(player)
+        show_until_closed(ReplayConsole(player))
