@@ -19,7 +19,7 @@ from lesionscope.drivers.roles import Capture, StageStatus
 
 from . import operator
 
-PERIOD_S, TIMEOUT_S = 0.05, 0.5
+TIMEOUT_S = 0.5
 
 
 class VirtualLab:
@@ -27,6 +27,7 @@ class VirtualLab:
         self.now_s, self._agenda, self._order = 100.0, [], itertools.count()
         self._random, self._transfer_s = random.Random(seed), transfer_s
         self.machine = Machine(rig or operator.rig(), scans, lambda: self.now_s)
+        self._period_s = 1 / self.machine.rig.timing.rate_hz
         self.frozen_until = defaultdict(float)  # by role, or "processor" or "operator"
         self.slips = {}  # how many times the next pulse is seen, by role
         self.lesions, self.map_age_s, self.blocked, self.pulse_mj = (), 1.5, False, 12.0
@@ -36,7 +37,7 @@ class VirtualLab:
         self._schedule, self._scanning, self._pulses, self._count, self._readings = [780], False, 0, 0, []
         self._queues, self._busy, self._broken = defaultdict(list), set(), set(self.machine.rig.roles)
         self._delivered_s, self.homed = 0.0, True
-        self._every(PERIOD_S, self._flash)
+        self._every(self._period_s, self._flash)
         self._every(0.07, self._poll)
         self._every(0.004, self._tick)
         self.run(0.2)
@@ -70,6 +71,19 @@ class VirtualLab:
     def freeze(self, who, seconds=1e9):
         self.frozen_until[who] = self.now_s + seconds
 
+    def take_event(self, event):
+        self.events.append(event)
+
+    def take_shot(self, shot):
+        self.shots.append(shot)
+        summary = operator.summary_of(shot, self.lesions, self.map_age_s)
+        done_s = max(self.now_s, self.frozen_until["processor"]) + 0.008
+        self._at(done_s, lambda: self.machine.report(summary))
+
+    def sense(self, truth):
+        """The capture of a pulse whose wavelength, energy, half and HIFU were these."""
+        return Capture(self._count, self.now_s * 1.00003 - 77, truth[2], np.array([truth]))
+
     def _at(self, time_s, action):
         heapq.heappush(self._agenda, (time_s, next(self._order), action))
 
@@ -96,12 +110,9 @@ class VirtualLab:
                 self._queues[item.role] = [*self._queues[item.role] * (item.method != "stop"), item]
                 self._work(item.role)
             elif isinstance(item, Event):
-                self.events.append(item)
+                self.take_event(item)
             elif isinstance(item, Shot):
-                self.shots.append(item)
-                summary = operator.summary_of(item, self.lesions, self.map_age_s)
-                done_s = max(self.now_s, self.frozen_until["processor"]) + 0.008
-                self._at(done_s, lambda summary=summary: self.machine.report(summary))
+                self.take_shot(item)
 
     def _poll(self):
         for role in self.machine.rig.roles:
@@ -133,7 +144,7 @@ class VirtualLab:
             self._at(began_s, lambda: finish(skipped=True))
             return
         # A stalled link delivers in the end, even after the caller has given up.
-        answer_s = max(began_s, self.frozen_until[role]) + self._random.uniform(0.0005, 0.002)
+        answer_s = max(began_s, self.frozen_until[role]) + self._period_s * self._random.uniform(0.01, 0.04)
         self._at(self._random.choice([began_s, answer_s]), act)
         if answer_s - began_s > TIMEOUT_S:
             self._at(began_s + TIMEOUT_S, lambda: finish(error=f"the {role} timed out"))
@@ -183,13 +194,14 @@ class VirtualLab:
         self._pulses += seen["tuner"] * self._scanning
         if energy_mj:
             self.lights.append(self.now_s)
-            self._at(self.now_s + 0.007, lambda: self._readings.extend([0.08 * energy_mj] * seen["meter"]))
+            readings = [0.08 * energy_mj] * seen["meter"]
+            self._at(self.now_s + 0.14 * self._period_s, lambda: self._readings.extend(readings))
         swamped = bool(self.bursts) and self.bursts[-1][1] > self.now_s
         truth = [wavelength_nm, 1000 * energy_mj * (not self.blocked), 0, swamped]
         if self.on["scanner"] and seen["scanner"]:
             self._capture(truth)
             if seen["scanner"] > 1:
-                self._at(self.now_s + PERIOD_S / 2, lambda: self._stray(timed))
+                self._at(self.now_s + self._period_s / 2, lambda: self._stray(timed))
 
     def _stray(self, timed):
         if self.on["scanner"]:
@@ -198,10 +210,11 @@ class VirtualLab:
 
     def _capture(self, truth):
         truth[2] = self._count % 2
-        capture = Capture(self._count, self.now_s * 1.00003 - 77, truth[2], np.array([truth]))
+        capture = self.sense(truth)
         self._count += 1
         sent_s = max(
-            self.now_s + self._transfer_s + self._random.expovariate(500), self.frozen_until["scanner"]
+            self.now_s + self._transfer_s + self._random.expovariate(25 / self._period_s),
+            self.frozen_until["scanner"],
         )
         self._delivered_s = max(self._delivered_s, sent_s)
 

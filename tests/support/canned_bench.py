@@ -1,0 +1,58 @@
+"""A child process: the emulators at any rate, on canned shots. Each line that it is told asks for its counts."""
+
+import gc
+import sys
+from collections import Counter
+
+import msgspec
+import numpy as np
+
+from lesionscope.app.control.rig import Imaging, Limits, Timing
+from lesionscope.app.demo.rig import rig_for
+from lesionscope.app.pipeline.child import announce, attach
+from lesionscope.sim.emulators import bench as emulators
+from lesionscope.sim.emulators import galil
+
+from .canned import WAVELENGTHS_NM, CannedWorld
+
+GEAR = 8
+
+
+class QuickTuner(galil.GalilEmulator):
+    """The Phocus Mobile's needs 10 ms for 20 nm. A faster laser's crystal must turn less far."""
+
+    def settings(self):
+        return super().settings() | {"calibration": [each / GEAR for each in galil.CALIBRATION]}
+
+    def wavelength_nm(self, time_s):
+        with self.lock:
+            counts = GEAR * (self.controller.counts_from_stop(time_s) - galil._ZERO_FROM_STOP)
+        return float(np.interp(counts, galil._COUNTS, galil._NM))
+
+
+def main():
+    events = Counter()
+    (rate_hz, count), ending = attach(
+        tuple[float, int], lambda _: announce({**events} | {"fired": world.fired, "swamped": world.swamped})
+    )
+    world = CannedWorld(WAVELENGTHS_NM[count])
+    emulators.GalilEmulator = QuickTuner
+    bench = emulators.Bench(
+        world, warm_up_s=0.2, rate_hz=rate_hz, on_event=lambda event: events.update([event["event"]])
+    )
+    bench.stage.start_homed()
+    with bench:
+        rig = msgspec.structs.replace(
+            rig_for(bench),
+            imaging=Imaging(wavelengths_nm=WAVELENGTHS_NM[count], model="live"),
+            timing=Timing(rate_hz=rate_hz, meter_ms=0, transfer_ms=2.5, burst_ms=30 if rate_hz <= 20 else 2),
+            limits=Limits(max_plan_energy_j=1e5, max_laser_on_s=86400),
+        )
+        announce((rig, world.checksums()))
+        gc.freeze()
+        ending.wait()
+
+
+if __name__ == "__main__":
+    sys.setswitchinterval(0.001)
+    main()
