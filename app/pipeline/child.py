@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -73,6 +74,8 @@ def attach(kind: type[Kind], on_line: Callable[[bytes], None] | None = None) -> 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, which stops things in order
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
     pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")  # the interpreter cannot exit while its own is read
+    with Path(os.devnull).open("rb") as nothing:  # on Windows, importing SciPy hangs while stdin is read
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
     if not (first := pipe.readline()):
         sys.exit()
 
