@@ -9,6 +9,7 @@ import sqlite3
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import msgspec
 import numpy as np
@@ -67,7 +68,8 @@ def as_json(value: Any) -> str:
 
 
 def connect(folder: Path, mode: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{(folder / DATABASE).resolve().as_uri()}?mode={mode}", uri=True, timeout=0.5)
+    path = quote(bytes((folder / DATABASE).resolve()))  # SQLite refuses the usual URI of a Windows share
+    return sqlite3.connect(f"file:{path}?mode={mode}", uri=True, timeout=0.5)
 
 
 def model_path(folder: Path, sha256: str) -> Path:
