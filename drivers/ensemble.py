@@ -73,10 +73,12 @@ class Ensemble(LinkedInstrument):
             raise self._link.error("it must be homed first, or the soft limits mean nothing")
         self._command(f"MOVEABS {self._axis} {position_mm:.4f} {self._axis}F {settings.speed_mm_s:.4f}")
         self._target_mm = position_mm
-        self._due = time.monotonic() + abs(position_mm - start.position_mm) / settings.speed_mm_s + _SETTLE_S
+        self._due = (
+            time.perf_counter() + abs(position_mm - start.position_mm) / settings.speed_mm_s + _SETTLE_S
+        )
 
     def status(self) -> StageStatus:
-        overdue = time.monotonic() > self._due
+        overdue = time.perf_counter() > self._due
         word = self._word("AXISSTATUS")
         if faults := self._word("AXISFAULT"):
             names = (_FAULTS.get(bit, f"bit {bit}") for bit in range(32) if faults >> bit & 1)

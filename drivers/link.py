@@ -108,9 +108,9 @@ class Link:
 
     def wait_until(self, condition: Callable[[], bool], timeout_s: float, problem: str) -> None:
         """Ask again and again, for something that takes the instrument time."""
-        deadline = time.monotonic() + timeout_s
+        deadline = time.perf_counter() + timeout_s
         while True:
-            expired = time.monotonic() >= deadline
+            expired = time.perf_counter() >= deadline
             if condition():
                 return
             if expired:
@@ -152,13 +152,13 @@ class Link:
 
     def _read_through(self, end: str, what: str, timeout_s: float | None) -> str:
         timeout_s = timeout_s or self._settings.timeout_s
-        deadline, expired = time.monotonic() + timeout_s, False
+        deadline, expired = time.perf_counter() + timeout_s, False
         while not (match := re.search(end, self._buffer, re.ASCII | re.DOTALL)):
             if expired:
                 heard = f" (it sent {self._buffer[-60:]!a})" if self._buffer else ""
                 raise self.error(f"no reply to {what} within {timeout_s:g} s{heard}")
-            expired = time.monotonic() >= deadline  # one last look, in case this thread was held up
-            self._fill(deadline - time.monotonic())
+            expired = time.perf_counter() >= deadline  # one last look, in case this thread was held up
+            self._fill(deadline - time.perf_counter())
         reply, self._buffer = self._buffer[: match.end()], self._buffer[match.end() :]
         return reply
 

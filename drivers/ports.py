@@ -86,8 +86,8 @@ class _SerialPort:
         self._serial.write(data)
 
     def read(self, timeout_s: float) -> bytes:
-        deadline, first = time.monotonic() + timeout_s, b""
-        while not first and time.monotonic() < deadline:
+        deadline, first = time.perf_counter() + timeout_s, b""
+        while not first and time.perf_counter() < deadline:
             first = self._serial.read(1)
         return first + self._serial.read(self._serial.in_waiting)
 

@@ -44,13 +44,13 @@ class Quantel(LinkedInstrument):
         self._set("QSW", "0")
         self._link.ask("RUN", _OK)
         self._await_lamp(flashing=True)
-        self._lamp_since = time.monotonic()
+        self._lamp_since = time.perf_counter()
 
     def is_warm(self) -> bool:
         state = self._checked_state()
         return (
             self._lamp_since is not None
-            and time.monotonic() - self._lamp_since >= self._settings.warm_up_s
+            and time.perf_counter() - self._lamp_since >= self._settings.warm_up_s
             and state >= _PULSES_ALLOWED
         )
 

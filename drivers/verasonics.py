@@ -68,12 +68,12 @@ class Verasonics:
     def open(self) -> str:
         self.close()
         # The bridge hangs up on a newcomer until it has noticed that its last host is gone.
-        deadline = time.monotonic() + self._settings.timeout_s
+        deadline = time.perf_counter() + self._settings.timeout_s
         while True:
             try:
                 return self._greet()
             except _LinkLostError as error:
-                if time.monotonic() >= deadline:
+                if time.perf_counter() >= deadline:
                     raise InstrumentError(f"{error} (it serves one host at a time)") from error
                 time.sleep(0.02)
 
@@ -94,15 +94,15 @@ class Verasonics:
         self._run = self._serial
 
     def read(self, timeout_s: float) -> Capture | None:
-        deadline = time.monotonic() + timeout_s
+        deadline = time.perf_counter() + timeout_s
         while True:
-            if time.monotonic() - self._spoke_at >= KEEP_ALIVE_S:
+            if time.perf_counter() - self._spoke_at >= KEEP_ALIVE_S:
                 self._send(Request.KEEP_ALIVE)
             if self._captures:
                 return self._captures.popleft()
             if message := self._receive(min(deadline, self._spoke_at + KEEP_ALIVE_S)):
                 self._take(message)
-            if not self._captures and time.monotonic() >= deadline:
+            if not self._captures and time.perf_counter() >= deadline:
                 return None
 
     def poll(self) -> None:
@@ -180,17 +180,17 @@ class Verasonics:
             link.sendall(wire.request(kind, self._serial, value))
         except OSError as error:
             raise self._lost(error) from error
-        self._spoke_at = time.monotonic()
+        self._spoke_at = time.perf_counter()
 
     def _ask(self, kind: Request, answer: Reply, timeout_s: float, value: int = 0) -> memoryview:
         """Serial numbers keep a late answer from passing for this one."""
         self._send(kind, value)
-        deadline = time.monotonic() + timeout_s
+        deadline = time.perf_counter() + timeout_s
         while message := self._receive(deadline):
             if (message.kind, message.serial) == (answer, self._serial):
                 return message.payload
             self._take(message)
-            if time.monotonic() >= deadline:
+            if time.perf_counter() >= deadline:
                 break
         raise InstrumentError(
             f"the scanner's bridge at {self._settings.address} did not answer {kind.name} in {timeout_s:g} s"
@@ -202,9 +202,9 @@ class Verasonics:
         finish_by = None
         while True:
             if finish_by is None and parser.in_message:
-                finish_by = time.monotonic() + self._settings.timeout_s
+                finish_by = time.perf_counter() + self._settings.timeout_s
             try:
-                link.settimeout(max((finish_by or deadline) - time.monotonic(), 0))
+                link.settimeout(max((finish_by or deadline) - time.perf_counter(), 0))
                 received = link.recv_into(parser.space())
             except (TimeoutError, BlockingIOError):
                 if finish_by is None:
@@ -216,7 +216,7 @@ class Verasonics:
                 raise self._lost("it closed the connection")
             if message := parser.advance(received):
                 return message
-            if not parser.in_message and time.monotonic() >= deadline:  # endless garbage
+            if not parser.in_message and time.perf_counter() >= deadline:  # endless garbage
                 return None
 
     def _take(self, message: wire.Message) -> None:

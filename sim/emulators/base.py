@@ -51,7 +51,8 @@ class Emulator:
     """One instrument, listening on a free loopback port while it is entered as a context manager.
 
     A subclass overrides `answer`, or `receive` if its commands are not lines. These and the other hooks
-    run under `lock`, which other threads take too, so none may block. Times are `time.monotonic()`.
+    run under `lock`, which other threads take too, so none may block.
+    Times are `time.perf_counter()`, since on Windows `time.monotonic()` may tick only every 16 ms.
     A new connection replaces the old one.
     """
 
@@ -97,7 +98,7 @@ class Emulator:
     def emit(self, event: str, at: float | None = None, **details: Any) -> None:
         """Report something physical that happened at a monotonic time, by default now."""
         if self._on_event:
-            ago_s = 0.0 if at is None else time.monotonic() - at
+            ago_s = 0.0 if at is None else time.perf_counter() - at
             self._on_event({"event": event, "t": time.time() - ago_s, **details})
 
     def send(self, data: bytes) -> None:
@@ -108,7 +109,7 @@ class Emulator:
             if Fault.GARBAGE in self.faults:
                 data = self._noise.randbytes(min(len(data), 256) + 3) + b"\r\n"
             if self._take(Fault.LATE_REPLY):
-                self._held_until = time.monotonic() + self.late_s
+                self._held_until = time.perf_counter() + self.late_s
             self._outgoing += data
             self._flush()
 
@@ -171,7 +172,9 @@ class Emulator:
 
     def _can_send(self) -> bool:
         return (
-            bool(self._outgoing) and Fault.STALL not in self.faults and time.monotonic() >= self._held_until
+            bool(self._outgoing)
+            and Fault.STALL not in self.faults
+            and time.perf_counter() >= self._held_until
         )
 
     def _flush(self) -> None:
@@ -199,7 +202,7 @@ class Emulator:
             if self._alarm in ready:
                 self._alarm.recv(4096)
             with self.lock:
-                self.tick(time.monotonic())
+                self.tick(time.perf_counter())
                 if Fault.STALL in self.faults:
                     continue
                 if self._connection in ready:

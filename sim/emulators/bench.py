@@ -139,7 +139,7 @@ class Bench:
                 self._on_event(event)
 
     def _run(self) -> None:
-        began_s, periods = time.monotonic(), 0
+        began_s, periods = time.perf_counter(), 0
         try:
             while not self._closing.is_set():
                 periods += 1
@@ -203,5 +203,5 @@ class Bench:
 
 
 def _sleep_until(time_s: float) -> None:
-    if (wait_s := time_s - time.monotonic()) > 0:
+    if (wait_s := time_s - time.perf_counter()) > 0:
         time.sleep(wait_s)

@@ -35,7 +35,7 @@ class EksplaEmulator(Emulator):
         frame = re.fullmatch(r"\[(?:(\w+):)?([^\\]*)(?:\\\w+)?", command)
         if frame and frame[1] not in (None, "NL"):
             return ""
-        reply = self._obey(frame[2], time.monotonic()) if frame else "What?"
+        reply = self._obey(frame[2], time.perf_counter()) if frame else "What?"
         return reply and f"[PC:{reply}\\NL]"
 
     def _obey(self, command: str, now: float) -> str:

@@ -41,7 +41,7 @@ class EnsembleEmulator(Emulator):
 
     @property
     def moving(self) -> bool:
-        return self._move.is_active(time.monotonic())
+        return self._move.is_active(time.perf_counter())
 
     def inject(self, fault: Fault) -> None:
         with self.lock:
@@ -50,7 +50,7 @@ class EnsembleEmulator(Emulator):
                 self._trip(_POSITION_ERROR)
 
     def connected(self) -> None:
-        self._heard_at = time.monotonic()
+        self._heard_at = time.perf_counter()
 
     def tick(self, now: float) -> None:
         if abs(position := self._move.position(now)) > TRAVEL_MM:
@@ -66,14 +66,14 @@ class EnsembleEmulator(Emulator):
             self.hang_up()
 
     def receive(self, incoming: bytearray) -> None:
-        self._heard_at = time.monotonic()
+        self._heard_at = time.perf_counter()
         while not self._owes_reply and (end := incoming.find(b"\n") + 1):
             line = incoming[:end]
             del incoming[:end]
             super().receive(line)
 
     def answer(self, command: str) -> str:
-        reply = self._obey(command, time.monotonic())
+        reply = self._obey(command, time.perf_counter())
         return "" if self._owes_reply else reply + "\n"
 
     def _obey(self, command: str, now: float) -> str:
@@ -109,14 +109,14 @@ class EnsembleEmulator(Emulator):
     def _begin(self, target_mm: float, speed_mm_s: float, *, homing: bool) -> str:
         if not self.enabled or self.moving or speed_mm_s <= 0:
             return "#"
-        now = time.monotonic()
+        now = time.perf_counter()
         self._move = move = Move(self.position_mm(now), target_mm, now, speed_mm_s, _ACCELERATION_MM_S2)
         self._homing, self._owes_reply = homing, homing or self._waits
         self.emit("stage_move", now, from_mm=move.start, to_mm=move.end, duration_s=move.ends_s - now)
         return "%"
 
     def _halt(self) -> None:
-        position_mm = self.position_mm(time.monotonic())
+        position_mm = self.position_mm(time.perf_counter())
         if self.moving:
             self.emit("stage_abort", position_mm=position_mm)
         self._move, self._homing = Move.rest(position_mm), False

@@ -46,7 +46,7 @@ class GalilEmulator(Emulator):
 
     def trigger(self, time_s: float) -> None:
         with self.lock:
-            self.controller.run_until(time.monotonic())
+            self.controller.run_until(time.perf_counter())
             self.controller.input_edge(time_s)
 
     def tick(self, now: float) -> None:
@@ -54,7 +54,7 @@ class GalilEmulator(Emulator):
 
     def answer(self, command: str) -> str:
         echo = command + "\r" if self.controller.echo else ""
-        self.controller.run_until(time.monotonic())
+        self.controller.run_until(time.perf_counter())
         try:
             return echo + self._obey(command)
         except DmcError as error:

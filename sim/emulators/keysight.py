@@ -59,7 +59,7 @@ class KeysightEmulator(Emulator):
     @property
     def emitting(self) -> bool:
         with self.lock:
-            return bool(self._bursts) and time.monotonic() < self._bursts[-1].end_s
+            return bool(self._bursts) and time.perf_counter() < self._bursts[-1].end_s
 
     def energy_j(self, start_s: float, end_s: float) -> float:
         """Acoustic energy sent out between two times."""
@@ -145,7 +145,7 @@ class KeysightEmulator(Emulator):
             self._begin(math.floor(self.values["BURS:NCYC"]))
 
     def _begin(self, cycles: float) -> None:
-        now, duration_s = time.monotonic(), cycles / self.values["FREQ"]
+        now, duration_s = time.perf_counter(), cycles / self.values["FREQ"]
         # The volts are those across the stated load; the amplifier's input is 50 ohm, like the source.
         load_ohm = self.values["OUTP1:LOAD"]
         power_w = acoustic_power_w(self.values["VOLT"] * (load_ohm + 50) / (2 * load_ohm))
@@ -155,5 +155,5 @@ class KeysightEmulator(Emulator):
     def _cut_short(self) -> None:
         if self.emitting:
             burst = self._bursts[-1]
-            burst.end_s = time.monotonic()
+            burst.end_s = time.perf_counter()
             self.emit("hifu_abort", burst.end_s, delivered_s=burst.end_s - burst.start_s)

@@ -56,7 +56,7 @@ class QuantelEmulator(Emulator):
             self._stop("watchdog")
 
     def answer(self, command: str) -> str:
-        self._heard_at = time.monotonic()
+        self._heard_at = time.perf_counter()
         readings = {
             "STATE": self._state(),
             "QSW": int(self.qswitch_enabled),
@@ -69,7 +69,7 @@ class QuantelEmulator(Emulator):
             case ["RUN"] if Fault.INTERLOCK in self.faults:
                 return "ERROR : interlock open\r\n"
             case ["RUN"] if not self.flashing:
-                self._lamp_since = time.monotonic()
+                self._lamp_since = time.perf_counter()
                 self.emit("lamp_on")
             case ["STOP"]:
                 self._stop("command")
@@ -84,7 +84,7 @@ class QuantelEmulator(Emulator):
     def _state(self) -> int:
         if self._lamp_since is None:
             return 2
-        return 5 if time.monotonic() - self._lamp_since >= self.warm_up_s else 4
+        return 5 if time.perf_counter() - self._lamp_since >= self.warm_up_s else 4
 
     def _stop(self, cause: str) -> None:
         if self.flashing:

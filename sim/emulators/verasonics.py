@@ -38,7 +38,7 @@ class VerasonicsEmulator(ScannerEmulator):
         self._heard_at = self._triggered_at = self._nominal_trigger_s = 0.0
         self._rendering: set[Acquisition] = set()
         self._captures_to_lose = 0
-        self._wrap_at = time.monotonic() + _FIRST_WRAP_S
+        self._wrap_at = time.perf_counter() + _FIRST_WRAP_S
 
     def lose_capture(self) -> None:
         """The next shot is fired and counted, but its data never reaches the host."""
@@ -60,7 +60,7 @@ class VerasonicsEmulator(ScannerEmulator):
             magic, version, kind, serial, value = wire.HEADER.unpack_from(incoming)
             del incoming[: wire.HEADER.size]
             if (magic, version) == (wire.MAGIC, wire.VERSION):
-                self._heard_at = time.monotonic()
+                self._heard_at = time.perf_counter()
                 self._obey(kind, serial, value)
             else:
                 incoming.clear()
@@ -69,7 +69,7 @@ class VerasonicsEmulator(ScannerEmulator):
     def trigger(self, time_s: float, source: Literal["lamp", "timer"]) -> Acquisition | None:
         with self.lock:
             waited_s = max(time_s - self._nominal_trigger_s, 0)
-            self._triggered_at, self._nominal_trigger_s = time.monotonic(), time_s
+            self._triggered_at, self._nominal_trigger_s = time.perf_counter(), time_s
             self.tick(self._triggered_at)
             if not self.running:
                 return None
@@ -126,7 +126,7 @@ class VerasonicsEmulator(ScannerEmulator):
             self._stop()
             self.running, self._run, self._count, self._position = True, serial, 0, 0
             self.delay_ns = round(delay_ns / wire.DELAY_STEP_NS) * wire.DELAY_STEP_NS
-            self._triggered_at = self._nominal_trigger_s = time.monotonic()
+            self._triggered_at = self._nominal_trigger_s = time.perf_counter()
             self.emit("scanner_start", qswitch_delay_us=self.delay_ns / 1000 or None)
             self._send_state(serial)
 

@@ -142,7 +142,7 @@ def test_a_pulse_during_a_move_is_reported(instrument, bench):
     tuner = instrument("tuner")
     tuner.home()
     tuner.start_scan([690, 950])
-    now = time.monotonic()
+    now = time.perf_counter()
     bench.tuner.trigger(now)
     assert tuner.pulse_count() == 1
     bench.tuner.trigger(now + 0.005)
@@ -158,14 +158,14 @@ def test_homing_again_finds_the_same_wavelength(instrument, bench):
         tuner = instrument("tuner")
         tuner.home()
         tuner.tune(950)
-        assert bench.tuner.wavelength_nm(time.monotonic()) == pytest.approx(950, abs=0.1)
+        assert bench.tuner.wavelength_nm(time.perf_counter()) == pytest.approx(950, abs=0.1)
 
 
 @pytest.mark.parametrize("bench_options", [{"tuner": "ekspla"}])
 def test_ekspla_arrives_and_names_its_faults(instrument, bench):
     tuner = instrument("tuner")
     tuner.tune(812.34)
-    assert bench.tuner.wavelength_nm(time.monotonic()) == 812.3
+    assert bench.tuner.wavelength_nm(time.perf_counter()) == 812.3
     bench.tuner.fault_mask = 0x1800
     with pytest.raises(InstrumentError, match="cooling, remote interlock"):
         tuner.poll()
@@ -260,8 +260,8 @@ def test_a_late_clock_catches_up():
 
     ticks = []
     with Bench(SlowOnce(), on_tick=lambda: ticks.append(1)) as bench:
-        began = time.monotonic()
-        wait_until(lambda: ticks and bench.world.seconds > time.monotonic() - began - 0.15)
+        began = time.perf_counter()
+        wait_until(lambda: ticks and bench.world.seconds > time.perf_counter() - began - 0.15)
     assert bench.world.seconds == pytest.approx(len(ticks) * 0.05)
 
 

@@ -42,7 +42,7 @@ def flash(emulator, time_s):
 def test_data_and_nominal_times_arrive_unchanged(emulator, driver):
     assert (driver.probe, driver.sampling) == (L7_4, Sampling(62.5, 2048))
     assert driver.echo_sampling == Sampling(62.5, 2560)
-    began, times = time.monotonic(), []
+    began, times = time.perf_counter(), []
     for count in range(120):  # 6 s, so through the time tag's wrap
         assert flash(emulator, began + count * 0.05).qswitch_delay_us == 235
         capture = driver.read(10)
@@ -70,7 +70,7 @@ def test_a_shot_rendered_across_a_restart_is_dropped(emulator, driver):
 
 def test_a_timed_out_wait_moves_the_half_but_not_the_count(emulator, driver):
     driver.start(None)
-    now = time.monotonic()
+    now = time.perf_counter()
     first, second = flash(emulator, now), flash(emulator, now + 0.3)
     assert (second.count, second.half, second.qswitch_delay_us) == (1, first.half, None)
 
