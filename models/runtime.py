@@ -1,6 +1,5 @@
 """Run an ONNX model that carries a card."""
 
-import os
 from pathlib import Path
 
 import msgspec
@@ -9,10 +8,10 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from .card import METADATA_KEY, Card
+from .threads import THREADS
 
 onnxruntime.disable_telemetry_events()  # older Windows builds ignore ORT_DISABLE_TELEMETRY
 
-MAX_THREADS = 4
 CPU = "CPUExecutionProvider"
 
 
@@ -31,7 +30,7 @@ class Network:
     def __init__(self, path: Path, threads: int | None = None, provider: str | None = None) -> None:
         self.provider = find_provider(provider or CPU)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or min(os.cpu_count() or 1, MAX_THREADS)
+        options.intra_op_num_threads = threads or THREADS
         # Spinning idle threads would starve the beamformer.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 4

@@ -15,7 +15,7 @@ from ...drivers.registry import ROLES, driver_class
 from ...drivers.roles import MAX_BURST_S, QSWITCH_DELAY_RANGE_US, Instrument
 from ..imaging.focusing import BathFocusing, Focusing
 from ..imaging.grid import Grid
-from ..imaging.records import MAX_MAP_AGE_S, Setup
+from ..imaging.records import MAX_MAP_AGE_S, Setup, is_live
 from .files import Strict, checked, read_toml
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
@@ -196,7 +196,7 @@ class Rig(Strict, frozen=True, kw_only=True):
         count = len(imaging.wavelengths_nm)
         if not imaging.model:
             return "there is no model"
-        if 2 * count * imaging.averages_at(rate_hz) / rate_hz >= MAX_MAP_AGE_S or (count > 1 and not scans):
+        if not is_live(count, imaging.averages_at(rate_hz), rate_hz) or (count > 1 and not scans):
             return f"maps are {MAX_MAP_AGE_S:g} s old or more with this tuner, wavelength count and averaging"
         return None
 

@@ -1,54 +1,115 @@
-"""The running average of one wavelength and one half of the array."""
+"""The running averages of each wavelength and half of the array, and their images."""
 
 from collections import deque
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec.structs import replace
 
-from ...models.jit import kernel, read_only
-from .records import Shot
+from .beamformer import Beamformer
+from .lanes import Floats, aligned_zeros
+from .records import Setup, Shot
 
 
-class Average:
-    """Whole-number sums cannot drift."""
+class Averages:
+    def __init__(self, setup: Setup, threads: int) -> None:
+        self._setup, probe = setup, setup.probe
+        self._beamformers = [
+            Beamformer(
+                replace(probe, elements=len(x_mm), centre_x_mm=float(x_mm.mean())),
+                setup.sampling,
+                setup.grid,
+                setup.focusing,
+                threads=threads,
+            )
+            for x_mm in probe.element_x_mm.reshape(2, -1)
+        ]
+        self._shape = (probe.elements // 2, setup.sampling.samples)
+        self._fields = aligned_zeros((4 * len(setup.wavelengths_nm), *self._beamformers[0].field_shape))
+        self.empty()
 
-    def __init__(self, shape: tuple[int, int]) -> None:
+    def empty(self) -> None:
+        self._windows = [
+            Window(self._shape, self._beamformers[index % 2], self._fields, (2 * index, 2 * index + 1))
+            for index in range(2 * len(self._setup.wavelengths_nm))
+        ]
+
+    def warm_up(self) -> None:
+        for beamformer in self._beamformers:
+            beamformer(np.zeros(self._shape, np.int32))
+
+    def add(self, shot: Shot) -> None:
+        setup = self._setup
+        window = self._windows[2 * setup.wavelengths_nm.index(shot.wavelength_nm) + shot.half]
+        window.add(shot, setup.averages, (setup.averages - 0.5) * setup.sweep_s)
+
+    @property
+    def complete(self) -> bool:
+        return all(window.shots for window in self._windows)
+
+    @property
+    def oldest_s(self) -> float:
+        return min(window.shots[0].time_s for window in self._windows)
+
+    def images(self) -> Floats:
+        """(wavelength, z, x) envelopes per mJ.
+
+        Heating changes the signal faster than ablation changes its spectrum, so live averages, which end at
+        different times, are all centred on one moment. Long ones are left as they are.
+        """
+        setup, windows = self._setup, self._windows
+        centred = setup.live and all(len(window.shots) > 1 for window in windows)
+        newest_s = max(window.shots[-1].time_s for window in windows)
+        images = np.empty((len(setup.wavelengths_nm), *setup.grid.shape), np.float32)
+        for index, image in enumerate(images):
+            weights: dict[int, float] = {}
+            for window in windows[2 * index : 2 * index + 2]:
+                # In whole shots, so that the host's jitter does not enter the image.
+                behind = round((newest_s - window.shots[-1].time_s) * setup.rate_hz)
+                weights |= window.slid(min((behind + 0.5) / len(windows), 1.0)) if centred else window.whole()
+            self._beamformers[0].envelope(self._fields, weights, image)
+        return images
+
+
+class Window:
+    """The latest shots of one wavelength and half, and two fields that are beamformed from their sum.
+
+    A slid average is a mix of the sum without its newest shot and the sum without its oldest. The second
+    becomes the first when the window moves on, so each shot costs one field.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int], beamformer: Beamformer, fields: Floats, slots: tuple[int, int]
+    ) -> None:
         self.shots: deque[Shot] = deque()
-        self._sum = np.zeros(shape, np.int32)
+        self._sum = np.zeros(shape, np.int32)  # whole numbers cannot drift
+        self._beamformer, self._fields, self._slots = beamformer, fields, slots
+        self._added, self._energy_mj = 0, 0.0
+        self._held: dict[int, range] = {}  # which of the shots added so far are in each slot's field
 
     def add(self, shot: Shot, count: int, span_s: float) -> None:
         self.shots.append(shot)
+        self._added += 1
         self._sum += shot.samples
         while len(self.shots) > count or shot.time_s - self.shots[0].time_s > span_s:
             self._sum -= self.shots.popleft().samples
+        self._energy_mj = sum(shot.energy_mj for shot in self.shots)
 
-    def per_mj(self, out: NDArray[np.float32], newest_weight: float | None = None) -> None:
-        """Given a weight, the newest and oldest shots share one, which slides the average in time."""
-        oldest, newest = self.shots[0], self.shots[-1]
-        less = (0.0, 0.0) if newest_weight is None else (newest_weight, 1 - newest_weight)
-        energy_mj = (
-            sum(shot.energy_mj for shot in self.shots)
-            - less[0] * oldest.energy_mj
-            - less[1] * newest.energy_mj
-        )
-        weighted(
-            self._sum,
-            oldest.samples,
-            newest.samples,
-            (1 / energy_mj, -less[0] / energy_mj, -less[1] / energy_mj),
-            out,
-        )
+    def whole(self) -> dict[int, float]:
+        """The weights of the fields that make the mean per mJ."""
+        self._hold(self._slots[0], range(self._added - len(self.shots), self._added), None)
+        return {self._slots[0]: 1 / self._energy_mj}
 
+    def slid(self, newest_weight: float) -> dict[int, float]:
+        """As `whole`, where the newest and oldest shots share one weight, which slides the mean in time."""
+        oldest, newest, oldest_weight = self.shots[0], self.shots[-1], 1 - newest_weight
+        start, stop = self._added - len(self.shots), self._added
+        early, late = self._slots[stop % 2], self._slots[1 - stop % 2]
+        self._hold(early, range(start, stop - 1), newest)
+        self._hold(late, range(start + 1, stop), oldest)
+        energy_mj = self._energy_mj - newest_weight * oldest.energy_mj - oldest_weight * newest.energy_mj
+        return {early: oldest_weight / energy_mj, late: newest_weight / energy_mj}
 
-def weighted(
-    total: NDArray, oldest: NDArray, newest: NDArray, weights: tuple[float, ...], out: NDArray
-) -> None:
-    _weighted(total, read_only(oldest), read_only(newest), np.array(weights, np.float32), out)
-
-
-@kernel
-def _weighted(total: NDArray, oldest: NDArray, newest: NDArray, weights: NDArray, out: NDArray) -> None:
-    f, (a, b, c) = np.float32, weights
-    for row in range(out.shape[0]):
-        for i in range(out.shape[1]):
-            out[row, i] = a * f(total[row, i]) + b * f(oldest[row, i]) + c * f(newest[row, i])
+    def _hold(self, slot: int, shots: range, without: Shot | None) -> None:
+        if self._held.get(slot) != shots:
+            self._beamformer.focus(self._sum - without.samples if without else self._sum, self._fields[slot])
+            self._held[slot] = shots

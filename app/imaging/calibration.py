@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .focusing import Focusing
 from .general import GeneralBeamformer
-from .kernels import Floats
+from .lanes import Floats
 
 NEIGHBOURS = 8  # to each side
 DEAD_BELOW, NOISY_ABOVE = 0.15, 5.0  # times the neighbours' level

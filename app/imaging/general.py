@@ -1,19 +1,18 @@
 """Delay-and-sum for elements anywhere, optionally weighted by the coherence factor."""
 
-import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...drivers.probe import Probe, Sampling
-from ...models.jit import kernel, read_only
-from .beamformer import MAX_TABLE_BYTES, THREADS, analytic_taps, aperture_weights, pass_band
+from ...models.jit import kernel
+from ...models.threads import THREADS, in_parallel
+from .band_pass import BandPass, check_table_size
+from .beamformer import aperture_weights, pass_band
 from .focusing import Focusing
 from .grid import Grid
-from .kernels import Floats, filter_channels
-from .lanes import LANES
+from .lanes import LANES, Floats, claim
 
 TAPER_STEPS = 1024
 
@@ -42,16 +41,13 @@ class GeneralBeamformer:
     ) -> None:
         count = len(elements.positions_mm)
         self.grid, self.echo, self._coherence = grid, echo, coherence
-        self._shape = (count, sampling.samples)
         self._live = np.ones(count, bool) if elements.live is None else elements.live
         self.positions_mm = elements.positions_mm[self._live]
         normals = np.tile([0.0, 0, 1], (count, 1)) if elements.normals is None else elements.normals
         self._geometry = np.c_[self.positions_mm, normals[self._live]].astype(np.float32)
-        taps = analytic_taps(focusing.band_mhz or pass_band(probe.band_mhz), sampling.rate_mhz)
-        self._taps = np.stack([taps.real, taps.imag], axis=-1).astype(np.float32)
-        if 16 * sampling.samples * len(taps) * (count + 2 * LANES) > MAX_TABLE_BYTES:
-            raise ValueError(f"this array and record need over {MAX_TABLE_BYTES >> 20} MB of tables")
-        self.rate_mhz = sampling.rate_mhz * len(taps)
+        self._band_pass = BandPass(count, sampling, focusing.band_mhz or pass_band(probe.band_mhz))
+        check_table_size(2 * self._band_pass.analytic.nbytes)
+        self.rate_mhz = self._band_pass.rate_mhz
         self.mm_per_us = focusing.sound_speed_m_per_s / 1000
         # How long after the first sample sound would arrive from no distance at all.
         self.offset_us = (1 + echo) * probe.lens_delay_us + focusing.time_zero_us - sampling.first_sample_us
@@ -63,13 +59,11 @@ class GeneralBeamformer:
 
     def analytic(self, channels: NDArray) -> NDArray[np.complex64]:
         """The live elements' band-limited analytic signals, as (element, time) at `rate_mhz`."""
-        if channels.shape != self._shape:
-            raise ValueError(f"expected channel data of shape {self._shape}, not {channels.shape}")
-        live = read_only(channels[self._live], np.float32)
-        count, samples = live.shape
-        rows = np.zeros((samples * len(self._taps), 2, LANES + math.ceil(count / LANES) * LANES), np.float32)
-        filter_channels(live, self._taps, rows, 0, samples, 0, 1)
-        pairs = rows[: (samples - 1) * len(self._taps) + 1, :, LANES : LANES + count].transpose(2, 0, 1)
+        band_pass = self._band_pass
+        band_pass(channels, 0, band_pass.last, THREADS)
+        pairs = band_pass.analytic[: band_pass.last + 1].transpose(2, 0, 1)[
+            LANES + np.flatnonzero(self._live)
+        ]
         return np.ascontiguousarray(pairs).view(np.complex64)[..., 0]
 
     def __call__(self, channels: NDArray) -> Floats:
@@ -79,20 +73,10 @@ class GeneralBeamformer:
         per_mm = self.rate_mhz / self.mm_per_us
         starts = (self.offset_us * self.rate_mhz + self.echo * per_mm * z_mm).astype(np.float32)
         scalars = np.array([per_mm, *self._aperture], np.float32)
-        arguments = (
-            analytic,
-            self._geometry,
-            x_mm,
-            z_mm,
-            starts,
-            scalars,
-            self._taper,
-            self._coherence,
-            image,
-        )
-        with ThreadPoolExecutor(THREADS) as pool:
-            heard = list(pool.map(lambda part: _sum(*arguments, part, THREADS), range(THREADS)))
-        if not any(heard):
+        heard = np.zeros(1, np.bool_)
+        tables = (self._geometry, x_mm, z_mm, starts, scalars, self._taper)
+        in_parallel(THREADS, _sum, analytic, *tables, self._coherence, image, heard)
+        if not heard[0]:
             raise ValueError("the record holds no sound from the imaged region")
         return image
 
@@ -108,14 +92,16 @@ def _sum(
     taper: Floats,
     coherence: bool,
     image: Floats,
-    part: int,
-    parts: int,
-) -> bool:
-    """One thread's rows. Returns whether any of their pixels lies within the record."""
+    heard: NDArray[np.bool_],
+    claimed: NDArray,
+) -> None:
     per_mm, slope, least_mm = scalars
-    columns, last, heard = len(x_mm), np.float32(analytic.shape[1] - 1), False
+    columns, last = len(x_mm), np.float32(analytic.shape[1] - 1)
     samples, steps = np.empty(columns, np.float32), np.empty(columns, np.float32)
-    for row in range(part, len(z_mm), parts):
+    while True:
+        row = claim(claimed)
+        if row >= len(z_mm):
+            return
         sums = np.zeros((columns, 4), np.float32)  # real, imaginary, power, weight
         for element in range(len(geometry)):
             x, y, z, normal_x, normal_y, normal_z = geometry[element]
@@ -146,5 +132,5 @@ def _sum(
             # Mallart and Fink's factor: the share of the aperture's energy that adds in phase.
             factor = min(coherent / max(np.float64(power) * weight, 1e-300), 1.0) if coherence else 1.0
             image[row, column] = np.sqrt(coherent) * factor
-            heard |= weight > 0
-    return heard
+            if weight > 0:
+                heard[0] = True

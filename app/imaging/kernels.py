@@ -1,61 +1,19 @@
-"""The beamformer's inner loops. Each call does one thread's `part` out of `parts`."""
+"""The beamformer's inner loops. A field is (block of columns, summed row, real or imaginary, lane)."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models.jit import kernel
-from .lanes import LANES, add_scaled, load, store, zeros
+from .lanes import LANES, Floats, add_scaled, claim, load, modulus, store, zeros
 
-Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
-CHUNK_SAMPLES = 128
+PAIR = 2 * LANES  # real lanes, then imaginary ones
+STRIP_ROWS = 16
 GROUP = 8
 
 
 @kernel
-def filter_channels(
-    channels: NDArray, taps: Floats, analytic: Floats, first: int, last: int, part: int, parts: int
-) -> None:
-    """Band-pass samples `first` to `last` of (element, time) data into their analytic signal.
-
-    `taps` is (sub-sample, tap, real or imaginary). `analytic` is (time, real or imaginary, element), with
-    LANES zeros before each run of elements.
-    """
-    elements = len(channels)
-    upsampling, length, _ = taps.shape
-    run = analytic.shape[2]
-    chunk = np.zeros((CHUNK_SAMPLES + length, LANES), np.float32)
-    for start in range(first + part * CHUNK_SAMPLES, last, parts * CHUNK_SAMPLES):
-        count = min(CHUNK_SAMPLES, last - start)
-        for block in range(0, elements, LANES):
-            _transpose(channels[block : block + LANES], start - length // 2, chunk[: count + length - 1])
-            for sample in range(count):
-                for sub in range(upsampling):
-                    real, imaginary = zeros(), zeros()
-                    for tap in range(length):
-                        values = load(chunk, (sample + tap) * LANES)
-                        real = add_scaled(real, taps[sub, tap, 0], values)
-                        imaginary = add_scaled(imaginary, taps[sub, tap, 1], values)
-                    at = ((start + sample) * upsampling + sub) * 2 * run + LANES + block
-                    store(analytic, at, real)
-                    store(analytic, at + run, imaginary)
-
-
-@kernel
-def _transpose(channels: NDArray, origin: int, chunk: Floats) -> None:
-    elements, samples = channels.shape
-    before, inside = max(-origin, 0), min(len(chunk), samples - origin)
-    for element in range(elements):
-        for row in range(before, inside):
-            chunk[np.uintp(row), element] = channels[element, np.uintp(origin + row)]
-        # Holding the end samples keeps a converter's offset from ringing the filter.
-        chunk[:before, element] = channels[element, 0]
-        chunk[inside:, element] = channels[element, samples - 1]
-    chunk[:, elements:] = 0
-
-
-@kernel
-def sum_to_envelope(
+def delay_and_sum(
     analytic: Floats,
     elements: int,
     starts: Indices,
@@ -63,35 +21,40 @@ def sum_to_envelope(
     reach: Indices,
     phases: int,
     first_column: int,
-    columns: int,
+    blocks: int,
     sources: Indices,
     mix: Floats,
-    image: Floats,
-    part: int,
-    parts: int,
+    to_baseband: Floats,
+    field: Floats,
+    claimed: NDArray,
 ) -> None:
-    """Delay and sum onto columns that lie `phases` to a pitch, then resample across and take the modulus.
+    """Sum onto columns that lie `phases` to a pitch, then interpolate across to the grid's columns.
 
-    Aligned column c is c / phases pitches from element 0. `starts`, into flat `analytic`, and `weights` are
-    indexed by depth and by the distance in columns between pixel and element; weights vanish from `reach`
-    on. Image column x is the sum of `mix[x]` times the aligned columns from `sources[x]` on.
+    Column c is c / phases pitches from element 0. `starts`, into flat `analytic`, and `weights` are indexed
+    by row and by the distance in columns between pixel and element; weights vanish from `reach` on.
     """
-    run = analytic.shape[2]
-    aligned = np.zeros((columns, 2, LANES), np.float32)
-    sums = np.empty((LANES, phases, 2, LANES), np.float32)
-    for top in range(part * LANES, image.shape[0], parts * LANES):
-        depths = min(LANES, image.shape[0] - top)
-        for block in range(0, columns, LANES * phases):
-            sums[:] = 0
-            # A few elements at a time, so that successive depths find their samples in the level 1 cache.
-            widest, origin = reach[top : top + depths].max(), first_column + block
+    run, rows, width = analytic.shape[2], len(starts), blocks * phases * PAIR
+    sums = np.empty((STRIP_ROWS, width), np.float32)  # (row, block, phase, real or imaginary, lane)
+    # The deepest rows have the widest aperture, so they go first and the threads end together.
+    while True:
+        bottom = rows - claim(claimed) * STRIP_ROWS
+        if bottom <= 0:
+            return
+        top, widest = max(bottom - STRIP_ROWS, 0), 0
+        for z in range(top, bottom):
+            widest = max(widest, reach[z])
+        for at in range(0, sums.size, LANES):
+            store(sums, at, zeros())
+        for block in range(blocks):
+            origin = first_column + block * phases * LANES
             lowest = max(1 - LANES, (origin - widest) // phases + 1)
             highest = min(elements, (origin + widest) // phases + 2)
+            # A few elements at a time, so that successive rows find their samples in the level 1 cache.
             for low in range(lowest, highest, GROUP):
-                for depth in range(depths):
-                    z = np.uintp(top + depth)
+                for row in range(bottom - top):
+                    z = np.uintp(top + row)
                     for phase in range(phases):
-                        total = (depth * phases + phase) * 2 * LANES
+                        total = row * width + (block * phases + phase) * PAIR
                         real, imaginary = load(sums, total), load(sums, total + LANES)
                         for element in range(low, min(low + GROUP, highest)):
                             # Pixels a pitch apart see successive elements with one delay: a row, read whole.
@@ -104,34 +67,54 @@ def sum_to_envelope(
                             imaginary = add_scaled(imaginary, late, load(analytic, at + 3 * run))
                         store(sums, total, real)
                         store(sums, total + LANES, imaginary)
-            for lane in range(LANES):
-                for phase in range(phases):
-                    column = np.uintp(block + lane * phases + phase)
-                    for depth in range(depths):
-                        aligned[column, 0, depth] = sums[depth, phase, 0, lane]
-                        aligned[column, 1, depth] = sums[depth, phase, 1, lane]
-        _resample(aligned, sources, mix, image[top : top + depths])
+        for block in range(len(sources)):
+            for row in range(bottom - top):
+                real, imaginary = zeros(), zeros()
+                for tap in range(sources.shape[1]):
+                    shares, at = load(mix, (block * sources.shape[1] + tap) * LANES), sources[block, tap]
+                    real = add_scaled(real, sums[row, np.uintp(at)], shares)
+                    imaginary = add_scaled(imaginary, sums[row, np.uintp(at + LANES)], shares)
+                cos, sin = to_baseband[top + row, 0], to_baseband[top + row, 1]
+                at = (block * rows + top + row) * PAIR
+                store(field, at, add_scaled(add_scaled(zeros(), cos, real), -sin, imaginary))
+                store(field, at + LANES, add_scaled(add_scaled(zeros(), sin, real), cos, imaginary))
 
 
 @kernel
-def _resample(aligned: Floats, sources: Indices, mix: Floats, strip: Floats) -> None:
-    depths, columns = strip.shape
-    real_parts = np.empty(LANES * LANES, np.float32)
-    imaginary_parts = np.empty(LANES * LANES, np.float32)
-    for left in range(0, columns, LANES):
-        count = min(LANES, columns - left)
-        for x in range(count):
+def mix_to_envelope(
+    fields: Floats,
+    chosen: Indices,
+    weights: Floats,
+    sources: Indices,
+    mix: Floats,
+    image: Floats,
+    claimed: NDArray,
+) -> None:
+    """Add up weighted fields, interpolate down to the grid's rows, and take the modulus."""
+    rows, columns = image.shape
+    blocks, size = fields.shape[1], fields.shape[2] * PAIR
+    mixed, spare = np.empty(size, np.float32), np.empty(LANES, np.float32)
+    while True:
+        block = claim(claimed)
+        if block >= blocks:
+            return
+        for at in range(0, size, LANES):
+            total = zeros()
+            for term in range(len(chosen)):
+                total = add_scaled(
+                    total, weights[term], load(fields, (chosen[term] * blocks + block) * size + at)
+                )
+            store(mixed, at, total)
+        left = block * LANES
+        for row in range(rows):
             real, imaginary = zeros(), zeros()
-            weights = mix[left + x]
-            for tap in range(len(weights)):
-                at = (sources[left + x] + tap) * 2 * LANES
-                real = add_scaled(real, weights[tap], load(aligned, at))
-                imaginary = add_scaled(imaginary, weights[tap], load(aligned, at + LANES))
-            store(real_parts, x * LANES, real)
-            store(imaginary_parts, x * LANES, imaginary)
-        for i in range(count * LANES):
-            real_parts[i] = np.sqrt(real_parts[i] * real_parts[i] + imaginary_parts[i] * imaginary_parts[i])
-        for depth in range(depths):
-            source, target = real_parts[depth::LANES], strip[depth, left:]
-            for x in range(count):
-                target[x] = source[x]
+            for tap in range(1 if mix[row, 0] == 1 else mix.shape[1]):
+                at = sources[row, tap] * PAIR
+                real = add_scaled(real, mix[row, tap], load(mixed, at))
+                imaginary = add_scaled(imaginary, mix[row, tap], load(mixed, at + LANES))
+            if left + LANES <= columns:
+                store(image, row * columns + left, modulus(real, imaginary))
+            else:
+                store(spare, 0, modulus(real, imaginary))
+                for lane in range(columns - left):
+                    image[row, left + lane] = spare[lane]

@@ -5,14 +5,25 @@ Numba's own vectoriser keeps running sums in memory, which doubles the traffic o
 LLVM splits this wide type into whatever registers the processor has. Nothing here checks bounds.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
 
+Floats = NDArray[np.float32]
 LANES = 32
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """An array that starts on a cache line."""
+    spare = np.zeros(math.prod(shape) + 16, np.float32)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + math.prod(shape)].reshape(shape)
 
 
 class _Lanes(types.Type):
@@ -65,7 +76,27 @@ def _add_scaled(_: Any, total: Any, weight: Any, lanes: Any) -> Any:
     return _LANES(_LANES, types.float32, _LANES), emit
 
 
+def _modulus(_: Any, real: Any, imaginary: Any) -> Any:
+    def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        root = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{LANES}f32"
+        )
+        return builder.call(root, [builder.fadd(*(builder.fmul(part, part) for part in values))])
+
+    return _LANES(_LANES, _LANES), emit
+
+
+def _claim(_: Any, counter: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", data, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(counter), emit
+
+
 zeros: Any = intrinsic(_zeros)
 load: Any = intrinsic(_load)  # (contiguous float32 array, flat index)
 store: Any = intrinsic(_store)  # (contiguous float32 array, flat index, lanes)
 add_scaled: Any = intrinsic(_add_scaled)  # (total, weight, lanes) -> total + weight * lanes
+modulus: Any = intrinsic(_modulus)  # (real lanes, imaginary lanes)
+claim: Any = intrinsic(_claim)  # (int64 array) -> 0, 1, 2..., each to one thread only

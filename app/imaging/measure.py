@@ -20,10 +20,10 @@ def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float3
     starts = np.arange(0, grid.columns - width + 1, width)
     strips = np.add.reduceat(image[:, : starts[-1] + width], starts, axis=1)
     strips[grid.z_mm < RING_DOWN_MM] = 0
-    first = (strips > 0.3 * np.median(strips.max(axis=0))).argmax(axis=0)
+    strong = strips > 0.3 * np.median(strips.max(axis=0))
+    first, found = strong.argmax(axis=0), strong.any(axis=0)  # nothing is found beside the block
     pulse = np.minimum(first + np.arange(round(PULSE_MM / grid.pixel_mm) + 1)[:, None], grid.rows - 1)
     rows = first + np.take_along_axis(strips, pulse, axis=0).argmax(axis=0)
-    found = strips.max(axis=0) > 0.3 * np.median(strips.max(axis=0))  # not beside the block
     if not found.any():
         return np.full(grid.columns, grid.top_mm, np.float32)
     depth_mm = grid.top_mm + grid.pixel_mm * scipy.ndimage.median_filter(rows[found], 5, mode="nearest")
@@ -37,8 +37,11 @@ def find_lesions(
     used = np.flatnonzero(mask.any(axis=1))
     if not used.size:
         return ()
-    labels, _ = scipy.ndimage.label(mask[used[0] : used[-1] + 1])  # pyright: ignore[reportGeneralTypeIssues]
-    x_mm, z_mm, half = grid.x_mm + stage_mm, grid.z_mm[used[0] :], grid.pixel_mm / 2
+    mask = mask[used[0] : used[-1] + 1]
+    left, right = np.flatnonzero(mask.any(axis=0))[[0, -1]]
+    labels, _ = scipy.ndimage.label(mask[:, left : right + 1])  # pyright: ignore[reportGeneralTypeIssues]
+    x_mm, z_mm, surface_mm = grid.x_mm[left:] + stage_mm, grid.z_mm[used[0] :], surface_mm[left:]
+    half = grid.pixel_mm / 2
     lesions = []
     for label, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), 1):
         region = labels[rows, columns] == label

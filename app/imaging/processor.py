@@ -6,13 +6,15 @@ from numpy.typing import NDArray
 
 from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter
-from .average import Average, weighted
-from .beamformer import THREADS, Beamformer
+from ...models.threads import THREADS
+from .average import Averages
+from .beamformer import Beamformer
 from .measure import find_lesions, find_surface_mm
 from .quality import judge
-from .records import MAX_MAP_AGE_S, ROUTINE, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
+from .records import ROUTINE, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
 
 SAME_PLACE_MM = 0.02
+ROUNDING = 1e-5  # ONNX Runtime's sigmoid can pass 1 in its last digit
 
 
 class Processor:
@@ -25,11 +27,9 @@ class Processor:
         if setup.model:
             path = find_model(setup.model, wavelengths_nm)
             self.segmenter = Segmenter(path, wavelengths_nm, grid.shape, grid.pixel_mm, threads)
-        self._photoacoustic = Beamformer(probe, setup.sampling, grid, setup.focusing, threads=threads)
+        self._averages = Averages(setup, threads)
         unlagged = msgspec.structs.replace(setup.focusing, time_zero_us=0.0)  # the lag is the laser's
         self._echo = Beamformer(probe, setup.echo_sampling, grid, unlagged, echo=True, threads=threads)
-        self._frame = np.zeros((2, probe.elements // 2, setup.sampling.samples), np.float32)
-        self._images = np.zeros((len(wavelengths_nm), *grid.shape), np.float32)
         self._counts = dict.fromkeys(("shots", "shots_lost", "maps_withheld", "maps_skipped"), 0)
         self._newest: Shot | None = None
         self._problem: Problem | None = None
@@ -40,13 +40,11 @@ class Processor:
     def warm_up(self) -> None:
         """Run every stage once, so that compiling and first-use costs do not fall on a live map."""
         setup = self.setup
-        silence = np.zeros(self._frame.shape[1:], np.int16)
-        judge(silence)
-        weighted(silence.astype(np.int32), silence, silence, (1.0, 0.0, 0.0), self._frame[0])
+        judge(np.zeros((setup.probe.elements // 2, setup.sampling.samples), np.int16))
+        self._averages.warm_up()
         self._echo(np.zeros((setup.probe.elements, setup.echo_sampling.samples), np.int16))
-        self._photoacoustic(self._frame.reshape(setup.probe.elements, -1))
         if self.segmenter:
-            self.segmenter(self._images)
+            self.segmenter(np.zeros((len(setup.wavelengths_nm), *setup.grid.shape), np.float32))
 
     def add(self, shot: Shot) -> None:
         setup, previous = self.setup, self._newest
@@ -66,9 +64,7 @@ class Processor:
         if problem in (Problem.MOVING, Problem.NO_SIGNAL):
             self._empty()
         if problem is None:
-            index = setup.wavelengths_nm.index(shot.wavelength_nm)
-            self._averages[index][shot.half].add(shot, setup.averages, (setup.averages - 0.5) * setup.sweep_s)
-            self._stale.add(index)
+            self._averages.add(shot)
             if shot.echo is not None:
                 self._new_echo = shot.echo
         elif problem not in ROUTINE:
@@ -78,48 +74,32 @@ class Processor:
     def map(self) -> LesionMap:
         """The map as of the newest shot."""
         self._unmapped = False
-        averages = [average for halves in self._averages for average in halves]
-        if self._problem or not all(average.shots for average in averages):
+        if self._problem or not self._averages.complete:
             return LesionMap(summary=self._summary(problem=self._problem or Problem.REFILLING))
-        grid = self.setup.grid
-        self._form_images()
+        grid, images = self.setup.grid, self._averages.images()
         if self._new_echo is not None:
             self._bmode, self._new_echo = self._echo(self._new_echo), None
             self._surface_mm = find_surface_mm(self._bmode, grid)
-        surface_mm = find_surface_mm(self._images[0], grid) if self._surface_mm is None else self._surface_mm
-        summary = self._summary(oldest_s=min(average.shots[0].time_s for average in averages))
+        surface_mm = find_surface_mm(images[0], grid) if self._surface_mm is None else self._surface_mm
+        summary = self._summary(oldest_s=self._averages.oldest_s)
         probability = None
         if self.segmenter:
-            probability = self.segmenter(self._images)
-            if probability.shape == grid.shape and probability.min() >= 0 and probability.max() <= 1:
-                lesions = find_lesions(probability > THRESHOLD, surface_mm, grid, summary.stage_mm)
-                summary = msgspec.structs.replace(summary, lesions=lesions)
-            else:
+            probability = self.segmenter(images)
+            low, high = probability.min(), probability.max()
+            if not (probability.shape == grid.shape and low >= -ROUNDING and high <= 1 + ROUNDING):
                 self._counts["maps_withheld"] += 1
                 return LesionMap(summary=self._summary(problem=Problem.MODEL))
+            if low < 0 or high > 1:
+                probability = probability.clip(0, 1)
+            lesions = find_lesions(probability > THRESHOLD, surface_mm, grid, summary.stage_mm)
+            summary = msgspec.structs.replace(summary, lesions=lesions)
         return LesionMap(
             summary=summary,
-            images=self._images.copy(),
+            images=images,
             probability=probability,
             bmode=self._bmode,
             surface_mm=surface_mm,
         )
-
-    def _form_images(self) -> None:
-        """Heating changes the signal faster than ablation changes its spectrum, so live averages, which
-        end at different times, are all centred on one moment. Long ones are left as they are."""
-        setup, averages = self.setup, [average for halves in self._averages for average in halves]
-        live = setup.averages * setup.sweep_s <= MAX_MAP_AGE_S and all(
-            len(each.shots) > 1 for each in averages
-        )
-        newest_s = max(average.shots[-1].time_s for average in averages)
-        for index in range(len(self._images)) if live else self._stale:
-            for average, half in zip(self._averages[index], self._frame, strict=True):
-                # In whole shots, so that the host's jitter does not enter the image.
-                behind = round((newest_s - average.shots[-1].time_s) * setup.rate_hz)
-                average.per_mj(half, min((behind + 0.5) / len(averages), 1.0) if live else None)
-            self._images[index] = self._photoacoustic(self._frame.reshape(setup.probe.elements, -1))
-        self._stale = set(range(len(self._images)) if live else ())
 
     def _summary(self, problem: Problem | None = None, oldest_s: float | None = None) -> Summary:
         if (shot := self._newest) is None:
@@ -137,9 +117,7 @@ class Processor:
         )
 
     def _empty(self) -> None:
-        shape = (self._frame.shape[1], self._frame.shape[2])
-        self._averages = [(Average(shape), Average(shape)) for _ in self.setup.wavelengths_nm]
-        self._stale: set[int] = set()
+        self._averages.empty()
         self._new_echo: NDArray | None = None
         self._bmode: NDArray[np.float32] | None = None
         self._surface_mm: NDArray[np.float32] | None = None

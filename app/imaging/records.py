@@ -30,6 +30,11 @@ class Problem(StrEnum):
 ROUTINE = (Problem.MOVING, Problem.REFILLING, Problem.TUNING)
 
 
+def is_live(wavelengths: int, averages: int, rate_hz: float) -> bool:
+    """Whether all of a map's shots are taken in under MAX_MAP_AGE_S."""
+    return 2 * wavelengths * averages < MAX_MAP_AGE_S * rate_hz
+
+
 class Setup(Struct, frozen=True, tag=True, kw_only=True):
     """All that turns shots into maps."""
 
@@ -48,6 +53,10 @@ class Setup(Struct, frozen=True, tag=True, kw_only=True):
     @property
     def sweep_s(self) -> float:
         return 2 * len(self.wavelengths_nm) / self.rate_hz
+
+    @property
+    def live(self) -> bool:
+        return is_live(len(self.wavelengths_nm), self.averages, self.rate_hz)
 
 
 class Shot(Struct, frozen=True, tag=True, kw_only=True):

@@ -47,6 +47,31 @@ def test_halves_are_joined_averaged_and_divided_by_energy():
     assert made.probability is made.summary.lesions is None
 
 
+@pytest.mark.parametrize("skipped", [(), (9, 10, 11, 12, 13, 14, 20, 25)])
+def test_kept_fields_give_the_slid_average_however_maps_are_skipped(skipped):
+    rig = VirtualRig(World(5), Imaging(averages=3))
+    processor, kept = Processor(rig.setup), [[] for _ in range(4)]
+    beamformer = Beamformer(rig.setup.probe, rig.setup.sampling, GRID, rig.setup.focusing)
+    for number in range(28):
+        shot = rig.shot()
+        kept[number % 4].append(shot)
+        processor.add(shot)
+        if number < 7 or number in skipped:
+            continue
+        means = []
+        for *older, newest in (shots[-3:] for shots in kept):
+            share = (number - newest.number + 0.5) / 4
+            terms = list(zip([*[1 - share, 1][: len(older)], share], [*older, newest], strict=True))
+            means.append(sum(w * s.samples for w, s in terms) / sum(w * s.energy_mj for w, s in terms))
+        expected = np.stack([beamformer(np.vstack(means[:2])), beamformer(np.vstack(means[2:]))])
+        np.testing.assert_allclose(processor.map().images, expected, atol=1e-4 * expected.max())
+
+
+@pytest.mark.parametrize(("averages", "live"), [(9, True), (10, False)])
+def test_a_map_of_exactly_two_seconds_is_not_live(averages, live):
+    assert VirtualRig(World(5), Imaging(averages=averages)).setup.live is live
+
+
 def test_a_rising_signal_is_not_taken_for_a_spectrum():
     rig = VirtualRig(World(5), Imaging())
     processor, halves = Processor(rig.setup), [rig.shot() for _ in range(2)]
@@ -113,10 +138,17 @@ def test_a_move_empties_the_averages(rig):
     assert feed(processor, rig, 1).summary.oldest_s == 8 / 20
 
 
-def test_a_model_that_gives_nan_withholds_the_map(rig):
+@pytest.mark.parametrize("value", [np.nan, 1.01, -0.01])
+def test_a_model_that_gives_no_probability_withholds_the_map(rig, value):
     processor = Processor(rig.setup)
-    processor.segmenter = lambda _: np.full(GRID.shape, np.nan, np.float32)
+    processor.segmenter = lambda _: np.full(GRID.shape, value, np.float32)
     assert feed(processor, rig, 4).summary.problem is Problem.MODEL
+
+
+def test_a_sigmoid_that_rounds_past_one_is_still_a_probability(rig):
+    processor = Processor(rig.setup)
+    processor.segmenter = lambda _: np.full(GRID.shape, 1.0000001, np.float32)
+    assert feed(processor, rig, 4).probability.max() == 1
 
 
 @pytest.mark.parametrize(
