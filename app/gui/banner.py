@@ -27,7 +27,7 @@ def describe(status: Status) -> str:
         return "stopping" if status.unconfirmed else CONNECTING
     if (sonication := current_sonication(status)) and status.plan and status.progress:
         progress = status.progress
-        doing = f"HIFU on at {sonication.power_w:g} W" if hifu_on(status) else status.activity
+        doing = f"HIFU on at {sonication.power_w:g} W" if hifu_on(status) else status.activity or "starting"
         spent = f" · {progress.elapsed_s:.1f} of {sonication.max_time_s:g} s · {progress.energy_j:.0f} J"
         spent = spent if progress.elapsed_s else ""
         return f"Target {progress.index + 1} of {len(status.plan.sonication)} · {doing}{spent}"

@@ -7,8 +7,19 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PyQt6.QtCore import QPointF, QRectF, Qt, pyqtSignal
-from PyQt6.QtGui import QBrush, QColor, QFont, QFontMetrics, QGuiApplication, QPainter, QPaintEvent, QPen
-from PyQt6.QtWidgets import QGraphicsItem, QWidget
+from PyQt6.QtGui import (
+    QBrush,
+    QColor,
+    QFont,
+    QFontMetrics,
+    QGuiApplication,
+    QImage,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QPixmap,
+)
+from PyQt6.QtWidgets import QGraphicsItem, QGraphicsPixmapItem, QWidget
 
 from ..imaging.grid import Grid
 from . import theme
@@ -76,16 +87,25 @@ def curve(colour: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidL
     return made
 
 
-class Picture(pg.ImageItem):
-    """Bytes through a colour table, so there are no levels that could rescale."""
+class Picture(QGraphicsPixmapItem):
+    """Bytes through a colour table, so there are no levels that could rescale.
+
+    A pixmap is coloured once. pyqtgraph's image is coloured again whenever anything over it changes.
+    """
 
     def __init__(self, colours: pg.ColorMap) -> None:
-        super().__init__(axisOrder="row-major", lut=colours.getLookupTable(nPts=256))
+        super().__init__()
+        self._table = [colour.rgba() for colour in colours.getLookupTable(nPts=256, mode="qcolor")]
+        self.setShapeMode(self.ShapeMode.BoundingRectShape)
+        self.setTransformationMode(Qt.TransformationMode.SmoothTransformation)
 
     def draw(self, pixels: NDArray[np.uint8], grid: Grid, shift_mm: float = 0.0) -> None:
-        left, right, bottom, top = grid.extent_mm
-        self.setImage(pixels, autoLevels=False)
-        self.setRect(left + shift_mm, top, right - left, bottom - top)
+        image = QImage(pixels.tobytes(), grid.columns, grid.rows, grid.columns, QImage.Format.Format_Indexed8)
+        image.setColorTable(self._table)
+        self.setPixmap(QPixmap.fromImage(image))
+        left, _, _, top = grid.extent_mm
+        self.setScale(grid.pixel_mm)
+        self.setPos(left + shift_mm, top)
 
 
 class Veil(pg.GraphicsWidget):
@@ -158,7 +178,6 @@ class Canvas(pg.GraphicsView):
         self.box.setBackgroundColor(theme.INK)
         self.setCentralItem(plot_item(self.box, "mm", "mm"))
         self.setMinimumSize(220, 150)
-        self.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         self.picture, self.veil = Picture(colours), Veil(self.box)
         self.add(self.picture)
         self._grid, self._stage_mm, self._zoomed = Grid(), 0.0, False

@@ -1,5 +1,6 @@
 """Curves: the growth of the lesion at the focus, and one pixel's spectrum and history."""
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -16,15 +17,15 @@ from .history import KEPT_S, History
 from .widgets import Card, key, label, row
 
 SPANS_S = (15, 30, 60)  # shown by default; the mouse reaches further back
-PIXEL_S = 25.0
+PIXEL_S, PIXEL_STEP_S = 25.0, 0.04  # a faster laser's maps are thinned
 
 
 class Chart(pg.GraphicsView):
-    """Its scale starts at zero and only ever grows, in steps, so that the axis stands still."""
+    """Its scale starts at zero and changes in large steps, so that the axis stands still."""
 
     def __init__(self, up: str, across: str, top: float, *curves: pg.GraphicsObject) -> None:
         super().__init__(background=theme.PANEL)
-        self.box, self._top = pg.ViewBox(enableMenu=False), top
+        self.box, self._least_top, self._top = pg.ViewBox(enableMenu=False), top, top
         self.setCentralItem(plot := plot_item(self.box, up, across))
         self.across = plot.getAxis("bottom")
         self.setMinimumSize(110, 90)
@@ -33,10 +34,12 @@ class Chart(pg.GraphicsView):
         for each in curves:
             self.box.addItem(each, ignoreBounds=True)
 
-    def make_room(self, values: np.ndarray | Sequence[float]) -> None:
-        if (highest := np.max(values, initial=0, where=np.isfinite(values))) > self._top:
-            self._top = 1.5 * float(highest)
-            self.box.setYRange(0, self._top, padding=0.02)
+    def scale_to(self, values: np.ndarray) -> None:
+        highest = float(np.max(values, initial=0, where=np.isfinite(values)))
+        top = max(1.5 * highest, self._least_top)
+        if highest > self._top or top < self._top / 2:
+            self._top = top
+            self.box.setYRange(0, top, padding=0.02)
 
 
 class Growth(Card):
@@ -75,12 +78,16 @@ class Growth(Card):
                 chart.box.setXRange(-span_s, 0, padding=0.01)
         view_s = min(chart.box.viewRange()[0][0] for chart in (self._lengths, self._areas))
         newest_s = history.growth[-1][0]
-        time_s, *sizes, hifu = np.array([s for s in history.growth if s[0] >= newest_s + min(view_s, 0)]).T
-        time_s = time_s - newest_s
+        in_view = itertools.takewhile(
+            lambda each: each[0] >= newest_s + min(view_s, 0), reversed(history.growth)
+        )
+        samples = np.array(list(in_view))[::-1].T
+        time_s, sizes, hifu = samples[0] - newest_s, samples[1:-1], samples[-1]
         curves = self.depth_mm, self.width_mm, self.area_mm2, self.target_depth, self.target_width
         for each, values in zip(curves, sizes, strict=True):
             each.setData(time_s, values)
-            (self._areas if each is self.area_mm2 else self._lengths).make_room(values)
+        self._areas.scale_to(sizes[2])
+        self._lengths.scale_to(np.delete(sizes, 2, axis=0))
         edges_s = np.append(time_s, 0)[np.flatnonzero(np.diff(hifu == 1, prepend=0, append=0))]
         self._hifu.setData(np.repeat(edges_s, 2), np.resize([0, 1000, 1000, 0], 2 * len(edges_s)))
 
@@ -91,9 +98,8 @@ class Pixel(Card):
     def __init__(self) -> None:
         super().__init__()
         self.point_mm: tuple[float, float] | None = None
-        self.samples: deque[tuple[float, float, float]] = deque(
-            maxlen=round(20 * PIXEL_S)
-        )  # time, signal, probability
+        # Each is a time, a signal and a probability.
+        self.samples: deque[tuple[float, float, float]] = deque(maxlen=round(PIXEL_S / PIXEL_STEP_S))
         self.spectrum = pg.PlotDataItem(
             pen=pen(theme.ACCENT), symbolPen=None, symbolBrush=theme.ACCENT, symbolSize=7, antialias=True
         )
@@ -121,9 +127,9 @@ class Pixel(Card):
         self._where.setText(f"{x_mm:.1f}, {z_mm:.1f} mm")
 
     def add(self, lesion_map: LesionMap, grid: Grid, wavelengths_nm: Sequence[float]) -> None:
-        if not self.point_mm:
-            return
         summary, images, probability = lesion_map.summary, lesion_map.images, lesion_map.probability
+        if not self.point_mm or (self.samples and 0 <= summary.time_s - self.samples[-1][0] < PIXEL_STEP_S):
+            return
         z = round((self.point_mm[1] - grid.top_mm) / grid.pixel_mm)
         x = round((self.point_mm[0] - summary.stage_mm - grid.x_mm[0]) / grid.pixel_mm)
         if (

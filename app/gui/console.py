@@ -12,7 +12,7 @@ from .window import Window
 
 
 def run_console(client: Client, **options: Any) -> Figures:
-    """Show a `Console`. Closing it stops everything, and this raises if an instrument does not confirm that."""
+    """Show a `Console`. Closing it stops everything; this raises unless each instrument confirms that."""
     create_application()
     show_until_closed(window := Console(client, **options))
     client.stop()

@@ -29,7 +29,9 @@ def current_sonication(status: Status) -> Sonication | None:
 
 
 def hifu_on(status: Status) -> bool:
-    return status.state is State.SONICATING and not status.activity
+    """Not while the generator is being prepared, which has no activity of its own."""
+    begun = bool(status.progress and status.progress.energy_j)
+    return begun and status.state is State.SONICATING and not status.activity
 
 
 def gaps(lesions: list[Lesion]) -> list[tuple[float, float, float]]:

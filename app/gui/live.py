@@ -3,34 +3,32 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from PyQt6.QtGui import QAction, QCloseEvent
-from PyQt6.QtWidgets import QMainWindow, QMenu, QSizePolicy, QToolBar, QWidget
+from PyQt6.QtWidgets import QMenu, QSizePolicy
 
 from ..control.messages import Event, Image, Note, Reset, State
-from ..control.plan import Plan
+from ..control.plan import KeepOut, Plan
 from ..control.rig import Rig
 from ..imaging.records import LesionMap
 from ..pipeline.client import Client
 from ..pipeline.headless import Figures
 from .banner import Path
 from .commands import OFF, UNHOMED, Commands
-from .draft import CAPPED, KEPT_OUT, Draft
+from .draft import CAPPED, KEPT_OUT, Draft, Target
 from .history import focus_x_mm
 from .marks import TIPS
 from .panels import role_name
 from .plan_editor import PlanEditor
 from .rig_panel import RigPanel
-from .theme import console_style
+from .toolbox import Toolbox
 from .widgets import allow, button, sentence, stop_button
 from .window import Window
 
 COMPLAINT_S = 8.0
-TOOLS = {"Breast ultrasound…": ("breast", "BreastWindow"), "Study…": ("study", "StudyWindow")}
 
 
 class Simulator(Protocol):
@@ -39,7 +37,7 @@ class Simulator(Protocol):
 
 
 class Console(Window):
-    """It closes by itself after `seconds` of shots. `simulator`, `faults` and `autostart` are for the demo."""
+    """It closes after `seconds` of shots. `simulator`, `faults` and `autostart` are for the demo."""
 
     def __init__(
         self,
@@ -72,10 +70,7 @@ class Console(Window):
         self.tools.fenced.connect(lambda area: self._homed() and self.editor.add_zone(area))
         self.log.entry.returnPressed.connect(self._note)
         self._add_controls()
-        self.tool_windows: dict[str, QWidget] = {}
-        self.tools_menu = self.add_menu(
-            "&Tools", {name: lambda name=name: self._open(name) for name in TOOLS}
-        )
+        self.toolbox = Toolbox(self)
         if simulator:
             self.view.show_truth.show()
             self._add_faults(simulator, faults or {})
@@ -90,13 +85,18 @@ class Console(Window):
                 self.close()
 
     def take_map(self, lesion_map: LesionMap) -> None:
-        summary = lesion_map.summary
-        self.figures.add(summary, self.source.now_s())
+        self.figures.add(lesion_map.summary, self.source.now_s())
         super().take_map(lesion_map)
-        if self._simulator and self.view.show_truth.isChecked() and not summary.problem:
-            self.view.draw_truth(self._simulator.truth(), self.grid, summary.stage_mm)
         if self._on_map:
             self._on_map(lesion_map)
+
+    def draw_map(self, lesion_map: LesionMap) -> None:
+        super().draw_map(lesion_map)
+        if self._simulator and self.view.show_truth.isChecked() and not lesion_map.summary.problem:
+            self.view.draw_truth(self._simulator.truth(), self.grid, lesion_map.summary.stage_mm)
+
+    def planned(self) -> tuple[Sequence[Target], Sequence[KeepOut]]:
+        return self.draft.targets, self.draft.zones
 
     def take_event(self, event: Event) -> None:
         super().take_event(event)
@@ -129,23 +129,14 @@ class Console(Window):
             "a plan is running: disarm it to edit" if status.state is State.SONICATING else None
         )
         self.rig_panel.refresh(status)
-        self.mark_targets(self.draft.targets)
-        self.marks.zones(self.draft.zones)
-        # Their work would hold up this thread, which holds the lease.
-        for action in self.tools_menu.actions():
-            action.setEnabled(not armed)
-            action.setToolTip("Not while the rig is armed or sonicating" if armed else "")
-        for window in self.tool_windows.values() if armed else ():
-            window.hide()
+        self.toolbox.refresh(armed)
 
     def unknown(self) -> str | None:
         return self.commands.unknown()
 
     def stop(self) -> None:
         self.commands.stop()
-        for window in self.tool_windows.values():  # a study may be collecting, on another rig
-            if stop := getattr(window, "stop", None):
-                stop()
+        self.toolbox.stop()
 
     def fail(self, reason: str) -> None:
         fresh = reason != self._failure
@@ -162,8 +153,7 @@ class Console(Window):
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         self.stop()
         super().closeEvent(a0)
-        for each in self.tool_windows.values():
-            each.close()
+        self.toolbox.close()
 
     def _notice(self, reason: str, *, lasting: bool = False) -> None:
         """A lasting one stays until the next command or edit."""
@@ -276,14 +266,3 @@ class Console(Window):
             and self.commands.send(Note(text))
         ):
             self.log.entry.clear()
-
-    def _open(self, name: str) -> None:
-        if name not in self.tool_windows:
-            module, kind = TOOLS[name]
-            self.tool_windows[name] = window = getattr(import_module(f".{module}", __package__), kind)()
-            if isinstance(window, QMainWindow):
-                window.addToolBar(bar := QToolBar("Stop"))
-                bar.setStyleSheet(console_style())
-                bar.addWidget(stop_button(self.stop))
-        self.tool_windows[name].show()
-        self.tool_windows[name].raise_()

@@ -180,14 +180,14 @@ class Footer(QStatusBar):
             for each in (self._names[name], self.figures[name]):
                 set_tip(each, tip)
                 self.addPermanentWidget(each)
-        self._arrivals: deque[tuple[float, float]] = deque(maxlen=40)  # when, and how late
+        self._arrivals: deque[tuple[float, float]] = deque(maxlen=200)  # when, and how late
 
     def hide_figures(self, *names: str) -> None:
         for name in names:
             self.removeWidget(self._names[name])
             self.removeWidget(self.figures[name])
 
-    def drew(self, summary: Summary, now_s: float) -> None:
+    def count(self, summary: Summary, now_s: float) -> None:
         if summary.problem in ROUTINE:
             self._arrivals.clear()
         elif not summary.problem:

@@ -2,7 +2,6 @@
 
 import math
 from concurrent.futures import Future
-from pathlib import Path
 
 from PyQt6.QtCore import QRectF, Qt
 from PyQt6.QtGui import QCloseEvent, QColor, QMouseEvent, QPainter, QPaintEvent, QShortcut, QTextCursor
@@ -14,10 +13,9 @@ from ..replay.player import Checked, Player
 from ..storage.recording import Recording
 from . import theme
 from .charts import SPANS_S
-from .draft import Target
 from .history import GROWTH, SAMPLE_S, sample
 from .panels import MAX_LOG_LINES
-from .widgets import Card, ask_path, button, fields, label, number, row, sentence
+from .widgets import Card, button, fields, label, model_field, number, row, sentence
 from .window import Window
 
 POLL_MS = 15
@@ -102,7 +100,7 @@ class ReplayConsole(Window):
 
     def refresh(self) -> None:
         super().refresh()
-        player, plan = self.player, self.player.status.plan
+        player = self.player
         if player.position_s >= player.duration_s:
             self.stop()
         if not self.timeline.isSliderDown():
@@ -118,8 +116,6 @@ class ReplayConsole(Window):
             marks := " · ".join(["SIMULATION"] * player.simulated + ["REPROCESSED"] * bool(player.changes))
         )
         self.banner.mark.setVisible(bool(marks))
-        self.mark_targets([Target(each, str(n)) for n, each in enumerate(plan.sonication if plan else (), 1)])
-        self.marks.zones(plan.keep_out if plan else ())
 
     def draw_growth(self) -> None:
         if not self.player.changes:
@@ -175,14 +171,10 @@ class ReplayConsole(Window):
             self.model.setText(changes.model)
             self.sound_speed.setValue(changes.sound_speed_m_per_s or 0)
         self.origin, self.problem = label("", "title", wrap=True), label("", "warning", wrap=True)
-        browse = button(
-            "Choose a model…", lambda: ask_path(self, "Choose a model", "onnx", self._chosen, save=False)
-        )
         self.apply, self.revert = button("Reprocess", self._reprocess), button("As recorded", self._revert)
         (page := Card()).fill(
             self.origin,
-            fields({"Model: live, paper or an ONNX file": self.model}, 1),
-            browse,
+            model_field(self.model),
             fields({"Sound speed": self.sound_speed}, 1),
             row(self.apply, self.revert),
             self.problem,
@@ -190,9 +182,6 @@ class ReplayConsole(Window):
             style="page",
         )
         self.add_tab("Reprocess", page, 0)
-
-    def _chosen(self, path: Path) -> None:
-        self.model.setText(str(path))
 
     def _revert(self) -> None:
         self.model.clear()

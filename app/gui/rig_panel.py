@@ -9,7 +9,7 @@ from ..control.files import checked, to_tables
 from ..control.messages import Image, Move, Status
 from ..control.rig import Imaging, Rig
 from .commands import Commands
-from .widgets import Card, allow, ask_path, button, fields, label, number, row, sentence
+from .widgets import Card, allow, button, fields, label, model_field, number, row, sentence
 
 JOGS_MM = (-1.0, -0.1, 0.1, 1.0)
 
@@ -28,7 +28,6 @@ class RigPanel(Card):
         self.averages.setValue(rig.imaging.averages or 0)
         self.model = QLineEdit(_short_name(rig.imaging.model or ""))
         self.model.setPlaceholderText("none: images only")
-        browse = button("Choose…", lambda: ask_path(self, "Choose a model", "onnx", self._chosen, save=False))
         self.apply = button("Image with these settings", self._apply)
         self.problem, self.in_use = label("", "warning", wrap=True), label("", "muted", wrap=True)
         self.position, self.stage_note = label(), label("", "muted", wrap=True)
@@ -39,8 +38,7 @@ class RigPanel(Card):
         self.go = button("Go", lambda: self._move(self.destination.value()))
         self.fill(
             fields({"Wavelengths (nm)": self.wavelengths, "Averages": self.averages}, 2),
-            label("Model: live, paper or an ONNX file", "muted"),
-            row(self.model, browse, grow=self.model),
+            model_field(self.model),
             self.apply,
             self.in_use,
             self.problem,
@@ -70,9 +68,6 @@ class RigPanel(Card):
                 f"In use: {len(setup.wavelengths_nm)} wavelengths, "
                 f"{setup.averages} averages, {setup.averages * setup.sweep_s:.1f} s of shots in a map"
             )
-
-    def _chosen(self, path: Path) -> None:
-        self.model.setText(str(path))
 
     def _move(self, stage_mm: float) -> None:
         self._commands.send(Move(round(stage_mm, 3)))

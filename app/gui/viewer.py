@@ -8,7 +8,6 @@ from ..remote.viewer import Viewer
 from .application import create_application
 from .commands import MOMENT_S
 from .console import show_until_closed
-from .draft import Target
 from .widgets import label
 from .window import Window
 
@@ -30,11 +29,7 @@ class ViewerConsole(Window):
         self.figures.add(lesion_map.summary, self.source.now_s())
         super().take_map(lesion_map)
 
-    def refresh(self) -> None:
-        super().refresh()
-        plan = self.source.status.plan
-        self.mark_targets([Target(each, str(n)) for n, each in enumerate(plan.sonication if plan else (), 1)])
-        self.marks.zones(plan.keep_out if plan else ())
+    def after_poll(self) -> None:
         if self.source.now_s() >= self._end_s:
             self.close()
 

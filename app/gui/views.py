@@ -9,7 +9,7 @@ from ..imaging.grid import Grid
 from ..imaging.records import LesionMap
 from . import theme
 from .canvas import BLUES, GREYS, HEAT, Canvas, ColourBar, Picture, curve
-from .pictures import Levels, crop, log_compress, outline_mm
+from .pictures import Levels, crop, log_compress, outline_mm, surface_line_mm
 from .widgets import Card, key, label, row
 
 
@@ -68,7 +68,8 @@ class LesionView(View):
         if bmode is not None and not (drawn and drawn[2] == stage_mm and np.array_equal(bmode, drawn[0])):
             self._draw(bmode, grid, stage_mm)
             if lesion_map.surface_mm is not None:
-                self.surface.setData(grid.x_mm[::8] + stage_mm, lesion_map.surface_mm[::8])
+                x_mm, z_mm = surface_line_mm(bmode, lesion_map.surface_mm, grid)
+                self.surface.setData(x_mm + stage_mm, z_mm)
         part = None if lesion_map.probability is None else crop(lesion_map.probability, grid, stage_mm)
         for item in (self.overlay, self.outline):
             item.setVisible(part is not None)

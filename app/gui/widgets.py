@@ -16,6 +16,7 @@ from PyQt6.QtWidgets import (
     QHeaderView,
     QLabel,
     QLayout,
+    QLineEdit,
     QPushButton,
     QSizePolicy,
     QSplitter,
@@ -199,3 +200,18 @@ def ask_path(parent: QWidget, title: str, suffix: str, then: Callable[[Path], ob
     if (stop := getattr(parent.window(), "stop", None)) and isinstance(grid := dialog.layout(), QGridLayout):
         grid.addWidget(stop_button(stop), grid.rowCount(), 0, 1, -1)
     dialog.show()
+
+
+def model_field(entry: QLineEdit) -> QBoxLayout:
+    def choose() -> None:
+        ask_path(
+            entry.window() or entry,
+            "Choose a model",
+            "onnx",
+            lambda path: entry.setText(str(path)),
+            save=False,
+        )
+
+    entry.setAccessibleName("Model")
+    heading = label("Model: live, paper or an ONNX file", "muted")
+    return column(heading, row(entry, button("Choose…", choose), grow=entry), spacing=2)

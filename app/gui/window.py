@@ -1,5 +1,6 @@
 """The half of the console that only watches, which live runs and replays share."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,7 @@ from PyQt6.QtGui import QAction, QCloseEvent, QImage
 from PyQt6.QtWidgets import QMainWindow, QMenu, QMenuBar, QScrollArea, QTabWidget, QToolButton, QWidget
 
 from ..control.messages import Event, Status
+from ..control.plan import KeepOut
 from ..imaging.grid import Grid
 from ..imaging.records import LesionMap, Shot
 from ..storage.atomic import replacing
@@ -26,7 +28,9 @@ from .views import LesionView, PhotoacousticView
 from .widgets import column, splitter
 
 POLL_MS = 5
-CHORE_S = 0.05  # between maps, the rest of the window is redrawn one part at a time
+FRAME_S = 0.025  # of maps that come faster, all are measured and the newest is drawn
+# The rest of the window is redrawn one part at a time, by choice just after a map, so that it delays none.
+CHORE_S, LATE_CHORE_S = 0.04, 0.07
 
 
 class Source(Protocol):
@@ -46,7 +50,9 @@ class Window(QMainWindow):
     def __init__(self, source: Source, marks: str, tools: Sequence[str]) -> None:
         super().__init__()
         self.source, self.history, self.condition = source, History(), Condition.WAITING
-        self.maps_drawn, self._failure = 0, ""
+        self.shown: LesionMap | None = None
+        self._undrawn: LesionMap | None = None
+        self._failure = ""
         self.setWindowTitle(" · ".join(filter(None, ("LesionScope", marks))))
         self.setStyleSheet(console_style())
         self.banner, self.footer, self.log = Banner(marks), Footer(), Log()
@@ -64,7 +70,8 @@ class Window(QMainWindow):
         self._saving: list[Future[Path]] = []
         often = [self.refresh, self._draw_photoacoustic, self._measure]
         self._chores = [*often, self.draw_growth, *often, self.pixel.draw]
-        self._chore_due_s, self._headline = 0.0, ()
+        self._drawn_s = self._chore_s = -math.inf
+        self._headline = ()
         self._pictured: tuple[LesionMap | None, int] = None, 0
         self.timer = QTimer(self)
         self.timer.setTimerType(Qt.TimerType.PreciseTimer)
@@ -81,11 +88,10 @@ class Window(QMainWindow):
 
     def tick(self) -> None:
         """On a live rig, this poll is the lease on output: it must come from the thread that draws."""
-        source, drew = self.source, False
+        source = self.source
         for news in source.poll():
             if isinstance(news, LesionMap):
                 self.take_map(news)
-                drew = True
             elif isinstance(news, Event):
                 self.take_event(news)
         self.after_poll()
@@ -97,8 +103,13 @@ class Window(QMainWindow):
         if headline != self._headline:
             self._headline = headline
             self.refresh()
-        elif not drew and (now_s := time.perf_counter()) >= self._chore_due_s:
-            self._chore_due_s = now_s + CHORE_S
+        now_s = time.perf_counter()
+        just_painted = self._drawn_s > self._chore_s
+        if self._undrawn and now_s - self._drawn_s >= FRAME_S:
+            self._drawn_s, just_painted = now_s, False
+            self._draw_map()
+        if now_s - self._chore_s >= (CHORE_S if just_painted else LATE_CHORE_S):
+            self._chore_s = now_s
             self._chores.append(chore := self._chores.pop(0))
             chore()
 
@@ -106,18 +117,21 @@ class Window(QMainWindow):
         """For a subclass to act on the news before it is shown."""
 
     def redraw(self) -> None:
-        for chore in self._chores:
+        self._draw_map()
+        for chore in dict.fromkeys(self._chores):
             chore()
 
     def take_map(self, lesion_map: LesionMap) -> None:
         summary, grid = lesion_map.summary, self.grid
         self.history.add(lesion_map, self.source.status, grid)
         self.pixel.add(lesion_map, grid, self.wavelengths_nm)
+        self.footer.count(summary, self.source.now_s())
+        self._undrawn = lesion_map
+
+    def draw_map(self, lesion_map: LesionMap) -> None:
         for view in (self.view, self.photoacoustic):
-            view.canvas.follow(grid, summary.stage_mm)
-        self.view.draw(lesion_map, grid)
-        self.maps_drawn += not summary.problem
-        self.footer.drew(summary, self.source.now_s())
+            view.canvas.follow(self.grid, lesion_map.summary.stage_mm)
+        self.view.draw(lesion_map, self.grid)
 
     def take_event(self, event: Event) -> None:
         if event.text:
@@ -129,6 +143,7 @@ class Window(QMainWindow):
         self.banner.refresh(source.status, self.unknown())
         self.footer.refresh(source.status, source.map and source.map.summary, self.shown_at_s(), source.lost)
         self.instruments.refresh(source.status, source.lost)
+        self._mark_plan()
         while self._saving and self._saving[0].done():
             try:
                 self.log.add("snapshot", f"Snapshot saved as {self._saving.pop(0).result()}")
@@ -157,8 +172,15 @@ class Window(QMainWindow):
             self._failure = reason
             self.complain(reason)
 
-    def mark_targets(self, targets: Sequence[Target]) -> None:
-        status = self.source.status
+    def planned(self) -> tuple[Sequence[Target], Sequence[KeepOut]]:
+        """What is marked on the map."""
+        if not (plan := self.source.status.plan):
+            return (), ()
+        return [Target(each, str(number)) for number, each in enumerate(plan.sonication, 1)], plan.keep_out
+
+    def _mark_plan(self) -> None:
+        status, (targets, zones) = self.source.status, self.planned()
+        self.marks.zones(zones)
         here_mm = focus_x_mm(status, status.stage_mm)
         places = [here_mm if (x_mm := each.sonication.x_mm) is None else x_mm for each in targets]
         placed = [
@@ -253,6 +275,11 @@ class Window(QMainWindow):
             self.view.tools.addWidget(each := QToolButton())
             each.setText(text)
             each.clicked.connect(act)
+
+    def _draw_map(self) -> None:
+        if self._undrawn:
+            self.shown, self._undrawn = self._undrawn, None
+            self.draw_map(self.shown)
 
     def _inspect(self, x_mm: float, z_mm: float) -> None:
         self.pixel.pick(x_mm, z_mm)

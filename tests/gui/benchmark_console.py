@@ -30,20 +30,29 @@ class Meter(QObject):
 
     def __init__(self, window):
         super().__init__()
-        self.window, self.ticks, self.latencies_s = window, [], {}
+        self.window, self.ticks, self.received, self.latencies_s = window, [], set(), {}
         window.timer.timeout.connect(self.tick)
         window.installEventFilter(self)
 
     def tick(self):
-        if self.window.maps_drawn and self.window.isVisible():
+        window = self.window
+        if (newest := window.source.map) and not newest.summary.problem:
+            self.received.add(newest.summary.shot)
+        if window.shown and window.isVisible():
             self.ticks.append((time.perf_counter(), time.thread_time(), time.process_time()))
+        if self.unpainted():
+            window.update(0, 0, 1, 1)  # a map that changes no pixel would have no paint to time
+
+    def unpainted(self):
+        summary = self.window.shown and self.window.shown.summary
+        return summary and not summary.problem and summary.shot not in self.latencies_s and summary
 
     def eventFilter(self, window, event):
         if event.type() != QEvent.Type.UpdateRequest:
             return False
         window.event(event)
-        if (shown := window.source.map) and not shown.summary.problem:
-            self.latencies_s.setdefault(shown.summary.shot, window.source.now_s() - shown.summary.time_s)
+        if summary := self.unpainted():
+            self.latencies_s[summary.shot] = window.source.now_s() - summary.time_s
         return True
 
     def report(self):
@@ -51,7 +60,7 @@ class Meter(QObject):
         latencies_ms = 1000 * np.array(list(self.latencies_s.values()))
         return {
             "seconds": round(wall_s[-1] - wall_s[0], 1),
-            "maps_received": self.window.maps_drawn,
+            "maps_received": len(self.received),
             "maps_painted": len(latencies_ms),
             "maps_dropped": self.window.source.maps_dropped,
             **{

@@ -1,6 +1,7 @@
 """What is drawn, read back from the rendered pixels."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +11,11 @@ from msgspec.structs import replace
 from PIL import Image
 from PyQt6.QtCore import QRectF, QStandardPaths
 from support import operator
-from support.console import GRID, advance, colour_at, disc, image, press, use_tool
+from support.console import GRID, SURFACE_MM, Feed, advance, colour_at, disc, image, press, use_tool
 
 from lesionscope.app.gui.condition import Condition
+from lesionscope.app.gui.history import hifu_on
+from lesionscope.app.gui.live import Console
 from lesionscope.app.gui.pictures import Levels, crop, log_compress, outline_mm
 from lesionscope.app.imaging.records import LesionMap, Problem
 
@@ -166,3 +169,49 @@ def test_no_tab_asks_for_more_width_than_there_is_before_it_is_first_shown(conso
     tabs = console().tabs
     for page in (tabs.widget(index).widget() for index in range(tabs.count())):
         assert (page.minimumWidth() or page.minimumSizeHint().width()) <= tabs.width()
+
+
+def test_the_surface_is_drawn_only_where_it_has_an_echo(console):
+    window = console()
+    client, beside = window.source, GRID.x_mm > 8
+    client.bmode = np.random.default_rng(0).rayleigh(100, GRID.shape).astype("f4")
+    client.bmode[np.ix_(abs(GRID.z_mm - SURFACE_MM) < 0.2, ~beside)] = 2000
+    client.surface_mm = np.where(beside, np.interp(GRID.x_mm, (8, 14), (SURFACE_MM, 25)), SURFACE_MM)
+    x_mm, z_mm = image(window).view.surface.getData()
+    assert np.isfinite(z_mm[x_mm < 7.5]).all() and np.isnan(z_mm[x_mm > 8.5]).all()
+
+
+def test_hifu_is_not_shaded_before_its_first_burst(console):
+    window = image(console(plan=operator.plan()))
+    press(window, "Arm")
+    press(window, "Start")
+    for _ in range(500):
+        window.source.lab.run(0.001)
+        window.tick()
+        assert not hifu_on(window.source.status) or window.source.status.progress.energy_j
+    assert hifu_on(window.source.status)
+
+
+def test_a_chart_recovers_its_scale_once_a_spike_has_gone(console):
+    window = console()
+    window.source.radii_mm[0] = 8
+    assert image(window).growth.area_mm2.getViewBox().viewRange()[1][1] > 150
+    window.history.growth.clear()
+    window.source.radii_mm[0] = 1
+    advance(window, 0.5)
+    assert window.growth.area_mm2.getViewBox().viewRange()[1][1] < 30
+
+
+def test_a_map_at_every_poll_is_measured_and_starves_no_panel(show, monkeypatch):
+    now_s, drawn = 0.0, []
+    monkeypatch.setattr("lesionscope.app.gui.window.time", SimpleNamespace(perf_counter=lambda: now_s))
+    feed = Feed(100, lambda: now_s)
+    window = Console(feed, rig=feed.rig)
+    window.timer.stop()
+    show(window).pixel.pick(0, 9)
+    monkeypatch.setattr(window, "draw_map", drawn.append)
+    for _ in range(200):
+        now_s += 0.01
+        window.tick()
+    assert 60 < len(drawn) <= 80 and len(window.pixel.samples) <= 51
+    assert window.footer.figures["Rate"].text() == "100.0 maps/s" and len(window.lesions.table.rows) == 3

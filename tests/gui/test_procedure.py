@@ -11,6 +11,7 @@ from support.console import LabClient, advance, disc, image, press, sonicate, us
 
 from lesionscope.app.control.messages import Note, Start, State
 from lesionscope.app.control.plan import Plan, Sonication
+from lesionscope.app.gui.condition import Condition
 from lesionscope.app.gui.live import Console
 
 LINE = Plan(
@@ -120,7 +121,7 @@ def test_escape_stops_from_anywhere(console, qtbot, where):
     window = sonicate(console(plan=operator.plan()))
     focus = window.log.entry if where == "note" else window
     if where == "menu":
-        (focus := window.tools_menu).popup(QPoint(10, 10))
+        (focus := window.toolbox.menu).popup(QPoint(10, 10))
     elif where == "file dialog":
         window.editor.buttons["Save"].click()
         focus = window.findChild(QFileDialog)
@@ -142,7 +143,7 @@ def test_closing_stops_everything(console):
     assert stays_silent(window) and not any(window.source.lab.on.values())
 
 
-@pytest.mark.parametrize("where", ["slot", "image paint", "curve paint", "mouse"])
+@pytest.mark.parametrize("where", ["slot", "veil paint", "curve paint", "mouse"])
 def test_an_exception_stops_output_and_is_shown(console, request, where):
     request.addfinalizer((monkeypatch := pytest.MonkeyPatch()).undo)
 
@@ -158,12 +159,13 @@ def test_an_exception_stops_output_and_is_shown(console, request, where):
         use_tool(window, "Inspect", (0, 20))
     else:
         item, method = (
-            (window.view.overlay, "render")
-            if where == "image paint"
+            (window.view.canvas.veil, "rect")
+            if where == "veil paint"
             else (window.view.outline, "_shouldUseDrawLineSegments")
         )
         monkeypatch.setattr(item, method, fail)
         advance(window, 0.1)
+        window.view.canvas.veil.set(Condition.STALE, "")
         window.grab()
     monkeypatch.undo()
     assert stays_silent(window)
@@ -262,16 +264,17 @@ def test_the_demo_injects_faults_from_a_menu(console):
     assert simulator.injected == [("laser", "blocked_beam"), ("laser", None), ("hifu", None)]
 
 
-def test_tools_open_only_while_nothing_is_armed(console):
+def test_tools_open_only_while_nothing_is_armed(console, qtbot):
     window = image(console(plan=operator.plan()))
-    for action in window.tools_menu.actions():
+    for action in window.toolbox.menu.actions():
         action.trigger()
-    tools = list(window.tool_windows.values())
+    qtbot.waitUntil(lambda: window.refresh() or len(window.toolbox.windows) == 2, timeout=100_000)
+    tools = list(window.toolbox.windows.values())
     assert [type(each).__name__ for each in tools if each.isVisible()] == ["BreastWindow", "StudyWindow"]
     assert all(each.findChild(QPushButton, "stop") for each in tools)
     press(window, "Arm")
     assert not any(each.isVisible() for each in tools)
-    assert not any(action.isEnabled() for action in window.tools_menu.actions())
+    assert not any(action.isEnabled() for action in window.toolbox.menu.actions())
 
 
 def test_it_closes_by_itself_after_its_seconds_of_shots(console):

@@ -48,7 +48,7 @@ def test_a_procedure_and_its_replay(show, qtbot, tmp_path):
         show(window).view.show_truth.setChecked(True)
         sonicate_until(lambda: client.status.progress.energy_j and window.condition.live)
         imaged_s = client.map.summary.time_s
-        assert 0 < window.draft.focus_depth_mm(None) < 5 and window.maps_drawn
+        assert 0 < window.draft.focus_depth_mm(None) < 5 and window.shown
 
         time.sleep(1.5)  # a frozen window holds no lease
         until(lambda: client.status.state is State.FAULT)
