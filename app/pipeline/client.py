@@ -17,6 +17,7 @@ from .child import Child
 REPLY_TIMEOUT_S = 2.0
 LOST_S = 2.0
 CONFIRM_S = 2.0
+BACKLOG_MAPS = 16
 
 
 class RefusedError(ValueError):
@@ -103,6 +104,8 @@ class Client(Follower):
             self._maps = wire.subscribe(self._context, self.status.maps_address, LesionMap, queued=2)
             self._poller.register(self._maps, zmq.POLLIN)
         if self._maps and (waiting := wire.drain(self._maps)):
+            while 1 < len(waiting) < BACKLOG_MAPS and self._maps.poll(3):  # TCP's buffers hold newer ones
+                waiting += wire.drain(self._maps)
             newest: LesionMap = wire.decode(waiting[-1][-1].buffer)
             self._take_map(newest)
             news.append(newest)
