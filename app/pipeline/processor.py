@@ -65,7 +65,7 @@ def _prepare(feed: Feed, setup: Setup, provider: str | None) -> tuple[Processor 
 def serve(feed: Feed, provider: str | None, ended: Callable[[], bool]) -> None:
     processor = alive = None
     while not ended():
-        status, fed = None, False
+        status, fed, before = None, False, alive
         for message in feed.receive(0.1):
             if isinstance(message, Status):
                 status = message
@@ -79,7 +79,7 @@ def serve(feed: Feed, provider: str | None, ended: Callable[[], bool]) -> None:
             lesion_map = processor.map()
             feed.report(lesion_map.summary)
             feed.publish(lesion_map)
-        if status and alive:
+        if status and alive and alive is before:  # a status from before compiling would look like a backlog
             feed.report(msgspec.structs.replace(alive, seen_s=status.time_s))
 
 
