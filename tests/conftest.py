@@ -1,4 +1,5 @@
 import os
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,18 @@ def pytest_addoption(parser):
     group = parser.getgroup("hardware in the loop")
     group.addoption("--rig", type=Path, help="run the contract suites on the instruments of this rig file")
     group.addoption("--allow-output", action="store_true", help="with --rig: also tests that emit or move")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "trap(link): guards against a fault reported in similar software")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for trap in tomllib.loads(Path(__file__).with_name("traps.toml").read_text("utf-8")).values():
+        for item in items:
+            if item.originalname in trap["tests"]:
+                item.add_marker(pytest.mark.trap(trap["link"]))
 
 
 @pytest.fixture(scope="session", autouse=True)
