@@ -3,13 +3,15 @@
 Each shot goes through the bridge's emulator, its socket and driver, the state machine and tagger, ZMQ, the
 processor and the recorder. There its samples are checksummed and dropped; the other rows reach SQLite.
 The other instruments are the virtual laboratory's. Every ten minutes there is a move and a sonication, with
-a map for each shot. In between there is a map every two seconds, as maps would otherwise take hours.
+a map for each shot. In between there is a map every five seconds, as maps would otherwise take hours.
 """
 
 import json
 import math
+import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter, deque
 from contextlib import ExitStack, closing
@@ -23,16 +25,18 @@ from support.instruments import make_driver
 from support.trend import Trends
 from support.virtual_lab import VirtualLab
 
-from lesionscope.app.control.messages import Arm, Start, State, Stop
+from lesionscope.app.control.messages import Arm, Event, Start, State, Status, Stop
 from lesionscope.app.imaging.processor import Processor
+from lesionscope.app.imaging.records import Shot
 from lesionscope.app.pipeline import wire
-from lesionscope.app.pipeline.headless import Figures, say
+from lesionscope.app.pipeline.figures import Figures
+from lesionscope.app.pipeline.headless import say
 from lesionscope.app.pipeline.recorder import Recorder
 from lesionscope.app.storage.recording import Recording
 from lesionscope.app.storage.writer import Writer, create_recording
 from lesionscope.sim.emulators.verasonics import VerasonicsEmulator
 
-CYCLE_S, SONICATION_S, IDLE_SHOTS_A_MAP = 600, 4, 40
+CYCLE_S, SONICATION_S, IDLE_SHOTS_A_MAP = 600, 4, 100
 PATIENCE_MS = 100_000
 
 
@@ -62,9 +66,10 @@ class Day(VirtualLab):
         self.recorder = Recorder(folder, rig)
         self.recorder._writer = Sieve(folder, self.checker)
         self._out = wire.open_socket(context, zmq.XPUB)
-        self._in = wire.subscribe(context, wire.listen(self._out))
-        self._in.subscribe(b"")
-        self._out.recv()
+        self._in = wire.subscribe(context, wire.listen(self._out), Shot, Event, Status)
+        self._in.subscribe(wire.STORED_MAP)
+        for _ in range(4):
+            self._out.recv()
         self._scanner, self.driver = scanner, make_driver("scanner", scanner.settings(), timeout_s=5)
         self.driver.open()
         self.driver.start(235)
@@ -120,7 +125,7 @@ class Day(VirtualLab):
         self.run(max(end_s - self.now_s, 0))
 
 
-def endure(seconds, folder):
+def endure(seconds, folder, interrupted):
     trends, began_s, process = Trends(), time.perf_counter(), psutil.Process()
     with VerasonicsEmulator() as scanner, ExitStack() as stack:
         stack.callback((context := zmq.Context()).destroy)
@@ -130,6 +135,8 @@ def endure(seconds, folder):
         with closing(day.driver), closing(day.recorder):
             day.image()
             for number in range(math.ceil(seconds / CYCLE_S)):
+                if interrupted.is_set():
+                    break
                 cpu_s, fired = time.process_time(), day.world.fired
                 day.cycle(number, min(seconds, CYCLE_S))
                 cost_ms = 1000 * (time.process_time() - cpu_s) / (day.world.fired - fired)
@@ -143,7 +150,7 @@ def endure(seconds, folder):
         gaps = [event.text for event in recording.events() if event.kind == "gap"]
         stored = recording.count_shots()
     return {
-        "simulated_hours": round(seconds / 3600, 3),
+        "simulated_hours": round(day.world.fired / 20 / 3600, 2),
         "wall_s": round(time.perf_counter() - began_s),
         "cpu_s": round(time.process_time()),
         "shots_fired": day.world.fired,
@@ -160,5 +167,7 @@ def endure(seconds, folder):
 
 
 if __name__ == "__main__":
+    interrupted = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: interrupted.set())  # report on the cycles so far
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(endure(3600 * float([*sys.argv, 8][1]), Path(scratch))))
+        print(json.dumps(endure(3600 * float([*sys.argv, 8][1]), Path(scratch), interrupted)))

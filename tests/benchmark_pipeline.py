@@ -26,7 +26,8 @@ from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.control.rig import Rig
 from lesionscope.app.pipeline.child import Child
 from lesionscope.app.pipeline.client import Client, RigFaultError
-from lesionscope.app.pipeline.headless import Figures, drive
+from lesionscope.app.pipeline.figures import Figures
+from lesionscope.app.pipeline.headless import drive
 from lesionscope.app.pipeline.session import launch
 from lesionscope.app.storage.recording import Recording
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from ...drivers.roles import Capture
 from ..imaging.records import Problem, Shot
 from .calls import Call, FaultError, Outcome, Task
-from .rig import Rig
-from .tagger import Tagger
-from .watch import Watch
+from .rig import RECEPTION_S, Rig
+from .tagger import Tagged, Tagger
+from .watch import LATCH_S, Watch
 
-RECEPTION_S = 0.002  # from the pulse to the end of the B-mode frame
 MAX_WARM_UP_S = 900.0
 MAX_SILENCE_S = 1.5
-ASK_EVERY_S = 0.004
+MAX_TUNING_S = 5.0
+REMEMBERED_S = 3.0  # of bursts: longer than any shot can be on its way
 COUNTERS = {"tuner": "pulse_count", "meter": "read"}
 
 
@@ -32,7 +32,13 @@ class Acquisition:
         self.dwells = not scans and len(wavelengths_nm) > 1
         self.activity = "starting"
         self.lit_s: float | None = None
-        self.bursts: deque[tuple[float, float]] = deque(maxlen=64)  # when HIFU may have been on
+        self.patience_s = MAX_TUNING_S if self.dwells else LATCH_S  # for the next image
+        self.due_s = math.inf
+        # When HIFU may have been on.
+        self.bursts: deque[tuple[float, float]] = deque(maxlen=round(REMEMBERED_S / self.period_s))
+        self._ask_every_s = min(0.004, self.period_s / 4)
+        self._tuner_count = 0
+        self._miscount: str | None = None
         self._captured_s = 0.0
         self._asking: dict[str, Call] = {}
         self._asked_s = dict.fromkeys(COUNTERS, 0.0)
@@ -70,8 +76,10 @@ class Acquisition:
                 yield from self._tune(wavelength_nm)
 
     def capture(self, capture: Capture, received_s: float) -> None:
-        self._captured_s = received_s
-        self.next_number = self._first_number + capture.count + 1
+        if (number := self._first_number + capture.count) < self.next_number:
+            self._miscount = "the scanner's count of shots has stuck or gone back"
+            return
+        self._captured_s, self.next_number = received_s, number + 1
         self.tagger.capture(capture, received_s)
 
     def outcome(self, outcome: Outcome) -> None:
@@ -80,48 +88,67 @@ class Acquisition:
             del self._asking[role]
             if role == "meter":
                 self.tagger.readings(outcome.value, outcome.began_s, outcome.ended_s)
+            elif outcome.value < self._tuner_count:
+                self._miscount = "the tuner's count of pulses has gone back"
             else:
+                self._tuner_count = outcome.value
                 self.tagger.count(role, outcome.value, outcome.began_s, outcome.ended_s)
 
     def step(self) -> list[Call | Shot]:
-        now_s, out = self._clock(), []
-        if self.lit_s is not None and now_s - self._captured_s > MAX_SILENCE_S:
-            raise FaultError("no shots are coming from the scanner")
-        for tagged in self.tagger.release(now_s):
-            capture, problem, energy_mj = tagged.capture, tagged.problem, 0.0
-            if not problem:
-                energy_mj = self._rig.pulse_energy_mj(tagged.wavelength_nm, tagged.reading_mj)
-                if math.isinf(energy_mj):
-                    raise FaultError("a laser pulse was over the meter's range: see meter.range_mj")
-                if not energy_mj <= self._rig.limits.max_pulse_energy_mj:
-                    raise FaultError(f"a laser pulse had {energy_mj:.1f} mJ, over limits.max_pulse_energy_mj")
-                if any(
-                    start < tagged.time_s + RECEPTION_S and tagged.time_s < end for start, end in self.bursts
-                ):
-                    problem = Problem.HIFU
-            shot = Shot(
-                number=self._first_number + capture.count,
-                time_s=tagged.time_s,
-                received_s=tagged.received_s,
-                wavelength_nm=tagged.wavelength_nm,
-                half=capture.half,
-                energy_mj=energy_mj,
-                stage_mm=self._watch.stage_mm,
-                problem=problem if tagged.time_s > self._watch.at_rest_since_s else Problem.MOVING,
-                samples=capture.samples,
-                echo=capture.echo,
-            )
-            out.append(shot)
-        if self.tagger.hopeless(now_s):
-            raise FaultError(
-                "the scanner, tuner and meter do not agree on the pulses: check the trigger cables, "
-                "the meter's trigger level and timing.rate_hz, and that each shot arrives before the next"
-            )
-        for role in self.tagger.wanted(now_s):
-            if role not in self._asking and now_s - self._asked_s[role] >= ASK_EVERY_S:
+        """The shots whose tags are settled, and the calls that will settle more."""
+        now_s = self._clock()
+        if problem := self._trouble(now_s):
+            raise FaultError(problem)
+        out: list[Call | Shot] = [self._shot(tagged) for tagged in self.tagger.release(now_s)]
+        self.due_s = math.inf
+        for role, from_s in self.tagger.wanted().items():
+            if role in self._asking:
+                continue
+            if (from_s := max(from_s, self._asked_s[role] + self._ask_every_s)) > now_s:
+                self.due_s = min(self.due_s, from_s)
+            else:
                 self._asked_s[role], self._asking[role] = now_s, Call(role, COUNTERS[role])
                 out.append(self._asking[role])
         return out
+
+    def _trouble(self, now_s: float) -> str | None:
+        if self.lit_s is None:
+            return None
+        if absent := self._watch.absent(now_s):
+            return absent
+        if now_s - self.lit_s > self._rig.limits.max_laser_on_s:
+            return "the laser has been on for limits.max_laser_on_s"
+        if now_s - self._captured_s > MAX_SILENCE_S:
+            return "no shots are coming from the scanner"
+        if self.tagger.hopeless(now_s):
+            return (
+                "the scanner, tuner and meter do not agree on the pulses: check the trigger cables, "
+                "the meter's trigger level and timing.rate_hz, and that each shot arrives before the next"
+            )
+        return self._miscount
+
+    def _shot(self, tagged: Tagged) -> Shot:
+        capture, problem, time_s, energy_mj = tagged.capture, tagged.problem, tagged.time_s, 0.0
+        if not problem:
+            energy_mj = self._rig.pulse_energy_mj(tagged.wavelength_nm, tagged.reading_mj)
+            if math.isinf(energy_mj):
+                raise FaultError("a laser pulse was over the meter's range: see meter.range_mj")
+            if not energy_mj <= self._rig.limits.max_pulse_energy_mj:
+                raise FaultError(f"a laser pulse had {energy_mj:.1f} mJ, over limits.max_pulse_energy_mj")
+            if any(time_s < end and start < time_s + RECEPTION_S for start, end in self.bursts):
+                problem = Problem.HIFU
+        return Shot(
+            number=self._first_number + capture.count,
+            time_s=time_s,
+            received_s=tagged.received_s,
+            wavelength_nm=tagged.wavelength_nm,
+            half=capture.half,
+            energy_mj=energy_mj,
+            stage_mm=self._watch.stage_mm,
+            problem=problem if time_s > self._watch.at_rest_since_s else Problem.MOVING,
+            samples=capture.samples,
+            echo=capture.echo,
+        )
 
     def _tune(self, wavelength_nm: float) -> Task:
         self.tagger.dwell(None, self._clock())

@@ -1,7 +1,7 @@
 """How the state machine uses instruments without doing I/O: it asks for calls and is told their outcomes."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,3 +32,31 @@ Task = Generator[Call | None, Any, None]
 
 class FaultError(Exception):
     """Raised in a task to latch a fault."""
+
+
+@dataclass
+class Running:
+    task: Task
+    awaited: Call | None = None
+    outcome: Outcome | None = None  # of that call, until the task has been given it
+
+
+class Tasks(dict[str, Running]):
+    """Those under way, by name."""
+
+    def deliver(self, outcome: Outcome) -> None:
+        for running in self.values():
+            if running.awaited is outcome.call:
+                running.awaited, running.outcome = None, outcome
+
+    def resume(self) -> Iterator[Call]:
+        """Take a step in each that awaits no call, and yield the calls that they ask for."""
+        for name, running in list(self.items()):
+            if running.awaited is None:
+                outcome, running.outcome = running.outcome, None
+                try:
+                    running.awaited = running.task.send(outcome)
+                except StopIteration:
+                    del self[name]
+                if running.awaited:
+                    yield running.awaited

@@ -44,6 +44,8 @@ def check_rig(rig: Rig) -> list[Finding]:
         notes.append(("hifu", "Arming needs calibration.drive_vpp_to_w: measure it with a force balance."))
     if rig.hifu and not calibration.focus_mm:
         notes.append(("hifu", "Arming needs calibration.focus_mm: find it with `lesionscope calibrate`."))
+    if rig.hifu and (why := rig.why_bursts_cannot_fit()):
+        notes.append(("hifu", f"Arming is refused while {why}."))
     if not rig.meter:
         notes.append(("meter", "There is none, so shot-to-shot changes of energy are not corrected."))
     if rig.hifu and (why := rig.why_maps_cannot_stop(isinstance(drivers["tuner"], ScanningTuner))):

@@ -32,7 +32,7 @@ def _open_log(path: Path) -> BinaryIO:
 
 
 class Controller:
-    """Call `step` whenever `wake` is called, and every few milliseconds."""
+    """Call `step` whenever `wake` is called, at the machine's `due_s`, and every few milliseconds."""
 
     def __init__(self, rig: Rig, services: Iterable[str], log: Path | None, wake: Callable[[], None]) -> None:
         drivers = rig.instruments()

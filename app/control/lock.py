@@ -2,6 +2,8 @@
 
 import hashlib
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -11,15 +13,22 @@ from .rig import Rig
 WAIT_S = 2.0  # for a run that is just ending
 
 
-def claim(rig: Rig) -> filelock.AcquireReturnProxy:
-    """A context manager. The claim also ends with this process, however it dies."""
+@contextmanager
+def claim(rig: Rig) -> Iterator[None]:
+    """The claim also ends with this process, however it dies."""
     address = rig.scanner["address"]
-    path = (
-        Path(tempfile.gettempdir()) / f"lesionscope-{hashlib.sha256(address.encode()).hexdigest()[:16]}.lock"
+    path = Path(
+        tempfile.gettempdir(), f"lesionscope-{hashlib.sha256(address.encode()).hexdigest()[:16]}.lock"
     )
     try:
-        return filelock.FileLock(path, mode=0o666).acquire(WAIT_S)
+        held = filelock.FileLock(path, mode=0o666).acquire(WAIT_S)
     except filelock.Timeout:
         raise OSError(
             f"another LesionScope on this computer is using the rig at {address}: close it first"
         ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # it is another user's or, on Windows, filelock's to remove
+                path.unlink()

@@ -5,7 +5,6 @@ It does no I/O. It is told of commands and outcomes, and puts calls, shots and e
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -14,25 +13,17 @@ from ...drivers.probe import Probe, Sampling
 from ..imaging.records import Shot, Summary
 from . import messages as m
 from .acquisition import Acquisition
-from .calls import Call, FaultError, Outcome, Task
+from .calls import Call, FaultError, Outcome, Running, Task, Tasks
 from .messages import State
-from .plan import Plan, check_plan
-from .procedure import LATCH_S, MAX_TUNING_S, Procedure, move
+from .plan import Plan
+from .procedure import Procedure, move
+from .refusals import check_arming, refusals
 from .rig import Rig
 from .watch import Watch
 
 MAX_COMMAND_AGE_S = 1.0
-MAX_BACKLOG_S = 5.0
-MAX_UNATTENDED_S = 10.0  # of light, with nobody able to stop it
 EMITTERS = ("hifu", "timer", "scanner", "laser")  # the order of stopping: triggers before the lamp
 UNLOGGED = ("poll", "status", "read", "pulse_count", "is_warm")
-
-
-@dataclass
-class _Running:
-    task: Task
-    awaited: Call | None = None
-    outcome: Outcome | None = None
 
 
 class Machine:
@@ -45,7 +36,7 @@ class Machine:
         self.watch = Watch(rig.roles, services)
         self.state = State.SAFE
         self._fault: str | None = None
-        self._tasks: dict[str, _Running] = {}
+        self._tasks = Tasks()
         self._acquisition: Acquisition | None = None
         self._procedure: Procedure | None = None
         self._plan: Plan | None = None
@@ -81,17 +72,9 @@ class Machine:
             watch.health[call.role] = m.Health(problem=outcome.error)
             self.fault(outcome.error)
             return
-        if call.method not in UNLOGGED:
-            self.log(
-                "skipped" if outcome.skipped else "confirmed",
-                "",
-                role=call.role,
-                method=call.method,
-                arguments=call.arguments,
-            )
-        if not outcome.skipped and not (
-            call.role == "scanner" and call.method == "read" and not outcome.value
-        ):
+        self._log_call("skipped" if outcome.skipped else "confirmed", call)
+        reads_shots = (call.role, call.method) == ("scanner", "read")
+        if not (outcome.skipped or (reads_shots and not outcome.value)):
             watch.heard_s[call.role] = outcome.ended_s
         if call.method == "open":  # which also stops it
             watch.health[call.role] = m.Health(outcome.value[0])
@@ -103,14 +86,12 @@ class Machine:
             del self._stopping[call.role]
         elif call.method == "status":
             self._stage_reported(outcome)
-        elif self._acquisition and call.role == "scanner" and call.method == "read":
+        elif self._acquisition and reads_shots:
             if outcome.value and "scanner" not in self._stopping:
                 self._acquisition.capture(outcome.value, outcome.ended_s)
         elif self._acquisition:
             self._acquisition.outcome(outcome)
-        for running in self._tasks.values():
-            if running.awaited is call:
-                running.awaited, running.outcome = None, outcome
+        self._tasks.deliver(outcome)
 
     def report(self, message: Summary | m.Alive) -> None:
         if isinstance(message, Summary):
@@ -123,6 +104,8 @@ class Machine:
             self.fault(f"the {message.name} failed: {message.problem}")
             if message.setup:  # go back to settings that worked, or the fault could never be reset
                 self._use(self._proven)
+            elif before := self.watch.services.get(message.name):  # its successor must warm up first
+                self.watch.services[message.name] = msgspec.structs.replace(before, setup=None)
         else:
             if message.setup:
                 self._proven = self.rig
@@ -133,18 +116,24 @@ class Machine:
                 self.log("warning", f"Warning: {message.warning}")
 
     def step(self) -> None:
-        """Call after anything happens, and every few milliseconds."""
+        """Call after anything happens, at `due_s`, and every few milliseconds."""
         try:
-            self._check_limits()
+            if self.state is State.ARMED and self._clock() - self._armed_s > self.rig.limits.arm_timeout_s:
+                self._disarm("arming lapsed")
             if self._acquisition:
                 self.outbox += self._acquisition.step()
             if self._procedure:
                 self._procedure.check()
-            for name, running in list(self._tasks.items()):
-                if running.awaited is None:
-                    self._resume(name, running)
+            for call in self._tasks.resume():
+                self._log_call("commanded", call)
+                self.outbox.append(call)
         except FaultError as error:
             self.fault(str(error))
+
+    @property
+    def due_s(self) -> float:
+        """When a count is next to be read, or a burst to begin."""
+        return min((each.due_s for each in (self._acquisition, self._procedure) if each), default=math.inf)
 
     def fault(self, reason: str) -> None:
         if self.state is not State.FAULT:
@@ -178,31 +167,13 @@ class Machine:
             progress=self._procedure and self._procedure.progress,
         )
 
+    def _log_call(self, kind: str, call: Call) -> None:
+        if call.method not in UNLOGGED:
+            self.log(kind, "", role=call.role, method=call.method, arguments=call.arguments)
+
     def _refusals(self) -> dict[str, str]:
-        watch, state = self.watch, self.state
-        absent = next((role for role, health in watch.health.items() if not health.identity), None)
-        trouble = absent and (watch.health[absent].problem or f"the {absent} is not connected yet")
-        busy = {
-            State.FAULT: f"reset the fault first ({self._fault})",
-            State.SONICATING: "a plan is running",
-        }.get(state)
-        dwells = self._acquisition and self._acquisition.dwells
-        unfit = (
-            "start imaging first"
-            if state is State.SAFE
-            else watch.blind(self._clock(), MAX_TUNING_S if dwells else LATCH_S)
-        )
-        reasons = {
-            "Image": busy or trouble,
-            "Move": busy or trouble or (not self.rig.stage and "this rig has no stage"),
-            "Arm": busy or (not self.rig.hifu and "this rig has no HIFU source") or unfit,
-            "Start": busy or (state is not State.ARMED and "arm a plan first"),
-            "Disarm": state not in (State.ARMED, State.SONICATING) and "nothing is armed",
-            "Reset": (state is not State.FAULT and "there is no fault")
-            or trouble
-            or (self._stopping and "not every instrument has confirmed that it stopped"),
-        }
-        return {name: reason for name, reason in reasons.items() if isinstance(reason, str)}
+        blind = self.watch.blind(self._clock(), self._acquisition.patience_s if self._acquisition else 0)
+        return refusals(self.state, self._fault, self.rig, self.watch, blind, bool(self._stopping))
 
     def _obey(self, command: m.Command) -> None:
         match command:
@@ -214,7 +185,7 @@ class Machine:
                 self._acquisition = Acquisition(
                     self.rig, self.watch, self._scans, self._next_shot, self._clock
                 )
-                self._tasks["image"] = _Running(self._image(self._acquisition))
+                self._tasks["image"] = Running(self._image(self._acquisition))
                 self.state = State.IMAGING
             case m.Move(stage_mm):
                 low, high = self.rig.travel_mm
@@ -226,16 +197,17 @@ class Machine:
                     "move",
                     f"{'Moving' if self.watch.homed else 'Homing, then moving'} the stage to {stage_mm:g} mm",
                 )
-                self._tasks["move"] = _Running(move(self.watch, self.rig, stage_mm))
+                self._tasks["move"] = Running(move(self.watch, self.rig, stage_mm))
             case m.Arm(plan):
                 self._disarm("the plan was changed")
-                self._check(plan)
+                if warning := check_arming(plan, self.rig, self.watch, self._scans):
+                    self.log("warning", f"Warning: {warning}")
                 self.state, self._plan, self._armed_s = State.ARMED, plan, self._clock()
                 self.log("armed", "Armed", plan=msgspec.to_builtins(plan))
             case m.Start() if self._plan and self._acquisition:
                 parts = (self._plan, self.rig, self.watch, self._acquisition, self._clock, self.log)
                 self._procedure = Procedure(*parts)
-                self._tasks["plan"] = _Running(self._carry_out(self._procedure))
+                self._tasks["plan"] = Running(self._carry_out(self._procedure))
                 self.state = State.SONICATING
             case m.Disarm():
                 self._disarm("the operator disarmed it")
@@ -244,18 +216,6 @@ class Machine:
                 self.log("reset", "The fault was reset")
             case m.Note(text):
                 self.log("note", text)
-
-    def _check(self, plan: Plan) -> None:
-        check_plan(plan, self.rig, self.watch.stage_mm)
-        if plan.has_positions and self.rig.stage and not self.watch.homed:
-            raise ValueError(
-                "the stage is not homed, so positions mean nothing yet: move it once, then check them"
-            )
-        if why := self.rig.why_maps_cannot_stop(self._scans):
-            if plan.keep_out:
-                raise ValueError(f"keep_out zones cannot be watched: {why}")
-            if any(each.target_depth_mm or each.target_width_mm for each in plan.sonication):
-                self.log("warning", f"Warning: each sonication will run to its cap, not its target: {why}")
 
     def _image(self, acquisition: Acquisition) -> Task:
         while self._stopping:  # counts can be zeroed only once the triggers have ended
@@ -272,17 +232,6 @@ class Machine:
         )
         self.state, self._plan, self._procedure = State.IMAGING, None, None
 
-    def _resume(self, name: str, running: _Running) -> None:
-        outcome, running.outcome = running.outcome, None
-        try:
-            running.awaited = running.task.send(outcome)
-        except StopIteration:
-            del self._tasks[name]
-        if call := running.awaited:
-            if call.method not in UNLOGGED:
-                self.log("commanded", "", role=call.role, method=call.method, arguments=call.arguments)
-            self.outbox.append(call)
-
     def _stage_reported(self, outcome: Outcome) -> None:
         commanded = "move" in self._tasks or (self._procedure and self._procedure.moving)
         # Until a move has been accepted, being at rest says nothing about its end.
@@ -297,19 +246,6 @@ class Machine:
             if self.state is State.SONICATING:
                 self.fault("the stage moved by itself")
             self._disarm("the stage moved")
-
-    def _check_limits(self) -> None:
-        now_s, limits = self._clock(), self.rig.limits
-        if self.state is State.ARMED and now_s - self._armed_s > limits.arm_timeout_s:
-            self._disarm("arming lapsed")
-        if self._acquisition and self._acquisition.lit_s is not None:
-            for name, alive in self.watch.services.items():
-                if alive and now_s - alive.seen_s > MAX_BACKLOG_S:
-                    raise FaultError(f"the {name} has fallen {MAX_BACKLOG_S:g} s behind, or died")
-            if now_s - self.watch.operator_s > MAX_UNATTENDED_S:
-                raise FaultError("the operator's window or script is not responding")
-            if now_s - self._acquisition.lit_s > limits.max_laser_on_s:
-                raise FaultError("the laser has been on for limits.max_laser_on_s")
 
     def _use(self, rig: Rig) -> None:
         rig.check()

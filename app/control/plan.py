@@ -67,6 +67,8 @@ def check_plan(plan: Plan, rig: Rig, stage_mm: float | None = None) -> None:
     limits, focus_mm = rig.limits, rig.calibration.focus_mm
     if not rig.hifu:
         raise ValueError("this rig has no HIFU source")
+    if why := rig.why_bursts_cannot_fit():
+        raise ValueError(why)
     if plan.test_lesion:
         first = plan.sonication[0]
         if len(plan.sonication) > 1 or first.x_mm is not None or first.max_time_s > MAX_TEST_LESION_S:

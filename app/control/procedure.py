@@ -6,18 +6,15 @@ from typing import Any
 
 import msgspec
 
-from .acquisition import RECEPTION_S, Acquisition
+from .acquisition import Acquisition
 from .calls import Call, FaultError, Task
 from .messages import Progress
 from .plan import Plan, Sonication, energy_cap_j
-from .rig import Rig
+from .rig import BURST_GUARD_S, BURST_OPENS_S, Rig
 from .stopping import KEEP_OUT, StoppingRule, lesion_at
-from .watch import FRESH_S, Watch
+from .watch import FRESH_S, LATCH_S, Watch
 
-LATCH_S = 0.75  # a shorter hiccup only holds the bursts back
-MAX_TUNING_S = 5.0
 MAX_REFILL_S = 10.0
-BURST_GUARD_S = 0.003
 
 
 def move(watch: Watch, rig: Rig, stage_mm: float) -> Task:
@@ -43,18 +40,21 @@ class Procedure:
         self.progress = Progress(0)
         self.activity = ""
         self.moving = False
+        self.due_s = math.inf
         self.ended_early: str | None = None
         self._x_mm: float | None = None  # where a sonication is under way
+        self._focus_mm = rig.calibration.focus_mm or (0.0, 0.0)  # a test lesion is made to find it
+        self._burst_s, self._quiet_s = rig.timing.burst_ms / 1000, -math.inf
 
     def run(self) -> Task:
-        focus_x_mm = (self._rig.calibration.focus_mm or (0.0,))[0]
         for index, sonication in enumerate(self._plan.sonication):
             self.progress = Progress(index)
             if sonication.x_mm is not None and self._rig.stage:
                 self.activity, self.moving = "moving the stage", True
-                yield from move(self._watch, self._rig, sonication.x_mm - focus_x_mm)
+                yield from move(self._watch, self._rig, sonication.x_mm - self._focus_mm[0])
                 self.moving = False
-            reason = yield from self._sonicate(sonication, self._watch.stage_mm + focus_x_mm)
+            rule = yield from self._begin(sonication)
+            reason = yield from self._sonicate(sonication, rule)
             self.end(reason)
             yield Call("hifu", "stop")
             if reason == KEEP_OUT:
@@ -89,71 +89,77 @@ class Procedure:
             ["stage"] * self.moving + ["tuner"] * self._acquisition.dwells + ["scanner", "processor"] * paused
         )
 
-    def _sonicate(self, sonication: Sonication, x_mm: float) -> Generator[Call | None, Any, str]:
-        rig, watch, acquisition, clock = self._rig, self._watch, self._acquisition, self._clock
-        drive_vpp, burst_s = rig.calibration.drive_vpp(sonication.power_w), rig.timing.burst_ms / 1000
-        yield Call("hifu", "prepare", (rig.calibration.hifu_frequency_mhz, drive_vpp, burst_s))
+    def _begin(self, sonication: Sonication) -> Generator[Call | None, Any, StoppingRule]:
+        """Set the generator up, and wait for the image against which the lesion will be judged."""
+        rig, watch, clock = self._rig, self._watch, self._clock
+        drive_vpp, x_mm = rig.calibration.drive_vpp(sonication.power_w), watch.stage_mm + self._focus_mm[0]
+        yield Call("hifu", "prepare", (rig.calibration.hifu_frequency_mhz, drive_vpp, self._burst_s))
         self.activity, give_up_s = "waiting for an image", clock() + MAX_REFILL_S
         while problem := watch.blind(clock(), FRESH_S) or watch.unsettled():
             if clock() > give_up_s:
                 raise FaultError(problem)
             yield
-        index, cap_j, burst_j = (
-            self.progress.index,
-            energy_cap_j(sonication, rig),
-            sonication.power_w * burst_s,
-        )
         self._log(
             "sonication_began",
-            f"Sonication {index + 1} began at x = {x_mm:.1f} mm, {sonication.power_w:g} W",
-            index=index,
+            f"Sonication {self.progress.index + 1} began at x = {x_mm:.1f} mm, {sonication.power_w:g} W",
+            index=self.progress.index,
             x_mm=x_mm,
             power_w=sonication.power_w,
             drive_vpp=drive_vpp,
             max_time_s=sonication.max_time_s,
-            max_energy_j=cap_j,
+            max_energy_j=energy_cap_j(sonication, rig),
         )
-        self._x_mm, began_s, energy_j, quiet_s, judged = x_mm, clock(), 0.0, 0.0, None
+        self._x_mm = x_mm
         assert watch.summary
-        focus_mm = (x_mm, (rig.calibration.focus_mm or (0.0, 0.0))[1])
-        rule = StoppingRule(sonication, self._plan.keep_out, focus_mm, watch.summary)
+        return StoppingRule(sonication, self._plan.keep_out, (x_mm, self._focus_mm[1]), watch.summary)
+
+    def _sonicate(self, sonication: Sonication, rule: StoppingRule) -> Generator[Call | None, Any, str]:
+        """Burst in each gap between shots while all is fresh. Returns why it ended."""
+        watch, began_s, judged = self._watch, self._clock(), None
+        cap_j, burst_j = energy_cap_j(sonication, self._rig), sonication.power_w * self._burst_s
         while True:
-            now_s = clock()
-            self.progress = Progress(index, now_s - began_s, energy_j)
-            if now_s + burst_s > began_s + sonication.max_time_s:
+            now_s, self.due_s = self._clock(), math.inf
+            self.progress = Progress(self.progress.index, now_s - began_s, self.progress.energy_j)
+            if now_s + self._burst_s > began_s + sonication.max_time_s:
                 return "the time cap was reached"
-            if energy_j + burst_j > cap_j + 1e-9:
+            if self.progress.energy_j + burst_j > cap_j + 1e-9:
                 return "the energy cap was reached"
             if watch.summary and watch.summary is not judged:
                 judged = watch.summary
                 if reason := rule.reason(judged, now_s):
                     return reason
-            if problem := watch.blind(now_s, MAX_TUNING_S if acquisition.dwells else LATCH_S):
+            if problem := watch.blind(now_s, self._acquisition.patience_s):
                 raise FaultError(problem)
             held = watch.silent(now_s, FRESH_S, self._busy()) or watch.blind(now_s, FRESH_S)
             self.activity = f"holding: {held}" if held else ""
-            deadline_s = self._burst_deadline_s(now_s, burst_s)
-            if held or now_s < quiet_s or deadline_s is None:
+            opens_s, closes_s = (math.inf, math.inf) if held else self._next_gap_s(now_s)
+            if now_s < opens_s:
+                self.due_s = opens_s
                 yield
-                continue
-            energy_j += burst_j
-            self.progress = Progress(index, now_s - began_s, energy_j)
-            # Until it is confirmed, the burst may be anywhere from now on.
-            acquisition.bursts.append((now_s, math.inf))
-            try:
-                outcome = yield Call("hifu", "burst", deadline_s=deadline_s)
-            finally:  # also when the plan is ended meanwhile
-                acquisition.bursts[-1] = (now_s, clock() + burst_s)
-            if outcome.skipped:
-                acquisition.bursts.pop()
-                energy_j -= burst_j
             else:
-                quiet_s = max(outcome.ended_s, deadline_s) + burst_s
+                yield from self._burst(now_s, closes_s, burst_j)
 
-    def _burst_deadline_s(self, now_s: float, burst_s: float) -> float | None:
-        """The last moment to start a burst in this gap between shots, if one may start now."""
+    def _next_gap_s(self, now_s: float) -> tuple[float, float]:
+        """The first and last moments to start a burst, in the first gap between shots that is not spent."""
         pulse_s, period_s = self._acquisition.tagger.pulse_s, self._acquisition.period_s
         if pulse_s is None:
-            return None
-        since_s, latest_s = (now_s - pulse_s) % period_s, period_s - burst_s - BURST_GUARD_S
-        return now_s + latest_s - since_s if RECEPTION_S + BURST_GUARD_S / 2 <= since_s < latest_s else None
+            return math.inf, math.inf
+        from_s = max(now_s, self._quiet_s)
+        closes_s = from_s + (pulse_s - self._burst_s - BURST_GUARD_S - from_s) % period_s
+        return max(closes_s + self._burst_s + BURST_GUARD_S - period_s + BURST_OPENS_S, from_s), closes_s
+
+    def _burst(self, now_s: float, deadline_s: float, burst_j: float) -> Task:
+        """Until it is confirmed, it counts as delivered, and as lying anywhere from now on."""
+        bursts, before = self._acquisition.bursts, self.progress
+        self.progress = msgspec.structs.replace(before, energy_j=before.energy_j + burst_j)
+        bursts.append((now_s, math.inf))
+        try:
+            outcome = yield Call("hifu", "burst", deadline_s=deadline_s)
+        finally:  # also when the plan is ended meanwhile
+            bursts[-1] = (now_s, self._clock() + self._burst_s)
+        if outcome.skipped:
+            bursts.pop()
+            self.progress = before
+        else:
+            bursts[-1] = (outcome.began_s, outcome.ended_s + self._burst_s)
+            self._quiet_s = max(outcome.ended_s, deadline_s) + self._burst_s

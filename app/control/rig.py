@@ -22,6 +22,10 @@ Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Millimetres = Annotated[float, Meta(ge=-2000, le=2000)]
 Table = Annotated[tuple[tuple[Positive, Positive], ...], Meta(min_length=1, max_length=2000)]
 InstrumentTable = dict[str, Any]
+RECEPTION_S = 0.002  # from the pulse to the end of the B-mode frame
+BURST_OPENS_S = RECEPTION_S + 0.0015  # after a pulse
+BURST_GUARD_S = 0.003  # before the next
+BURST_LEEWAY_S = 0.001  # the least time in which to send a trigger
 _EMULATED = r"\b(127(\.\d+){3}|localhost)\b|^/dev/(pts/|ttys)"  # loopback, or a pseudo-terminal
 
 
@@ -87,6 +91,10 @@ class Timing(Strict, frozen=True, kw_only=True):
     burst_ms: Annotated[
         float, Meta(ge=1, le=1000 * MAX_BURST_S, description="The HIFU burst that fits between two shots.")
     ] = 30.0
+
+    @property
+    def longest_burst_ms(self) -> float:
+        return round(1000 * (1 / self.rate_hz - BURST_OPENS_S - BURST_GUARD_S - BURST_LEEWAY_S), 3)
 
 
 class Calibration(Strict, frozen=True, kw_only=True):
@@ -170,13 +178,11 @@ class Rig(Strict, frozen=True, kw_only=True):
         for role in self.roles if self.simulated else ():
             if not re.search(_EMULATED, address := getattr(self, role).get("address", "localhost")):
                 raise ValueError(f"{role}.address {address!r} is no emulator's, yet simulated is true")
-        if (
-            self.timing.transfer_ms + self.timing.meter_ms * bool(self.meter)
-            > 0.7 * 1000 / self.timing.rate_hz
-        ):
-            raise ValueError("timing.transfer_ms plus meter_ms must be under 0.7 of the time between shots")
-        if self.hifu and self.timing.burst_ms > 0.8 * 1000 / self.timing.rate_hz:
-            raise ValueError("timing.burst_ms must leave a fifth of the time between shots silent")
+        timing, most_ms = self.timing, 700 / self.timing.rate_hz
+        if timing.transfer_ms + timing.meter_ms * bool(self.meter) > most_ms:
+            raise ValueError(
+                f"timing.transfer_ms plus meter_ms must be under {most_ms:g} at {timing.rate_hz:g} Hz"
+            )
 
     @property
     def roles(self) -> list[str]:
@@ -199,6 +205,13 @@ class Rig(Strict, frozen=True, kw_only=True):
         if not is_live(count, imaging.averages_at(rate_hz), rate_hz) or (count > 1 and not scans):
             return f"maps are {MAX_MAP_AGE_S:g} s old or more with this tuner, wavelength count and averaging"
         return None
+
+    def why_bursts_cannot_fit(self) -> str | None:
+        timing, most_ms = self.timing, self.timing.longest_burst_ms
+        if timing.burst_ms <= most_ms:
+            return None
+        advice = f"the most that does is {most_ms:g}" if most_ms >= 1 else "none does"
+        return f"timing.burst_ms does not fit between shots at {timing.rate_hz:g} Hz: {advice}"
 
     @property
     def _spectrum(self) -> tuple[str, Table | None]:

@@ -37,15 +37,19 @@ class _Growth:
 
     def __init__(self, start_mm: float) -> None:
         self._start_mm = start_mm
-        self._readings: deque[tuple[float, float, float]] = deque()  # time, its power, growth
+        self._readings: deque[tuple[float, float, float]] = deque()  # time, and its terms of the sums
+        self._products = self._squares = 0.0
 
     def now_mm(self, size_mm: float, shown_s: float, now_s: float) -> float:
         if shown_s < MIN_SHOWN_S:
             return size_mm
-        self._readings.append((now_s, shown_s**self.POWER, size_mm - self._start_mm))
+        spread = shown_s**self.POWER
+        self._readings.append((now_s, product := spread * (size_mm - self._start_mm), square := spread**2))
+        self._products, self._squares = self._products + product, self._squares + square
         while self._readings[0][0] < self.KEPT_SHARE * now_s:
-            self._readings.popleft()
-        scale = sum(u * mm for _, u, mm in self._readings) / sum(u * u for _, u, _ in self._readings)
+            _, product, square = self._readings.popleft()
+            self._products, self._squares = self._products - product, self._squares - square
+        scale = self._products / self._squares
         # However the lesion grows, it is never taken to be much smaller than it now looks.
         return max(self._start_mm + scale * now_s**self.POWER, size_mm - MAX_SMOOTHING_MM)
 

@@ -77,16 +77,13 @@ class Tagger:
             for _ in range(len(counts)):
                 self.count(role, *counts.popleft())
 
-    def wanted(self, now_s: float) -> list[str]:
-        """The instruments whose counts are worth asking for now."""
+    def wanted(self) -> dict[str, float]:
+        """The instruments whose counts are needed, and from when each is worth asking for."""
         if not self._pending:
-            return []
+            return {}
         newest = self._pending[-1]
-        return [
-            role
-            for role in self._offsets
-            if role not in newest.indices and now_s >= self._surely_counted_s(newest, role)
-        ]
+        roles = (role for role in self._offsets if role not in newest.indices)
+        return {role: self._surely_counted_s(newest, role) for role in roles}
 
     def readings(self, readings_mj: list[float], asked_s: float, answered_s: float) -> None:
         self._readings_mj += readings_mj

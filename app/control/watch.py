@@ -8,8 +8,12 @@ from ..imaging.records import Setup, Summary
 from .messages import Alive, Health
 
 FRESH_S = 0.2  # with a burst of 40 ms at most, HIFU is silent within 300 ms of anything freezing
+LATCH_S = 0.75  # a shorter hiccup only holds the bursts back
+MAX_BACKLOG_S = 5.0
+MAX_UNATTENDED_S = 10.0  # of light, with nobody able to stop it
 SETTLED_S = 1.2
 STAGE_TOLERANCE_MM = 0.02
+NO_OPERATOR = "the operator's window or script is not responding"
 
 
 class Watch:
@@ -40,10 +44,17 @@ class Watch:
                 return name
         return None
 
+    def absent(self, now_s: float) -> str | None:
+        """Who has been away for so long that even imaging must end, if anyone."""
+        for name, alive in self.services.items():
+            if alive and now_s - alive.seen_s > MAX_BACKLOG_S:
+                return f"the {name} has fallen {MAX_BACKLOG_S:g} s behind, or died"
+        return NO_OPERATOR if now_s - self.operator_s > MAX_UNATTENDED_S else None
+
     def silent(self, now_s: float, limit_s: float, busy: Iterable[str] = ()) -> str | None:
         """Who has not been heard within the limit, if anyone."""
         heard = {f"the {role} is not answering": at for role, at in self.heard_s.items() if role not in busy}
-        heard["the operator's window or script is not responding"] = self.operator_s
+        heard[NO_OPERATOR] = self.operator_s
         if "processor" not in busy:
             heard["the processor is not making maps"] = self.summary.time_s if self.summary else -math.inf
         if now_s - min(heard.values()) <= limit_s:

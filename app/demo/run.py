@@ -1,20 +1,22 @@
 """The demo: the whole product, with emulators at the far end of its wires."""
 
 import secrets
-import statistics
 import time
+from collections import Counter
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from ...models.catalogue import find_model
 from ...models.metrics import dice
 from ..control.rig import Imaging
 from ..imaging.grid import Grid
 from ..imaging.records import THRESHOLD, LesionMap
+from ..pipeline.figures import percentile
 from ..pipeline.headless import drive, say
 from ..pipeline.session import Extras, launch
 from .link import Simulator
@@ -44,12 +46,12 @@ def run_demo(
             import_module("..gui.console", __package__)  # while the simulator loads
         ready = simulator.wait()
         rig = msgspec.structs.replace(ready.rig, imaging=imaging)
-        client, scores, pixel_mm2 = run.connect(rig, record=record), [], Grid().pixel_mm ** 2
+        client, scores, pixel_mm2 = run.connect(rig, record=record), Counter[float](), Grid().pixel_mm ** 2
 
         def score(lesion_map: LesionMap) -> None:
             truth = simulator.truth()
-            if lesion_map.probability is not None and truth.sum() * pixel_mm2 > MIN_SCORED_MM2:
-                scores.append(dice(lesion_map.probability > THRESHOLD, truth))
+            if lesion_map.probability is not None and np.count_nonzero(truth) * pixel_mm2 > MIN_SCORED_MM2:
+                scores[round(dice(lesion_map.probability > THRESHOLD, truth), 3)] += 1
 
         if headless:
             figures = drive(client, PLAN, seconds, score)
@@ -65,5 +67,5 @@ def run_demo(
             **figures.report(),
             "first_map_s": figures.first_map_at and round(figures.first_map_at - launched_at, 2),
             "true_area_mm2": round(float(simulator.truth().sum()) * pixel_mm2, 2),
-            "dice": round(statistics.median(scores), 3) if scores else None,
+            "dice": percentile(scores, 50),
         }

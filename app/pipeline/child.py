@@ -18,28 +18,45 @@ from typing import Any, TypeVar
 import msgspec
 
 GRACE_S = 2.0
+# Idle BLAS threads would spin. Unless told to keep freed memory, glibc faults each map's pages in afresh.
+ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 Kind = TypeVar("Kind")
 
 
 class Child:
-    def __init__(self, module: str) -> None:
-        self.name = module.rpartition(".")[2]
-        # -P keeps the working folder's own modules out. Idle BLAS threads would spin.
+    """Once it is closed, it has `grace_s` in which to end."""
+
+    def __init__(self, module: str, grace_s: float = GRACE_S) -> None:
+        self.name, self._module, self._grace_s = module.rpartition(".")[2], module, grace_s
+        self._settings: Any = None
+        self._start()
+
+    def _start(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],
+            [sys.executable, "-P", "-m", self._module],  # -P keeps the working folder's own modules out
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | ENVIRONMENT,
         )
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
         self.pid = self._process.pid
+
+    def restart(self) -> None:
+        self.close()
+        self._start()
+        self.tell(self._settings)
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
     def tell(self, message: Any) -> None:
+        self._settings = message if self._settings is None else self._settings
         self._input.write(msgspec.json.encode(message) + b"\n")
         self._input.flush()
 
@@ -55,7 +72,7 @@ class Child:
         with suppress(OSError):
             self._input.close()
         try:
-            self._process.wait(GRACE_S)
+            self._process.wait(self._grace_s)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
@@ -68,7 +85,9 @@ def announce(answer: Any) -> None:
         os.write(sys.stdout.fileno(), msgspec.json.encode(answer) + b"\n")
 
 
-def attach(kind: type[Kind], on_line: Callable[[bytes], None] | None = None) -> tuple[Kind, threading.Event]:
+def attach(
+    kind: type[Kind], on_line: Callable[[bytes], None] | None = None, grace_s: float = GRACE_S
+) -> tuple[Kind, threading.Event]:
     """In a child: its settings, and an event that is set when it must end."""
     ending = threading.Event()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, which stops things in order
@@ -86,7 +105,7 @@ def attach(kind: type[Kind], on_line: Callable[[bytes], None] | None = None) -> 
                     on_line(line)
         finally:
             ending.set()
-            time.sleep(GRACE_S)
+            time.sleep(grace_s)
             os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import zmq
 
-from ..control.messages import Alive, Command, Event, State, Status, Stop
+from ..control.messages import Alive, Command, Event, Reset, State, Status, Stop
 from ..control.tagger import CLOCK_DRIFT
 from ..control.watch import FRESH_S
 from ..imaging.records import LesionMap, Shot
@@ -80,6 +80,7 @@ class Client(Follower):
     ) -> None:
         super().__init__()
         self._children = children or {}
+        self._restartable = next((each for each in self._children.values() if each.name == "processor"), None)
         self._context, self._secret = zmq.Context(), secret
         self._stream = wire.subscribe(self._context, addresses.stream, *[Shot] * shots, Event, Status)
         self._requests = wire.open_socket(self._context, zmq.DEALER)
@@ -120,6 +121,8 @@ class Client(Follower):
             self._read_stream()
             if self.now_s() - self.status.time_s > FRESH_S and self._stream.poll(round(1000 * timeout_s)):
                 self._read_stream()
+        if isinstance(command, Reset) and self._restartable and not self._restartable.alive:
+            self._restartable.restart()
         self._serial += 1
         self._request(command)
         deadline_s = time.perf_counter() + timeout_s
@@ -182,9 +185,12 @@ class Client(Follower):
             self._request(None)
             for name, child in self._children.items():
                 if not child.alive:
-                    self._request(
-                        Alive(name=name, seen_s=0, problem="its process ended, so start LesionScope again")
+                    cure = (
+                        "Reset will start another"
+                        if child is self._restartable
+                        else "start LesionScope again"
                     )
+                    self._request(Alive(name=name, seen_s=0, problem=f"its process ended; {cure}"))
 
     def _request(self, command: Command | Alive | None) -> None:
         request = wire.Request(

@@ -2,10 +2,11 @@
 
 import gc
 import hmac
+import math
 import socket
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -14,14 +15,15 @@ import zmq
 from ..control.controller import Controller, clock
 from ..control.lock import claim
 from ..control.machine import Machine
-from ..control.messages import Alive, State, Stop
+from ..control.messages import Alive, Stop
 from ..control.rig import Rig
+from ..control.watch import MAX_BACKLOG_S
 from ..imaging.records import Summary
 from . import wire
 from .child import announce, attach
 
 STATUS_EVERY_S = 0.04
-QUEUED_MESSAGES = 2000  # for each subscriber: far more than the backlog that is a fault
+TICK_S = 0.008
 
 
 class Settings(msgspec.Struct):
@@ -55,35 +57,23 @@ def _answer(machine: Machine, request: wire.Request) -> wire.Reply | None:
     return wire.Reply(request.serial, None, machine.status())
 
 
-def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> None:
+def _serve(controller: Controller, secret: str, ear: socket.socket, ending: threading.Event) -> None:
+    machine, context, status_due_s = controller.machine, zmq.Context(), 0.0
     requests = wire.open_socket(context, zmq.ROUTER)
-    stream = wire.open_socket(context, zmq.PUB, QUEUED_MESSAGES)
-    bell, ear = socket.socketpair()
-    bell.setblocking(False)
-
-    def wake() -> None:
-        with suppress(BlockingIOError):
-            bell.send(b"!")
-
-    try:
-        claimed = claim(settings.rig)
-        log = Path(settings.log) if settings.log else None
-        controller = Controller(settings.rig, settings.services, log, wake)
-    except (OSError, ValueError) as error:
-        announce(str(error))
-        return
-    machine, poller, status_due_s = controller.machine, zmq.Poller(), 0.0
+    # A shot and a burst's two events each period, for twice as long as the backlog that is a fault.
+    queued = round(2 * MAX_BACKLOG_S * (3 * machine.rig.timing.rate_hz + 1 / STATUS_EVERY_S))
+    stream, poller = wire.open_socket(context, zmq.PUB, queued), zmq.Poller()
     poller.register(requests, zmq.POLLIN)
     poller.register(ear, zmq.POLLIN)
     try:
         announce(wire.Addresses(wire.listen(requests), wire.listen(stream)))
         gc.freeze()
         while not ending.is_set():
-            ready = dict(poller.poll(3 if machine.state is State.SONICATING else 8))
+            ready = dict(poller.poll(math.ceil(1000 * min(max(machine.due_s - clock(), 0), TICK_S))))
             if ear.fileno() in ready:
                 ear.recv(4096)
             for sender, *_, body in wire.drain(requests) if requests in ready else ():
-                if (request := _authentic(body, settings.secret)) and (reply := _answer(machine, request)):
+                if (request := _authentic(body, secret)) and (reply := _answer(machine, request)):
                     requests.send_multipart([sender, wire.encode(reply)])
             published = controller.step()
             if clock() >= status_due_s:
@@ -92,20 +82,32 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
             for message in published:
                 wire.publish(stream, message)
     finally:
+        machine.command(Stop(), clock())
+        for message in controller.step():
+            wire.publish(stream, message)
+        context.destroy(linger=200)
+
+
+def main() -> None:
+    settings, ending = attach(Settings)
+    bell, ear = socket.socketpair()
+    bell.setblocking(False)
+
+    def wake() -> None:
+        with suppress(BlockingIOError):
+            bell.send(b"!")
+
+    with ExitStack() as stack:
         try:
-            machine.command(Stop(), clock())
-            for message in controller.step():
-                wire.publish(stream, message)
-        finally:
-            with claimed:
-                controller.close()
+            stack.enter_context(claim(settings.rig))
+            log = Path(settings.log) if settings.log else None
+            controller = stack.enter_context(closing(Controller(settings.rig, settings.services, log, wake)))
+        except (OSError, ValueError) as error:
+            announce(str(error))
+        else:
+            _serve(controller, settings.secret, ear, ending)
 
 
 if __name__ == "__main__":
     sys.setswitchinterval(0.001)
-    settings, ending = attach(Settings)
-    context = zmq.Context()
-    try:
-        serve(settings, context, ending)
-    finally:
-        context.destroy(linger=200)
+    main()

@@ -2,56 +2,15 @@
 
 import math
 import sys
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
 
 from ..control.messages import Arm, Event, Image, Move, Start, State, Status
 from ..control.plan import Plan
-from ..imaging.records import ROUTINE, LesionMap, Problem, Summary
+from ..imaging.records import LesionMap, Problem
 from .client import Client
+from .figures import Figures
 
 MAX_BLIND_S = 20.0  # of light with no image; then arming is tried, and its refusal says why
-
-
-@dataclass
-class Figures:
-    """Rate leaves out stage moves and the refill after them."""
-
-    maps: int = 0
-    elapsed_s: float = 0.0
-    imaging_s: float = 0.0
-    latencies_ms: list[float] = field(default_factory=list)
-    first_map_at: float | None = None
-    newest: Summary | None = None
-
-    def add(self, summary: Summary, now_s: float) -> None:
-        previous, self.newest = self.newest, summary
-        if previous:
-            self.elapsed_s += summary.time_s - previous.time_s
-        if previous and summary.problem not in ROUTINE:
-            self.imaging_s += summary.time_s - previous.time_s
-            self.maps += not summary.problem
-        if not summary.problem:
-            self.latencies_ms.append(1000 * (now_s - summary.received_s))
-            self.first_map_at = self.first_map_at or time.time()
-
-    def report(self) -> dict[str, Any]:
-        newest, latencies_ms = self.newest, self.latencies_ms
-        counts = ("shots", "shots_lost", "maps_withheld", "maps_skipped")
-        return {
-            "maps_per_s": round(self.maps / self.imaging_s, 2) if self.imaging_s else None,
-            **{
-                f"latency_ms_p{share}": round(float(np.percentile(latencies_ms, share)), 1)
-                if latencies_ms
-                else None
-                for share in (50, 95, 99)
-            },
-            **{name: getattr(newest, name, 0) for name in counts},
-        }
 
 
 def say(text: str) -> None:
@@ -128,8 +87,8 @@ def drive(
 
 
 def _first_stop_mm(plan: Plan, status: Status) -> float:
-    if (x_mm := plan.sonication[0].x_mm) is None:
+    if (x_mm := plan.sonication[0].x_mm) is None or not status.focus_mm:
         raise ValueError(
             "the stage must be homed for this plan, which would move it: give sonication 1 an x_mm"
         )
-    return x_mm - (status.focus_mm or (0.0,))[0]
+    return x_mm - status.focus_mm[0]

@@ -18,6 +18,8 @@ from . import wire
 from .child import attach
 from .service import Connection, ProcessorSettings, Service
 
+QUEUED_S = 0.2  # of maps, for each subscriber
+
 
 class Feed(Protocol):
     """The way to a controller, on this computer or another."""
@@ -31,10 +33,18 @@ class Feed(Protocol):
 
 
 class LocalFeed(Service):
-    def __init__(self, context: zmq.Context, connection: Connection) -> None:
+    def __init__(self, context: zmq.Context, connection: Connection, rate_hz: float) -> None:
         super().__init__(context, connection, Shot)
-        self._maps = wire.open_socket(context, zmq.PUB, wire.QUEUED_MAPS)
-        self.maps_address = wire.listen(self._maps)
+        self._maps = wire.open_socket(context, zmq.PUB, max(wire.QUEUED_MAPS, round(QUEUED_S * rate_hz)))
+        self.maps_address: str | None = None
+
+    def receive(self, timeout_s: float) -> list[Any]:
+        """After another processor's death it takes that one's address, to which subscribers reconnect."""
+        messages = super().receive(timeout_s)
+        for message in messages:
+            if isinstance(message, Status) and not self.maps_address:
+                self.maps_address = wire.listen(self._maps, message.maps_address)
+        return messages
 
     def publish(self, lesion_map: LesionMap) -> None:
         wire.publish(self._maps, lesion_map)
@@ -87,6 +97,6 @@ if __name__ == "__main__":
     settings, ending = attach(ProcessorSettings)
     context = zmq.Context()
     try:
-        serve(LocalFeed(context, settings.connection), settings.provider, ending.is_set)
+        serve(LocalFeed(context, settings.connection, settings.rate_hz), settings.provider, ending.is_set)
     finally:
         context.destroy()

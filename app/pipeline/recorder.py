@@ -11,18 +11,19 @@ import zmq
 
 from ..control.messages import Alive, Event, Status
 from ..control.rig import Rig
+from ..control.watch import MAX_BACKLOG_S
 from ..imaging.records import LesionMap, Shot
 from ..storage.layout import Row
 from ..storage.rows import Transcriber
 from ..storage.writer import Writer, check_room, create_recording
 from . import wire
-from .child import GRACE_S, attach
+from .child import attach
 from .service import Connection, Service
 
 WRITE_EVERY_S = 0.1
 HELD_S = 5.0
 RESERVE_BYTES = 10**8  # so that the run's last events still fit
-QUEUED_MAPS = 100  # the backlog that is a fault
+GRACE_S = 120.0  # in which to write its backlog when the run ends
 QUIET_S = 0.25
 
 
@@ -87,8 +88,8 @@ class Recorder:
 def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> None:
     service = Service(context, settings.connection, Shot, Event)
     recorder = Recorder(Path(settings.folder), settings.rig, settings.only_when_armed)
-    maps = wire.open_socket(context, zmq.SUB, QUEUED_MAPS)
-    maps.subscribe(LesionMap.__name__)
+    maps = wire.open_socket(context, zmq.SUB, round(MAX_BACKLOG_S * settings.rig.timing.rate_hz))
+    maps.subscribe(wire.STORED_MAP)
     # The subscription leaves with the handshake, so it reaches the processor before any shot can.
     handshake = maps.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
     poller, address, status = zmq.Poller(), None, None
@@ -114,13 +115,13 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
         if status and (problem or handshake.poll(0)):
             service.report(Alive(name="recorder", seen_s=status.time_s, problem=problem))
     give_up_s = time.perf_counter() + GRACE_S / 2
-    while gather(QUIET_S) and time.perf_counter() < give_up_s:  # the controller's last words
+    while gather(QUIET_S) and time.perf_counter() < give_up_s:  # the backlog, and the controller's last words
         recorder.flush()
     recorder.close()
 
 
 if __name__ == "__main__":
-    settings, ending = attach(Settings)
+    settings, ending = attach(Settings, grace_s=GRACE_S)
     context = zmq.Context()
     try:
         serve(settings, context, ending)

@@ -19,6 +19,7 @@ class Connection(msgspec.Struct, frozen=True):
 class ProcessorSettings(msgspec.Struct, frozen=True):
     connection: Connection
     provider: str | None
+    rate_hz: float
 
 
 class Service:

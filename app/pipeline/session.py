@@ -14,7 +14,7 @@ from ..control.rig import Rig
 from ..remote.messages import GatewaySettings
 from ..storage.writer import check_destination, create_recording
 from . import recorder, wire
-from .child import Child
+from .child import GRACE_S, Child
 from .client import Client
 from .controller import Settings
 from .service import Connection, ProcessorSettings
@@ -73,8 +73,8 @@ class Launch:
             )
         return "\n".join(lines)
 
-    def child(self, module: str) -> Child:
-        return self._stack.enter_context(closing(Child(module)))
+    def child(self, module: str, grace_s: float = GRACE_S) -> Child:
+        return self._stack.enter_context(closing(Child(module, grace_s)))
 
     def connect(
         self,
@@ -97,7 +97,7 @@ class Launch:
         self.log, self.record = log, record
         if record:
             check_destination(record)
-            self.children["recorder"] = self.child(f"{__package__}.recorder")
+            self.children["recorder"] = self.child(recorder.__name__, recorder.GRACE_S)
         secret, controller = secrets.token_hex(16), self.children["controller"]
         services = [name for name in self.children if name != "controller"]
         controller.tell(Settings(rig, secret, services, log and str(log)))
@@ -105,7 +105,9 @@ class Launch:
         self._stack.callback(controller.close)  # before the recorder, which stores its last events
         connection = Connection(self.addresses, secret)
         if self.children["processor"] is not self.gateway:
-            self.children["processor"].tell(ProcessorSettings(connection, self._extras.provider))
+            self.children["processor"].tell(
+                ProcessorSettings(connection, self._extras.provider, rig.timing.rate_hz)
+            )
         for server, settings in (
             (self.gateway, (connection, self._extras.gateway)),
             (self.igtl, (self.addresses, self._extras.igtl)),

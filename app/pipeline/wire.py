@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ MAX_MESSAGE_BYTES = 128 << 20
 DTYPES = ("<i2", "<f4", "|b1", "|u1")
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 QUEUED_MAPS = 4  # for each viewer; a slower one misses maps
+STORED_MAP = "StoredMap"  # the recorder's topic: it keeps shots, from which the images can be made again
 
 
 class Addresses(msgspec.Struct, frozen=True):
@@ -73,8 +75,8 @@ def open_socket(context: zmq.Context, kind: int, queued: int = 1000) -> zmq.Sock
     return socket
 
 
-def listen(socket: zmq.Socket) -> str:
-    socket.bind("tcp://127.0.0.1:*")
+def listen(socket: zmq.Socket, address: str | None = None) -> str:
+    socket.bind(address or "tcp://127.0.0.1:*")
     return socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
 
@@ -88,14 +90,23 @@ def subscribe(context: zmq.Context, address: str, *kinds: type, queued: int = 10
 
 
 def publish(socket: zmq.Socket, message: msgspec.Struct) -> None:
-    socket.send_multipart([type(message).__name__.encode(), encode(message)], copy=False)
+    """Under the name of its class. A map also goes out as STORED_MAP, without the bulk of its pixels."""
+    _send(socket, type(message).__name__, message)
+    if isinstance(message, LesionMap):
+        _send(socket, STORED_MAP, msgspec.structs.replace(message, images=None))
+
+
+def _send(socket: zmq.Socket, topic: str, message: msgspec.Struct) -> None:
+    socket.send(topic.encode(), zmq.SNDMORE)
+    socket.send(encode(message), copy=False)
 
 
 def drain(socket: zmq.Socket, most: int = 1000) -> list[list[zmq.Frame]]:
     """The messages that are waiting, oldest first. The last frame of each is its body."""
     messages = []
-    while len(messages) < most and socket.poll(0):
-        messages.append(socket.recv_multipart(copy=False))
+    with suppress(zmq.Again):
+        while len(messages) < most:
+            messages.append(socket.recv_multipart(zmq.NOBLOCK, copy=False))
     return messages
 
 

@@ -92,8 +92,9 @@ def unpack_levels(content: bytes, shape: tuple[int, int]) -> NDArray[np.uint8]:
 
 def pack_bmode(envelope: Floats) -> tuple[float, bytes]:
     peak = float(envelope.max())
-    below_db = -20 * np.log10(np.maximum(envelope / (peak or 1.0), _BELOW_PEAK[-1]))
-    return peak, np.rint(below_db / BMODE_STEP_DB).astype(np.uint8).tobytes()
+    steps = np.log(np.maximum(envelope / (peak or 1.0), _BELOW_PEAK[-1]))  # NumPy's log10 is far slower
+    steps *= -20 / math.log(10) / BMODE_STEP_DB
+    return peak, np.rint(steps, out=steps).astype(np.uint8).tobytes()
 
 
 def unpack_bmode(peak: float, levels: bytes, shape: tuple[int, int]) -> Floats:

@@ -22,8 +22,8 @@ def _code(problem: Problem | None) -> str | None:
     return problem and problem.name.lower()  # its wording may change
 
 
-def _bytes(array: np.ndarray | None, dtype: str) -> bytes | None:
-    return None if array is None else array.astype(dtype, copy=False).tobytes()
+def _bytes(array: np.ndarray | None, dtype: str) -> memoryview | None:
+    return None if array is None else np.ascontiguousarray(array, dtype).data.cast("B")
 
 
 class Transcriber:

@@ -1,3 +1,4 @@
+import functools
 import re
 import tomllib
 
@@ -13,6 +14,7 @@ from lesionscope.app.control.plan import KeepOut, Plan, Sonication, check_plan, 
 from lesionscope.app.control.rig import Rig, load_rig
 from lesionscope.app.control.template import rig_text
 from lesionscope.app.demo.rig import rig_for
+from lesionscope.drivers import registry
 from lesionscope.sim.emulators.bench import Bench
 
 
@@ -31,7 +33,8 @@ def test_a_written_rig_reads_back_as_windows_saves_it(rig, tmp_path):
     assert loaded.tuner["calibration"] == list(rig.tuner["calibration"])
 
 
-def test_every_number_in_a_rig_file_refuses_nan_infinity_and_a_misspelling(rig, tmp_path):
+def test_every_number_in_a_rig_file_refuses_nan_infinity_and_a_misspelling(rig, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "entry_points", functools.cache(registry.entry_points))  # a slow search
     text, path, tried = rig_text(to_tables(rig)), tmp_path / "rig.toml", 0
     for found in re.finditer(r"^(\w+) = \[*(-?\d[\d.e+-]*)", text, re.MULTILINE):
         key = found[1]

@@ -1,5 +1,6 @@
 """The safety rules, in virtual time. docs/safety.md says which test answers which hazard."""
 
+import itertools
 from contextlib import suppress
 
 import pytest
@@ -31,6 +32,40 @@ def test_bursts_fit_between_shots_and_end_at_the_cap_with_a_blind_model():
     assert "cap" in ending(lab)
     assert (lab.machine.state, lab.on["hifu"]) == (State.IMAGING, False)
     assert not any(shot.problem or operator.mis_tagged(shot, 1e-6) for shot in lab.shots)
+
+
+FAST = {"rate_hz": 100, "transfer_ms": 1, "meter_ms": 2, "burst_ms": 2}
+
+
+def fast_lab(seed=0, **timing):
+    return VirtualLab(operator.rig(timing=FAST | timing), seed=seed, transfer_s=0.001)
+
+
+def test_at_100_hz_each_gap_has_one_burst_and_the_caps_hold():
+    lab = fast_lab().sonicate(operator.plan(2))
+    lab.run(2)
+    assert 190 <= len(lab.bursts) <= 200
+    assert not any(start < light + 0.002 and light < end for start, end in lab.bursts for light in lab.lights)
+    assert min(b[0] - a[1] for a, b in itertools.pairwise(lab.bursts)) > 0.005
+    assert not any(shot.problem or operator.mis_tagged(shot, 1e-6) for shot in lab.shots)
+
+
+@pytest.mark.parametrize("who", [*LINKS, "processor", "operator"])
+def test_at_100_hz_a_freeze_silences_hifu_as_soon(who):
+    lab = fast_lab().sonicate()
+    frozen_s = lab.now_s
+    lab.freeze(who, 2)
+    lab.run(1.9)
+    assert lab.bursts[-1][1] - frozen_s < 0.3
+    assert lab.machine.state is State.FAULT
+
+
+@pytest.mark.parametrize(("timing", "advice"), [({"burst_ms": 8}, "is 2.5"), ({"rate_hz": 150}, "none does")])
+def test_a_burst_that_cannot_fit_is_refused_and_imaging_is_not(timing, advice):
+    lab = fast_lab(**timing).image()
+    assert not lab.shots[-1].problem
+    with pytest.raises(ValueError, match=advice):
+        lab.send(Arm(operator.plan()))
 
 
 def test_a_plan_visits_its_positions_and_is_silent_while_moving():
@@ -147,6 +182,20 @@ def test_settings_that_the_processor_refuses_are_taken_back():
     lab.send(Reset())
     lab.machine.report(complaint)
     assert (lab.machine.state, lab.machine.watch.setup.model) == (State.SAFE, "live")
+
+
+def test_a_new_processor_must_warm_up_before_there_is_light():
+    lab = VirtualLab().image()
+    lab.freeze("processor")
+    lab.machine.report(Alive(name="processor", seen_s=0, problem="its process ended"))
+    lab.run(9)
+    lab.send(Reset())
+    lights = len(lab.lights)
+    lab.image()
+    assert (len(lab.lights), lab.machine.state) == (lights, State.IMAGING)
+    lab.freeze("processor", 0)
+    lab.run(1)
+    assert len(lab.lights) > lights
 
 
 def test_the_laser_is_not_left_on_with_a_frozen_operator():

@@ -5,11 +5,14 @@ import re
 import signal
 import time
 
+import psutil
 import pytest
 from support import processes
 from support.instruments import wait_until
 
+from lesionscope.app import api
 from lesionscope.app.control.plan import Plan, Sonication
+from lesionscope.app.storage.recording import Recording
 
 
 @pytest.fixture(scope="module")
@@ -140,6 +143,20 @@ def test_a_death_ends_all_output_and_leaves_no_orphan(sim, victim):
     lines = [line for line in map(json.loads, log.read_text().splitlines()) if line["t"] > began_t]
     commanded = sum(line["event"] == "commanded" and line["method"] == "burst" for line in lines)
     assert len(sim.events("hifu_burst", began_t)) <= commanded
+
+
+def test_reset_replaces_a_dead_processor_and_the_recording_goes_on(sim, tmp_path):
+    with api.live_rig(sim.rig, record=tmp_path / "run") as rig:
+        rig.image()
+        processes.child(psutil.Process(), "processor").kill()
+        with pytest.raises(api.RigFaultError, match="Reset will start another"):
+            list(rig.maps())
+        rig.reset()
+        assert rig.status.state is api.State.SAFE
+        shot = rig.image().summary.shot
+        list(rig.maps(0.2))
+    with Recording(tmp_path / "run") as recording:
+        assert recording.summary(shot)
 
 
 def test_a_log_never_spoils_another_file(sim):

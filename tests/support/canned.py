@@ -14,7 +14,7 @@ STAMP = 8  # the first samples of the first channel spell the shot's number, fou
 _SHIFTS = 4 * np.arange(STAMP)
 
 
-def _checksum(samples):
+def checksum(samples):
     return zlib.crc32(memoryview(samples).cast("B")[2 * STAMP :])
 
 
@@ -51,8 +51,8 @@ class CannedWorld:
     def checksums(self):
         """As rows of checksum, wavelength and half, which are None where they cannot be seen."""
         return [
-            *((_checksum(each), *tags) for tags, shots in self._shots.items() for each in shots),
-            *((_checksum(each), None, None) for each in (*self._echoes, self._swamped)),
+            *((checksum(each), *tags) for tags, shots in self._shots.items() for each in shots),
+            *((checksum(each), None, None) for each in (*self._echoes, self._swamped)),
         ]
 
 
@@ -60,13 +60,13 @@ class Checker:
     """The far end: whether each shot is whole, is in its place, and has its own wavelength and half."""
 
     def __init__(self, checksums):
-        self._tags = {checksum: tuple(tags) for checksum, *tags in checksums}
+        self._tags = {crc: tuple(tags) for crc, *tags in checksums}
         self.counts = dict.fromkeys(("whole", "corrupt", "mis_tagged"), 0) | {"left_out": Counter()}
 
     def check(self, number, wavelength_nm, half, problem, samples, echo):
         stamp = int((np.frombuffer(samples, "<i2", STAMP).astype(np.int64) << _SHIFTS).sum())
-        tags = self._tags.get(_checksum(samples))
-        whole = tags and stamp == number and (echo is None or _checksum(echo) in self._tags)
+        tags = self._tags.get(checksum(samples))
+        whole = tags and stamp == number and (echo is None or checksum(echo) in self._tags)
         self.counts["whole" if whole else "corrupt"] += 1
         self.counts["left_out"].update([problem] if problem else [])
         self.counts["mis_tagged"] += not problem and tags not in ((wavelength_nm, half), (None, None))

@@ -1,4 +1,4 @@
-"""A child process: the emulators at any rate, on canned shots. Each line that it is told asks for its counts."""
+"""A child process: the emulators at any rate, on canned shots. Any line asks for its counts."""
 
 import gc
 import sys

@@ -36,7 +36,7 @@ class Lab:
     def run(self, seconds, until=lambda: False):
         end_s = clock() + seconds
         while clock() < end_s and not until():
-            self._woken.wait(0.003 if self.machine.state is State.SONICATING else 0.01)
+            self._woken.wait(min(self.machine.due_s - clock(), 0.008))
             self._woken.clear()
             self.machine.watch.operator_s = clock()
             self.machine.report(operator.warmed_up(self.machine, clock()))

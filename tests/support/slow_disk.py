@@ -1,4 +1,4 @@
-"""A child process: the recorder, on a disk that takes DISK_MB_PER_S and stalls for a second after each 30 MB."""
+"""A child process: the recorder, on a disk of DISK_MB_PER_S that stalls for 1 s after each 30 MB."""
 
 import os
 import runpy
@@ -11,7 +11,9 @@ write, written_mb = Writer.write, 0.0
 
 def write_slowly(self, rows):
     global written_mb
-    size_mb = sum(len(value) for row in rows for value in row.values if isinstance(value, bytes)) / 1e6
+    size_mb = (
+        sum(len(value) for row in rows for value in row.values if isinstance(value, bytes | memoryview)) / 1e6
+    )
     stalls, written_mb = divmod(written_mb + size_mb, 30)
     time.sleep(size_mb / float(os.environ["DISK_MB_PER_S"]) + stalls)
     write(self, rows)

@@ -36,10 +36,10 @@ class VirtualLab:
         self.position_mm, self._arrives_s, self._burst_s = 0.0, 0.0, 0.0
         self._schedule, self._scanning, self._pulses, self._count, self._readings = [780], False, 0, 0, []
         self._queues, self._busy, self._broken = defaultdict(list), set(), set(self.machine.rig.roles)
-        self._delivered_s, self.homed = 0.0, True
+        self._delivered_s, self._woken_s, self.homed = 0.0, 0.0, True
         self._every(self._period_s, self._flash)
         self._every(0.07, self._poll)
-        self._every(0.004, self._tick)
+        self._every(0.008, self._tick)
         self.run(0.2)
 
     def run(self, seconds):
@@ -103,6 +103,9 @@ class VirtualLab:
 
     def _step(self):
         self.machine.step()
+        if self._woken_s <= self.now_s < (due_s := self.machine.due_s) < self.now_s + 0.008:
+            self._woken_s = due_s + self._random.uniform(0, 0.001)  # the controller sleeps in whole ms
+            self._at(self._woken_s, self._step)
         outbox, self.machine.outbox = self.machine.outbox, []
         for item in outbox:
             if isinstance(item, Call):
