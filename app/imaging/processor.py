@@ -11,9 +11,8 @@ from .average import Averages
 from .beamformer import Beamformer
 from .measure import find_lesions, find_surface_mm
 from .quality import judge
-from .records import ROUTINE, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
+from .records import ROUTINE, SAME_PLACE_MM, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
 
-SAME_PLACE_MM = 0.02
 ROUNDING = 1e-5  # ONNX Runtime's sigmoid can pass 1 in its last digit
 
 

@@ -10,6 +10,7 @@ from .focusing import Focusing
 from .grid import Grid
 
 MAX_MAP_AGE_S = 2.0
+SAME_PLACE_MM = 0.02  # a stage that shifts by more has moved
 THRESHOLD = 0.5  # the probability at the outline
 
 
