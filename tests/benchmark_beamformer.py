@@ -1,37 +1,53 @@
-"""Time one frame against the sparse baseline, in one run: python tests/benchmark_beamformer.py"""
+"""Time frames of many sizes against the sparse baseline, in one run: python tests/benchmark_beamformer.py"""
 
 import time
 
 import numpy as np
 from support import reference
 
+from lesionscope.app.bench.stages import median_ms
 from lesionscope.app.imaging.beamformer import Beamformer
 from lesionscope.app.imaging.focusing import Focusing
 from lesionscope.app.imaging.grid import Grid
-from lesionscope.drivers.probe import L7_4, Sampling
+from lesionscope.drivers.probe import L7_4, Probe, Sampling
+
+USUAL = Sampling(62.5, 2048)
+CASES = {
+    "The paper's": (L7_4, USUAL, Grid()),
+    "32 elements, 64 x 64 pixels": (Probe(32, 0.3, (4, 7)), Sampling(40, 512), Grid(64, 64, 0.15)),
+    "Coarse pixels, 0.3 mm": (L7_4, USUAL, Grid(84, 128, 0.3)),
+    "Ten times the pixels": (L7_4, USUAL, Grid(1072, 1619, 0.0234)),
+    "Ten times the samples, 625 MS/s": (L7_4, Sampling(625, 20480), Grid()),
+    "Ten times the record": (L7_4, Sampling(62.5, 20480), Grid()),
+    "20.8 MS/s": (L7_4, Sampling(20.832, 683), Grid()),
+    "64 elements, 2.5 MHz": (Probe(64, 0.32, (1.5, 3.5)), Sampling(40, 3072), Grid(500, 400, 0.15)),
+    "256 elements, 18 MHz": (Probe(256, 0.1, (14, 22)), Sampling(125, 2048), Grid(700, 1200, 0.021)),
+}
 
 
-def median_ms(function, *arguments, repeats=60):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function(*arguments)
-        times.append(time.perf_counter() - start)
-    return 1000 * np.median(times)
+def compare(name, probe, sampling, grid, focusing):
+    corners = (0.95 * grid.x_mm[0], 1), (0.95 * grid.x_mm[-1], grid.z_mm[-1])
+    points, centre_mhz = np.random.default_rng(0).uniform(*corners, (40, 2)), np.mean(probe.band_mhz)
+    tones = reference.point_sources(
+        points, probe, sampling, centre_mhz=centre_mhz, sigma_us=1.375 / centre_mhz
+    )
+    frame, start_s = (500 * tones).astype(np.int16), time.perf_counter()
+    ours = Beamformer(probe, sampling, grid, focusing)
+    set_up_ms = 1000 * (time.perf_counter() - start_s)
+    oversampling = max(round(10 * centre_mhz / sampling.rate_mhz), 1)
+    exact = reference.envelope(frame, probe, sampling, grid, focusing, oversampling=oversampling)
+    baseline = reference.sparse_baseline(probe, sampling, grid, focusing)
+    ours_ms, baseline_ms = median_ms(ours, frame), median_ms(baseline, frame)
+    print(
+        f"{name:32}{focusing.f_number:3g}{ours_ms:9.2f}{median_ms(ours.band_pass, frame):11.2f}"
+        f"{baseline_ms:10.1f}{baseline_ms / ours_ms:7.1f}{reference.relative_rms(ours(frame), exact):7.1%}"
+        f"{set_up_ms:8.0f}{ours.table_bytes / 1e6:11.1f}",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
-    sampling, grid, rng = Sampling(62.5, 2048), Grid(), np.random.default_rng(0)
-    points = rng.uniform((-18, 1), (18, 25), (300, 2))
-    frame = (500 * reference.point_sources(points, L7_4, sampling)).astype(np.int16)
-    for name, f_number in ("full aperture", 0), ("f/1", 1):
-        focusing = Focusing(f_number=f_number)
-        ours = Beamformer(L7_4, sampling, grid, focusing)
-        error = reference.relative_rms(ours(frame), reference.envelope(frame, L7_4, sampling, grid, focusing))
-        baseline_ms = median_ms(reference.sparse_baseline(L7_4, sampling, grid, focusing), frame)
-        whole_ms, band_pass_ms = median_ms(ours, frame, repeats=300), median_ms(ours.band_pass, frame)
-        print(
-            f"{name}: {whole_ms:.2f} ms, of which conversion and band-pass {band_pass_ms:.2f} ms; "
-            f"baseline {baseline_ms:.1f} ms, {baseline_ms / whole_ms:.1f}x; "
-            f"RMS error {error:.2%}; tables {ours.table_bytes / 1e6:.1f} MB"
-        )
+    print(f"{'Times in ms':32} f/     ours  band-pass  baseline  ratio  error  set-up  tables/MB")
+    for name, case in CASES.items():
+        for f_number in 0, 1:
+            compare(name, *case, Focusing(f_number=f_number))

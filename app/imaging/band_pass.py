@@ -1,4 +1,4 @@
-"""One complex filter converts, band-passes and upsamples channel data, and makes its analytic signal."""
+"""Channel data to its band-limited analytic signal, sampled finely enough for linear interpolation."""
 
 import math
 
@@ -6,38 +6,58 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...drivers.probe import Sampling
-from ...models.jit import kernel, read_only
+from ...models.jit import kernel
 from ...models.threads import in_parallel
-from .lanes import LANES, Floats, add_scaled, aligned_zeros, claim, load, store, zeros
+from . import interpolation
+from .lanes import LANES, PAIR, Floats, add_scaled, aligned_zeros, claim, load, store, zeros
 
 MAX_TABLE_BYTES = 2**30
 SAMPLES_PER_CYCLE = 7.5  # at the top of the band, so that linear interpolation loses under 6% there
 STOP_BAND_DB = 50.0
-CHUNK_SAMPLES = 128
+FINE_TAPS = 6
+BAND_SHARE = 0.52  # of the coarse rate, that so many taps can interpolate
+CHUNK_STEPS = 64
 
 
 class BandPass:
-    """Fills `analytic`, which is (time, real or imaginary, run). A run is LANES zeros, then the elements."""
+    """Fills `analytic`, which is (time, real or imaginary, run). A run is LANES zeros, then the elements.
+
+    The long filter runs only once a *step* of a few samples, which is all that the band needs. A short one
+    then makes several rows of each step.
+    """
 
     def __init__(self, elements: int, sampling: Sampling, band_mhz: tuple[float, float]) -> None:
-        taps = analytic_taps(band_mhz, sampling.rate_mhz)
-        self._taps = np.stack([taps.real, taps.imag], axis=-1).astype(np.float32)
-        self._shape = (elements, sampling.samples)
-        self.rate_mhz = sampling.rate_mhz * len(taps)
-        self.last = (sampling.samples - 1) * len(taps)  # the row of the record's last sample
-        self.run = LANES + math.ceil(elements / LANES) * LANES
+        (low, high), rate_mhz, self._shape = band_mhz, sampling.rate_mhz, (elements, sampling.samples)
+        taps, width_mhz = _analytic_taps(band_mhz, rate_mhz)
+        self._step = step = max(int(BAND_SHARE * rate_mhz / width_mhz), 1)
+        needed = SAMPLES_PER_CYCLE * high / rate_mhz  # rows to a sample
+        rows = min(math.ceil(needed) * step, math.ceil(2 * needed * step))
+        self.rate_mhz = rate_mhz * rows / step
+        self.last = (sampling.samples - 1) * rows // step  # the last row within the record
+
+        position = FINE_TAPS // 2 - 1 + np.arange(rows) / rows
+        turns = (position[:, None] - np.arange(FINE_TAPS)) * step * (low + high) / 2 / rate_mhz
+        fine = interpolation.weights(position, FINE_TAPS, BAND_SHARE) * np.exp(2j * np.pi * turns)
+        self._taps, self._fine = (np.stack([c.real, c.imag], -1).astype(np.float32) for c in (taps, fine))
+
+        lanes = math.ceil(elements / LANES) * LANES
+        self.run = LANES + lanes
         # One spare row, because the zeros before each run also close the run before it.
-        shape = (sampling.samples * len(taps) + 1, 2, self.run)
-        check_table_size(4 * math.prod(shape))
-        self.analytic = aligned_zeros(shape)
+        shape = (self.last + rows + 1, 2, self.run)
+        self._lead = len(taps) // 2 + (FINE_TAPS // 2 - 1) * step
+        padded = (lanes, sampling.samples + len(taps) + FINE_TAPS * step)
+        check_table_size(4 * (math.prod(shape) + math.prod(padded)))
+        self.analytic, self._padded = aligned_zeros(shape), np.zeros(padded, np.float32)
 
     def __call__(self, channels: NDArray, first: int, last: int, threads: int) -> None:
         """Filter (element, time) samples into rows `first` to `last`, inclusive."""
         if channels.shape != self._shape:
             raise ValueError(f"expected channel data of shape {self._shape}, not {channels.shape}")
-        channels = read_only(channels, np.int16 if channels.dtype == np.int16 else np.float32)
-        span = first // len(self._taps), last // len(self._taps) + 1
-        in_parallel(threads, _filter, channels, self._taps, self.analytic, *span)
+        padded, lead, end = self._padded[: len(channels)], self._lead, self._lead + channels.shape[1]
+        # Holding the end samples keeps a converter's offset from ringing the filter.
+        padded[:, :lead], padded[:, lead:end], padded[:, end:] = channels[:, :1], channels, channels[:, -1:]
+        steps = first // len(self._fine), last // len(self._fine) + 1
+        in_parallel(threads, _filter, self._padded, self._taps, self._step, self._fine, self.analytic, *steps)
 
 
 def check_table_size(size_bytes: int) -> None:
@@ -45,8 +65,8 @@ def check_table_size(size_bytes: int) -> None:
         raise ValueError(f"this array, record and grid need over {MAX_TABLE_BYTES >> 20} MB of tables")
 
 
-def analytic_taps(band_mhz: tuple[float, float], rate_mhz: float) -> NDArray[np.complex128]:
-    """A (sub-sample, tap) filter that passes only the band's positive frequencies, and upsamples.
+def _analytic_taps(band_mhz: tuple[float, float], rate_mhz: float) -> tuple[NDArray[np.complex128], float]:
+    """A filter that passes only the band's positive frequencies, and its width in MHz with both skirts.
 
     The band may lie above half the sampling rate, as in band-pass sampling, but not across a multiple of it.
     """
@@ -60,61 +80,57 @@ def analytic_taps(band_mhz: tuple[float, float], rate_mhz: float) -> NDArray[np.
         raise ValueError(f"the band {low:g} to {high:g} MHz cannot be filtered from {rate_mhz:g} MS/s data")
     # Kaiser's design formulas.
     half = math.ceil((STOP_BAND_DB - 8) / (2.285 * 4 * math.pi * transition / rate_mhz))
-    beta = 0.1102 * (STOP_BAND_DB - 8.7)
-    upsampling = math.ceil(SAMPLES_PER_CYCLE * high / rate_mhz)
-    lag = np.arange(upsampling)[:, None] / upsampling - np.arange(-half, half + 1)
-    window = np.i0(beta * np.sqrt(1 - (lag / (half + 1)) ** 2))
+    window = np.kaiser(2 * half + 3, 0.1102 * (STOP_BAND_DB - 8.7))[1:-1]
+    lag = np.arange(half, -half - 1, -1)
     low_pass = window * np.sinc(lag * (high - low) / rate_mhz)
-    taps = (
-        2
-        * low_pass
-        / low_pass.sum(axis=1, keepdims=True)
-        * np.exp(1j * np.pi * lag * (low + high) / rate_mhz)
-    )
+    taps = 2 * low_pass / low_pass.sum() * np.exp(1j * np.pi * lag * (low + high) / rate_mhz)
     # No response at all to a converter's offset.
-    return taps - window * taps.sum(axis=1, keepdims=True) / window.sum(axis=1, keepdims=True)
+    return taps - window * taps.sum() / window.sum(), high - low + transition
 
 
 @kernel
 def _filter(
-    channels: NDArray, taps: Floats, analytic: Floats, first: int, last: int, claimed: NDArray
+    padded: Floats,
+    taps: Floats,
+    step: int,
+    fine: Floats,
+    analytic: Floats,
+    first: int,
+    last: int,
+    claimed: NDArray,
 ) -> None:
-    """`taps` is (sub-sample, tap, real or imaginary)."""
-    elements = len(channels)
-    upsampling, length, _ = taps.shape
-    run = analytic.shape[2]
-    chunk = np.empty((CHUNK_SAMPLES + length, LANES), np.float32)
+    """Steps `first` up to `last`. `taps` is (tap, real or imaginary), and `fine` is (row, tap, the same)."""
+    run, blocks = analytic.shape[2], len(padded) // LANES
+    samples = np.empty((CHUNK_STEPS + FINE_TAPS) * step * LANES + len(taps) * LANES, np.float32)
+    coarse = np.empty((CHUNK_STEPS + FINE_TAPS) * PAIR, np.float32)
     while True:
-        start = first + claim(claimed) * CHUNK_SAMPLES
+        task = claim(claimed)
+        start, element = first + task // blocks * CHUNK_STEPS, task % blocks * LANES
         if start >= last:
             return
-        count = min(CHUNK_SAMPLES, last - start)
-        for block in range(0, elements, LANES):
-            _transpose(channels, block, start - length // 2, count + length - 1, chunk)
-            for sample in range(count):
-                for sub in range(upsampling):
-                    real, imaginary = zeros(), zeros()
-                    for tap in range(length):
-                        values = load(chunk, (sample + tap) * LANES)
-                        real = add_scaled(real, taps[sub, tap, 0], values)
-                        imaginary = add_scaled(imaginary, taps[sub, tap, 1], values)
-                    at = ((start + sample) * upsampling + sub) * 2 * run + LANES + block
-                    store(analytic, at, real)
-                    store(analytic, at + run, imaginary)
-
-
-@kernel
-def _transpose(channels: NDArray, block: int, origin: int, rows: int, chunk: Floats) -> None:
-    elements, samples = channels.shape
-    before, inside = max(-origin, 0), min(rows, samples - origin)
-    for row in range(rows):
-        store(chunk, row * LANES, zeros())
-    for lane in range(min(LANES, elements - block)):
-        element = np.uintp(block + lane)
-        for row in range(before, inside):
-            chunk[np.uintp(row), lane] = channels[element, np.uintp(origin + row)]
-        # Holding the end samples keeps a converter's offset from ringing the filter.
-        for row in range(before):
-            chunk[row, lane] = channels[element, 0]
-        for row in range(inside, rows):
-            chunk[row, lane] = channels[element, samples - 1]
+        count = min(CHUNK_STEPS, last - start)
+        for time in range((count + FINE_TAPS - 2) * step + len(taps)):
+            for lane in range(LANES):
+                samples[np.uintp(time * LANES + lane)] = padded[
+                    np.uintp(element + lane), np.uintp(start * step + time)
+                ]
+        for index in range(count + FINE_TAPS - 1):
+            real, imaginary = zeros(), zeros()
+            for tap in range(len(taps)):
+                values = load(samples, (index * step + tap) * LANES)
+                real = add_scaled(real, taps[tap, 0], values)
+                imaginary = add_scaled(imaginary, taps[tap, 1], values)
+            store(coarse, index * PAIR, real)
+            store(coarse, index * PAIR + LANES, imaginary)
+        for index in range(count):
+            for row in range(len(fine)):
+                real, imaginary = zeros(), zeros()
+                for tap in range(FINE_TAPS):
+                    at, cos, sin = (index + tap) * PAIR, fine[row, tap, 0], fine[row, tap, 1]
+                    values = load(coarse, at)
+                    real, imaginary = add_scaled(real, cos, values), add_scaled(imaginary, sin, values)
+                    values = load(coarse, at + LANES)
+                    real, imaginary = add_scaled(real, -sin, values), add_scaled(imaginary, cos, values)
+                at = ((start + index) * len(fine) + row) * 2 * run + LANES + element
+                store(analytic, at, real)
+                store(analytic, at + run, imaginary)

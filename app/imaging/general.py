@@ -61,21 +61,22 @@ class GeneralBeamformer:
         """The live elements' band-limited analytic signals, as (element, time) at `rate_mhz`."""
         band_pass = self._band_pass
         band_pass(channels, 0, band_pass.last, THREADS)
-        pairs = band_pass.analytic[: band_pass.last + 1].transpose(2, 0, 1)[
-            LANES + np.flatnonzero(self._live)
-        ]
-        return np.ascontiguousarray(pairs).view(np.complex64)[..., 0]
+        rows = band_pass.analytic[: band_pass.last + 1, :, LANES : LANES + len(self._live)]
+        traces = np.empty(rows.shape[::-2], np.complex64)
+        traces.real, traces.imag = rows[:, 0].T, rows[:, 1].T
+        return traces[self._live]
 
     def __call__(self, channels: NDArray) -> Floats:
         """(element, time) samples to a (z, x) envelope."""
         analytic, image = self.analytic(channels), np.empty(self.grid.shape, np.float32)
-        x_mm, z_mm = self.grid.x_mm.astype(np.float32), self.grid.z_mm.astype(np.float32)
+        x_mm = np.pad(self.grid.x_mm.astype(np.float32), (0, -self.grid.columns % LANES), "edge")
+        z_mm = self.grid.z_mm.astype(np.float32)
         per_mm = self.rate_mhz / self.mm_per_us
         starts = (self.offset_us * self.rate_mhz + self.echo * per_mm * z_mm).astype(np.float32)
         scalars = np.array([per_mm, *self._aperture], np.float32)
         heard = np.zeros(1, np.bool_)
         tables = (self._geometry, x_mm, z_mm, starts, scalars, self._taper)
-        in_parallel(THREADS, _sum, analytic, *tables, self._coherence, image, heard)
+        in_parallel(THREADS, _sum, analytic.view(np.int64), *tables, self._coherence, image, heard)
         if not heard[0]:
             raise ValueError("the record holds no sound from the imaged region")
         return image
@@ -83,7 +84,7 @@ class GeneralBeamformer:
 
 @kernel
 def _sum(
-    analytic: NDArray[np.complex64],
+    analytic: NDArray[np.int64],
     geometry: Floats,
     x_mm: Floats,
     z_mm: Floats,
@@ -95,42 +96,65 @@ def _sum(
     heard: NDArray[np.bool_],
     claimed: NDArray,
 ) -> None:
-    per_mm, slope, least_mm = scalars
-    columns, last = len(x_mm), np.float32(analytic.shape[1] - 1)
-    samples, steps = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    """Each loop along a row has one job, so that all but the look-ups are vectorised.
+
+    For those, a complex sample is moved as one whole number.
+    """
+    f, per_mm, slope, least_mm = np.float32, scalars[0], scalars[1], scalars[2]
+    columns, last = len(x_mm), f(analytic.shape[1] - 1)
+    radius_mm = (x_mm[LANES - 1] - x_mm[0]) / f(2)  # of a block of columns
+    indices, steps = np.empty(columns, np.uint32), np.empty(columns, np.uint32)
+    shares, weights = np.empty(columns, f), np.empty(columns, f)
+    found_early, found_late = np.empty(columns, np.int64), np.empty(columns, np.int64)
+    early, late = found_early.view(f), found_late.view(f)
     while True:
         row = claim(claimed)
         if row >= len(z_mm):
             return
-        sums = np.zeros((columns, 4), np.float32)  # real, imaginary, power, weight
+        sums = np.zeros((4, columns), f)  # real, imaginary, power, weight
         for element in range(len(geometry)):
             x, y, z, normal_x, normal_y, normal_z = geometry[element]
-            down, trace = z_mm[row] - z, analytic[element]
-            for column in range(columns):  # kept apart from the gathers below, so that it is vectorised
-                across = x_mm[column] - x
-                square = across * across + y * y + down * down
-                ahead = abs(across * normal_x - y * normal_y + down * normal_z)
-                aside = np.sqrt(max(square - ahead * ahead, np.float32(0)))
-                samples[column] = starts[row] + np.sqrt(square) * per_mm
-                steps[column] = min(aside / max(ahead * slope, least_mm), np.float32(1)) * np.float32(
-                    TAPER_STEPS
-                )
-            for column in range(columns):
-                sample, weight = samples[column], taper[np.uintp(steps[column])]
-                if weight > 0 and 0 <= sample < last:
-                    at = np.uintp(sample)
-                    early, late, share = trace[at], trace[at + np.uintp(1)], sample - np.float32(at)
-                    real = early.real + share * (late.real - early.real)
-                    imaginary = early.imag + share * (late.imag - early.imag)
-                    sums[column, 0] += weight * real
-                    sums[column, 1] += weight * imaginary
-                    sums[column, 2] += weight * (real * real + imaginary * imaginary)
-                    sums[column, 3] += weight
-        for column in range(columns):
-            real, imaginary, power, weight = sums[column]
-            coherent = np.float64(real) ** 2 + np.float64(imaginary) ** 2
+            down, start = z_mm[row] - z, starts[row]
+            off_row, facing = y * y + down * down, down * normal_z - y * normal_y
+            left, right = columns, 0
+            for block in range(0, columns, LANES):  # skip those that the aperture cannot reach
+                across = x_mm[block] + radius_mm - x
+                ahead = abs(across * normal_x + facing)
+                half = max((ahead + radius_mm * abs(normal_x)) * slope, least_mm) + radius_mm
+                if not slope or across * across + off_row - ahead * ahead < half * half:
+                    left, right = min(left, block), block + LANES
+            first, count = np.uintp(left), np.uintp(max(right - left, 0))
+            for i in range(count):
+                across = x_mm[first + i] - x
+                sample = start + np.sqrt(across * across + off_row) * per_mm
+                recorded = (sample >= 0) & (sample < last)
+                at = np.int32(sample if recorded else f(0))
+                indices[i], shares[i], weights[i] = at, sample - f(at), f(recorded)
+            if slope:
+                for i in range(count):
+                    across = x_mm[first + i] - x
+                    ahead = abs(across * normal_x + facing)
+                    aside = np.sqrt(max(across * across + off_row - ahead * ahead, f(0)))
+                    steps[i] = np.int32(min(f(1), aside / max(ahead * slope, least_mm)) * f(TAPER_STEPS))
+                for i in range(count):
+                    weights[i] *= taper[steps[i]]
+            for i in range(count):
+                at = np.uintp(indices[i])
+                found_early[i], found_late[i] = analytic[element, at], analytic[element, at + np.uintp(1)]
+            for i in range(count):
+                at, column = i + i, first + i
+                real = early[at] + shares[i] * (late[at] - early[at])
+                at += np.uintp(1)
+                imaginary = early[at] + shares[i] * (late[at] - early[at])
+                sums[0, column] += weights[i] * real
+                sums[1, column] += weights[i] * imaginary
+                sums[2, column] += weights[i] * (real * real + imaginary * imaginary)
+                sums[3, column] += weights[i]
+        for column in range(image.shape[1]):
+            coherent = np.float64(sums[0, column]) ** 2 + np.float64(sums[1, column]) ** 2
             # Mallart and Fink's factor: the share of the aperture's energy that adds in phase.
-            factor = min(coherent / max(np.float64(power) * weight, 1e-300), 1.0) if coherence else 1.0
+            energy = np.float64(sums[2, column]) * sums[3, column]
+            factor = min(coherent / max(energy, 1e-300), 1.0) if coherence else 1.0
             image[row, column] = np.sqrt(coherent) * factor
-            if weight > 0:
+            if sums[3, column] > 0:
                 heard[0] = True

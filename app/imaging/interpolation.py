@@ -19,7 +19,7 @@ def across(position: NDArray[np.float64], columns: int) -> tuple[NDArray[np.intp
     block, lane = np.divmod(np.arange(len(position))[:, None], LANES)
     source = first[:, None] - first[::LANES][block] + np.arange(TAPS)
     mix = aligned_zeros((len(position) // LANES, source.max() + 1, LANES))
-    mix[block, source, lane] = _weights(position - first)
+    mix[block, source, lane] = weights(position - first)
     return np.minimum(first[::LANES, None] + np.arange(mix.shape[1]), columns - 1), mix
 
 
@@ -32,14 +32,16 @@ def down(
     """
     stride, row = max(int(BAND_SHARE / band_per_row), 1), np.arange(len(smooth))
     window = (row[:, None] // stride + 1 - TAPS // 2 + np.arange(TAPS)) * stride
-    mix = _weights((row - window[:, 0]) / stride).astype(np.float32)
+    mix = weights((row - window[:, 0]) / stride).astype(np.float32)
     summed = (row % stride == 0) | ~np.isin(window, row[smooth]).all(axis=1)
     window[summed], mix[summed] = row[summed, None], np.eye(TAPS)[0]
     return summed, (summed.cumsum() - 1)[window].astype(np.int32), mix
 
 
-def _weights(position: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Least-squares band-limited interpolation from samples 0 to TAPS - 1, as (position, tap)."""
-    taps = np.arange(TAPS)
-    among = np.sinc(BAND_SHARE * (taps[:, None] - taps)) + 1e-5 * np.eye(TAPS)
-    return np.ascontiguousarray(np.linalg.solve(among, np.sinc(BAND_SHARE * (position - taps[:, None]))).T)
+def weights(
+    position: NDArray[np.float64], count: int = TAPS, band_share: float = BAND_SHARE
+) -> NDArray[np.float64]:
+    """Least-squares band-limited interpolation from samples 0 to count - 1, as (position, tap)."""
+    taps = np.arange(count)
+    among = np.sinc(band_share * (taps[:, None] - taps)) + 1e-5 * np.eye(count)
+    return np.ascontiguousarray(np.linalg.solve(among, np.sinc(band_share * (position - taps[:, None]))).T)

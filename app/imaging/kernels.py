@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.jit import kernel
-from .lanes import LANES, Floats, add_scaled, claim, load, modulus, store, zeros
+from .lanes import LANES, PAIR, Floats, add_scaled, claim, load, modulus, store, zeros
 
 Indices = NDArray[np.int32]
-PAIR = 2 * LANES  # real lanes, then imaginary ones
 STRIP_ROWS = 16
 GROUP = 8
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 LANES = 32
+PAIR = 2 * LANES  # real lanes, then imaginary ones
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 import scipy.io
@@ -10,9 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import reference
 
+from lesionscope.app.imaging.band_pass import BandPass
 from lesionscope.app.imaging.beamformer import Beamformer
 from lesionscope.app.imaging.focusing import Focusing
 from lesionscope.app.imaging.grid import Grid
+from lesionscope.app.imaging.lanes import LANES
 from lesionscope.drivers.probe import L7_4, Probe, Sampling
 
 SAMPLING = Sampling(62.5, 2048)
@@ -56,6 +59,28 @@ def test_any_array_rate_speed_and_grid(
     expected = reference.envelope(channels, probe, sampling, grid, focusing, echo, oversampling=6)
     # Linear interpolation at the least oversampling loses 3% at this frequency.
     assert reference.relative_rms(image, expected) < 0.045
+
+
+@pytest.mark.parametrize("f_number", [0, 1])
+@pytest.mark.parametrize("pixel_mm", [0.02, 0.07392])
+def test_interpolated_rows_match_summed_ones_on_noise_that_fills_the_band(f_number, pixel_mm):
+    noise, focusing = np.random.default_rng(0).normal(size=(128, 2048)), Focusing(f_number=f_number)
+    beamformer = Beamformer(L7_4, SAMPLING, Grid(200, 100, pixel_mm, top_mm=4), focusing)
+    assert beamformer.field_shape[1] < 120
+    rows = [0, 37, 99, 100, 153, 199]
+    alone = [Beamformer(L7_4, SAMPLING, Grid(1, 100, pixel_mm, 0, 4 + r * pixel_mm), focusing) for r in rows]
+    assert reference.relative_rms(beamformer(noise)[rows], np.vstack([each(noise) for each in alone])) < 0.015
+
+
+@given(rate_mhz=st.floats(20, 500), tone_mhz=st.floats(4.6, 6.4), elements=st.integers(1, 40))
+def test_the_band_pass_turns_a_tone_into_its_phasor(rate_mhz, tone_mhz, elements):
+    samples, phase = int(10 * rate_mhz), np.arange(elements)[:, None]
+    band_pass = BandPass(elements, Sampling(rate_mhz, samples), (3.0, 8.0))
+    band_pass(np.cos(2 * np.pi * tone_mhz * np.arange(samples) / rate_mhz + phase), 0, band_pass.last, 2)
+    rows = np.arange(band_pass.last // 4, 3 * band_pass.last // 4)
+    real, imaginary = band_pass.analytic[rows, :, LANES : LANES + elements].transpose(1, 2, 0)
+    expected = np.exp(1j * (2 * np.pi * tone_mhz * rows / band_pass.rate_mhz + phase))
+    assert abs(real + 1j * imaginary - expected).max() < 0.015
 
 
 def test_time_zero_and_lens_delay_put_a_source_in_its_place():
@@ -102,6 +127,18 @@ def test_threads_can_share_a_beamformer():
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(beamformer, frames))
     assert all(np.array_equal(a, beamformer(frame)) for a, frame in zip(together, frames, strict=True))
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_compiling_is_announced_once_and_only_at_a_terminal(capsys, monkeypatch, terminal):
+    def _double(value):
+        return 2 * value
+
+    _double.__module__ = "lesionscope.models.jit"
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    double = numba.njit(_double)
+    assert (double(1), double(2)) == (2, 4)
+    assert capsys.readouterr().err == terminal * "First run only: compiling jit.double...\n"
 
 
 def test_kernels_run_where_nothing_can_be_cached():

@@ -48,6 +48,18 @@ def test_the_general_path_matches_the_reference(f_number, apodisation, echo):
     assert reference.relative_rms(image, expected) < 0.02
 
 
+@pytest.mark.parametrize("tilt", [0.6, 1.5])
+def test_a_tilted_element_hears_all_of_its_own_cone_and_no_more(tilt):
+    elements = Elements(np.array([[0.5, 0, 6]]), np.array([[np.sin(tilt), 0, np.cos(tilt)]]))
+    tone = np.cos(2 * np.pi * 5.5 * np.arange(800) / 40)[None]
+    focusing = Focusing(f_number=1.5, apodisation="none", time_zero_us=3)
+    image = GeneralBeamformer(elements, PROBE, SAMPLING, GRID, focusing)(tone)
+    turned = (GRID.z_mm[:, None] - 6 + 1j * (GRID.x_mm - 0.5)) * np.exp(-1j * tilt)
+    edge = abs(turned.imag) / np.maximum(abs(turned.real) / 3, 0.6)
+    assert image[edge < 0.99].min() > 0.9
+    assert not image[edge > 1.01].any()
+
+
 def test_coherence_keeps_a_point_and_divides_noise_by_the_element_count(image_of):
     point, noise = record(), noisy(np.zeros((32, 400)))
     plain, weighted = (image_of(point, f_number=0, coherence=on).image for on in (False, True))
