@@ -63,13 +63,12 @@ class Description(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         probe = self.probe
-        if not (2 <= probe.elements <= MAX_ELEMENTS and probe.elements % 2 == 0):
+        if probe.elements > MAX_ELEMENTS or probe.elements % 2:
             raise ValueError(f"elements must be an even number up to {MAX_ELEMENTS}")
-        if not (probe.pitch_mm > 0 and 0 < probe.band_mhz[0] < probe.band_mhz[1]):
-            raise ValueError("the pitch and the band must be positive")
-        for sampling in (self.sampling, self.echo_sampling):
-            if not (sampling.rate_mhz > 0 and 0 < sampling.samples <= MAX_SAMPLES):
-                raise ValueError(f"a record needs a positive rate and 1 to {MAX_SAMPLES} samples")
+        if probe.band_mhz[0] >= probe.band_mhz[1]:
+            raise ValueError("the band must run from low to high")
+        if max(self.sampling.samples, self.echo_sampling.samples) > MAX_SAMPLES:
+            raise ValueError(f"a record has {MAX_SAMPLES} samples at most")
 
 
 class Message(NamedTuple):

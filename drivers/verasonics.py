@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from . import bridge_wire as wire
 from .bridge_wire import Reply, Request
+from .link import require_range
 from .probe import Probe, Sampling
 from .roles import QSWITCH_DELAY_RANGE_US, Capture, InstrumentError, LinkSettings
 
@@ -78,9 +79,8 @@ class Verasonics:
                 time.sleep(0.02)
 
     def start(self, qswitch_delay_us: float | None) -> None:
-        low, high = QSWITCH_DELAY_RANGE_US
-        if qswitch_delay_us is not None and not low <= qswitch_delay_us <= high:
-            raise ValueError(f"the Q-switch delay must be {low:g} to {high:g} us, not {qswitch_delay_us}")
+        if qswitch_delay_us is not None:
+            require_range("qswitch_delay_us", qswitch_delay_us, *QSWITCH_DELAY_RANGE_US)
         self._forget_run()
         self._delay_ns = round((qswitch_delay_us or 0) * 1000 / wire.DELAY_STEP_NS) * wire.DELAY_STEP_NS
         try:

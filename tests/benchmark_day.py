@@ -87,7 +87,7 @@ class Day(VirtualLab):
 
     def sense(self, truth):
         wavelength_nm, _, _, swamped = truth
-        acquisition = self._scanner.trigger(self.now_s * 1.00003, "lamp")
+        acquisition = self._scanner.trigger(self.now_s * 1.00003)
         samples = self.world.shot(wavelength_nm, 0, acquisition.half, bool(swamped))
         self._scanner.deliver(acquisition, samples, self.world.echo() if acquisition.with_echo else None)
         return self.driver.read(PATIENCE_MS / 1000)

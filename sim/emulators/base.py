@@ -6,12 +6,8 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Literal, Self
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, Self
 
 OnEvent = Callable[[dict[str, Any]], None]
 _MAX_COMMAND_BYTES = 1 << 16
@@ -233,37 +229,3 @@ class Emulator:
             self.receive(self._incoming)
         if not data or len(self._incoming) > _MAX_COMMAND_BYTES:
             self.hang_up()
-
-
-@dataclass(frozen=True)
-class Acquisition:
-    """A scanner's response to one trigger."""
-
-    count: int
-    half: int
-    time_s: float  # of the trigger, as given to `trigger`
-    with_echo: bool  # whether a plane-wave frame follows
-    qswitch_delay_us: float | None  # when its trigger output fires; None if a timer fires the Q-switch
-
-
-class ScannerEmulator(Emulator):
-    """The seam between the bench and a scanner. The bench's clock thread calls both methods, unlocked.
-
-    Pulse faults need no code here: the bench calls `trigger` not at all, or twice, for that flash.
-    """
-
-    def trigger(self, time_s: float, source: Literal["lamp", "timer"]) -> Acquisition | None:
-        """An edge on the trigger input at a nominal monotonic time. None if the sequence is not running.
-
-        `source` is how the bench is wired: straight to the lamp's sync output, or to a timer's output.
-        """
-        raise NotImplementedError
-
-    def deliver(
-        self, acquisition: Acquisition, samples: NDArray[np.int16], echo: NDArray[np.int16] | None
-    ) -> None:
-        """The rendered shot (64, 2048) and, if asked for, echo (128, 2560), some ms after `trigger`.
-
-        They come in the order of the triggers. The sequence may have been stopped or restarted meanwhile.
-        """
-        raise NotImplementedError

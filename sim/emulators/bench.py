@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import light
-from .base import FAULTS_BY_ROLE, Acquisition, Emulator, Fault, OnEvent
+from .base import FAULTS_BY_ROLE, Emulator, Fault, OnEvent
 from .dg645 import DG645Emulator
 from .ekspla import EksplaEmulator
 from .ensemble import EnsembleEmulator
@@ -19,7 +19,7 @@ from .galil import GalilEmulator
 from .gentec import GentecEmulator
 from .keysight import KeysightEmulator, acoustic_power_w
 from .quantel import QuantelEmulator
-from .verasonics import VerasonicsEmulator
+from .verasonics import Acquisition, VerasonicsEmulator
 
 __all__ = ["FAULTS_BY_ROLE", "Bench", "Fault", "World", "acoustic_power_w", "pick_off_ratio"]
 
@@ -172,7 +172,7 @@ class Bench:
         triggers = int(delay_us is not None)
         if self.scanner.running and (triggers or not self.timer):
             for edge_s in edges_s[: self.scanner.pulses_seen()]:
-                if acquisition := self.scanner.trigger(edge_s, "timer" if self.timer else "lamp"):
+                if acquisition := self.scanner.trigger(edge_s):
                     acquisitions.append(acquisition)
         if not self.timer and acquisitions and (delay_us := acquisitions[0].qswitch_delay_us):
             triggers = len(acquisitions)

@@ -1,7 +1,7 @@
 """A Vantage 64 LE with an L7-4, running the MATLAB bridge."""
 
 import time
-from typing import Literal
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -11,7 +11,7 @@ from ...drivers import bridge_wire as wire
 from ...drivers.bridge_wire import Reply, Request
 from ...drivers.probe import L7_4, Sampling
 from ...drivers.roles import QSWITCH_DELAY_RANGE_US
-from .base import Acquisition, OnEvent, ScannerEmulator
+from .base import Emulator, OnEvent
 
 DESCRIPTION = wire.Description(
     "Verasonics Vantage with L7-4", L7_4, Sampling(62.5, 2048), Sampling(62.5, 2560)
@@ -20,7 +20,20 @@ _MAX_BACKLOG_BYTES = 16 << 20
 _FIRST_WRAP_S = 5.0  # real tags wrap every 30 hours; here every session meets a wrap
 
 
-class VerasonicsEmulator(ScannerEmulator):
+@dataclass(frozen=True)
+class Acquisition:
+    """The scanner's response to one trigger."""
+
+    count: int
+    half: int
+    time_s: float  # of the trigger
+    with_echo: bool  # whether a plane-wave frame follows
+    qswitch_delay_us: float | None  # when its trigger output fires; None if a timer fires the Q-switch
+
+
+class VerasonicsEmulator(Emulator):
+    """The bench calls `trigger` for each edge, and `deliver` once it has rendered that shot."""
+
     driver = "verasonics"
     lease_s = wire.LEASE_S
     # The hardware waits 250 ms. The rest allows for a bench whose clock thread runs late.
@@ -66,7 +79,7 @@ class VerasonicsEmulator(ScannerEmulator):
                 incoming.clear()
                 self._refuse(serial, f"that was not a request of protocol version {wire.VERSION}")
 
-    def trigger(self, time_s: float, source: Literal["lamp", "timer"]) -> Acquisition | None:
+    def trigger(self, time_s: float) -> Acquisition | None:
         with self.lock:
             waited_s = max(time_s - self._nominal_trigger_s, 0)
             self._triggered_at, self._nominal_trigger_s = time.perf_counter(), time_s

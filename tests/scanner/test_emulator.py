@@ -34,7 +34,7 @@ def driver(emulator):
 
 
 def flash(emulator, time_s):
-    if acquisition := emulator.trigger(time_s, "lamp"):
+    if acquisition := emulator.trigger(time_s):
         emulator.deliver(acquisition, SHOT, ECHO if acquisition.with_echo else None)
     return acquisition
 
@@ -61,7 +61,7 @@ def test_a_lost_capture_leaves_a_gap(emulator, driver):
 
 
 def test_a_shot_rendered_across_a_restart_is_dropped(emulator, driver):
-    old = emulator.trigger(1.0, "lamp")
+    old = emulator.trigger(1.0)
     driver.start(235)
     emulator.deliver(old, SHOT, None)
     driver.poll()
