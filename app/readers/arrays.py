@@ -4,7 +4,7 @@ import functools
 import logging
 import math
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
@@ -45,7 +45,9 @@ def read_mat(path: Path, mat: Mat5 | Mat73, hints: Hints) -> Source:
 
 
 def read_npy(path: Path, file: IO[bytes], hints: Hints) -> Source:
-    return _source(path, _mapped(file), {}, hints, Notes({"format": "NumPy array"}))
+    return _source(
+        path, _mapped(file, path.stat().st_size, file), {}, hints, Notes({"format": "NumPy array"})
+    )
 
 
 def read_npz(path: Path, file: IO[bytes], stack: ExitStack, hints: Hints) -> Source:
@@ -57,10 +59,16 @@ def read_npz(path: Path, file: IO[bytes], stack: ExitStack, hints: Hints) -> Sou
         with archive.open(member) as stream:
             shapes[name] = _npy_header(stream)[0]
 
+    def unpacked(member: zipfile.ZipInfo) -> IO[bytes]:
+        with archive.open(member) as stream:
+            return unpack(iter(functools.partial(stream.read, PIECE_BYTES), b""), member.file_size, stack)
+
     def load(name: str) -> Mapped:
-        with archive.open(members[name]) as stream:
-            pieces = iter(functools.partial(stream.read, PIECE_BYTES), b"")
-            return _mapped(unpack(pieces, members[name].file_size, stack))
+        with archive.open(member := members[name]) as stream:
+            array = _mapped(stream, member.file_size, functools.partial(unpacked, member))
+        if member.file_size > array.offset + math.prod(array.shape) * array.dtype.itemsize:
+            raise ValueError(f"{name} holds more than its shape declares")
+        return array
 
     beside = {name: load(name)[...] for name in COMPANIONS if 0 < math.prod(shapes.get(name, (0,))) <= 2**16}
     if (number(beside, "format_version") or 1) > 1:
@@ -97,6 +105,8 @@ def read_tiff(path: Path, file: IO[bytes], hints: Hints) -> Source:
             raise ValueError("its pages differ in size")
         if (size := sum(each.nbytes for each in series)) > MAX_UNPACKED_BYTES:
             raise ValueError(f"it declares {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}")
+        if max(max(each.databytecounts) for each in tiff.pages) > tiff.filehandle.size:
+            raise ValueError("it is truncated: a page declares more bytes than the file has")
         # Some writers make each page a series of its own.
         array = (
             series[0].asarray(out="memmap") if len(series) == 1 else tiff.asarray(slice(None), out="memmap")
@@ -109,12 +119,11 @@ def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return read(file)
 
 
-def _mapped(file: IO[bytes]) -> Mapped:
-    file.seek(0)
-    shape, fortran, dtype = _npy_header(file)
+def _mapped(stream: IO[bytes], size: int, file: IO[bytes] | Callable[[], IO[bytes]]) -> Mapped:
+    shape, fortran, dtype = _npy_header(stream)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which are never loaded")
-    return Mapped(file, file.tell(), shape, dtype, "F" if fortran else "C")
+    return Mapped(file, stream.tell(), shape, dtype, "F" if fortran else "C", size)
 
 
 def _variable(shapes: dict[str, tuple[int, ...]], names: list[str], wanted: str | None, notes: Notes) -> str:
@@ -208,11 +217,8 @@ def _frames(
         axes = tuple(names.get(axis, "frame") for axis in range(len(shape)))
         if "x_mm" not in fields:
             notes.assume(f"the axes are {','.join(axes)}, of lengths {', '.join(map(str, shape))} (--axes)")
-    if not len(set(axes)) == len(axes) == len(shape) or not {*plane} <= {*axes} <= {
-        *plane,
-        "wavelength",
-        "frame",
-    }:
+    allowed = {*plane, "wavelength", "frame"}
+    if not (len(set(axes)) == len(axes) == len(shape) and {*plane} <= {*axes} <= allowed):
         raise ValueError(
             f"--axes must name each axis of {shape} once: {', '.join(plane)}, and any wavelength or frame"
         )

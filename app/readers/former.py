@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from ...drivers.probe import Probe
 from ..imaging import calibration
@@ -15,9 +14,7 @@ from ..imaging.general import Elements, GeneralBeamformer
 from ..imaging.grid import Grid
 from .geometry import Acquisition
 from .planning import Imaging, choose_grid, plan
-from .source import MAX_SWEEP_VALUES, Notes
-
-Floats = NDArray[np.float32]
+from .source import MAX_SWEEP_VALUES, Floats, Notes
 
 
 class Former:

@@ -34,8 +34,6 @@ def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
     )
     data, axes = _axes(dataset, _numbers(file, "meta_data/sizes"), len(names), found_nm, notes)
     frames, shape = split(data, axes, ("element", "time"))
-    if not dataset.is_virtual and not dataset.id.get_storage_size():
-        raise ValueError(f"{DATA} is declared but was never written")
     if names and len(names) != shape[0]:
         raise ValueError(f"it describes {len(names)} detectors, but its data has {shape[0]}")
     count = frames[-1].wavelength + 1

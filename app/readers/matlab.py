@@ -1,5 +1,6 @@
 """MAT-files of either generation, behind one interface. Large arrays stay on disk."""
 
+import functools
 import io
 import itertools
 import math
@@ -13,14 +14,17 @@ from typing import IO, Any, NamedTuple
 import h5py
 import numpy as np
 
-from .source import MAX_METADATA_BYTES
-from .stored import PIECE_BYTES, Mapped, Reversed, Stored, small, unpack
+from .source import MAX_FRAMES, MAX_METADATA_BYTES
+from .stored import PIECE_BYTES, Mapped, Reversed, Stored, check_small, small, unpack
 
 # From "MAT-File Format" (MathWorks): element types, then array classes.
 TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
 TYPES |= {16: "u1", 17: "u2", 18: "u4"}  # Unicode
 COMPRESSED = 15
 CELL, STRUCT, TEXT, NUMERIC, COMPLEX_FLAG = 1, 2, 4, range(6, 16), 0x800
+
+HEAD_BYTES = 4096  # holds the headers of a variable and of its first cell
+MAX_TEXT = 256  # characters; we read only names
 
 Struct = dict[str, Any]
 
@@ -49,8 +53,7 @@ class Mat5:
             if start + 8 + size > end:
                 raise ValueError("it is truncated: a variable runs past its end")
             packed = size if kind == COMPRESSED else 0
-            file.seek(start)
-            header = _header(io.BytesIO(next(self._inflate(start, packed, 4096))) if packed else file)
+            header = _header(self._head(start, packed))
             self._variables[header.name] = (header, start, packed)
             file.seek(start + 8 + size)
         self.names = list(self._variables)
@@ -67,7 +70,9 @@ class Mat5:
 
     def array(self, name: str, cell: int = 0) -> Stored:
         """A numeric variable, or one cell of a cell array."""
-        file = self._unpacked(name)
+        whole, start, packed = self._variables[name]
+        unpacked = functools.cache(lambda: self._unpacked(name))
+        file = unpacked() if cell else self._head(start, packed)
         header = _header(file)
         is_cell = header.flags & 255 == CELL
         if cell >= (math.prod(header.shape) if is_cell else 1):
@@ -82,7 +87,11 @@ class Mat5:
         dtype = np.dtype("<" + TYPES[kind])
         if size != math.prod(header.shape) * dtype.itemsize:
             raise ValueError(f"{name} declares the shape {header.shape}, but holds {size} bytes")
-        return Mapped(file, file.tell(), header.shape, dtype, "F")
+        return Mapped(unpacked, file.tell(), header.shape, dtype, "F", whole.size + start * (not packed))
+
+    def _head(self, start: int, packed: int) -> IO[bytes]:
+        self._file.seek(start)
+        return io.BytesIO(next(self._inflate(start, packed, HEAD_BYTES))) if packed else self._file
 
     def _unpacked(self, name: str) -> IO[bytes]:
         header, start, packed = self._variables[name]
@@ -135,6 +144,8 @@ def _value(file: IO[bytes], fields: Collection[str]) -> Any:
     if count > header.size:
         raise ValueError(f"a field declares the shape {header.shape}, but holds {header.size} bytes")
     if header.flags & 255 == STRUCT:
+        if count > MAX_FRAMES:
+            raise ValueError(f"a struct declares {count:,} elements, and the limit is {MAX_FRAMES:,}")
         (width,) = struct.unpack("<i", _element(file)[1])
         names = [
             name.decode("latin-1") for name in np.frombuffer(_element(file, header.size)[1], f"S{width}")
@@ -148,8 +159,9 @@ def _value(file: IO[bytes], fields: Collection[str]) -> Any:
     elif count and header.flags & 255 in (TEXT, *NUMERIC):
         kind, data = _element(file, header.size)
         values = np.frombuffer(data, "<" + TYPES[kind])
+        check_small("a field", values)
         is_text = header.flags & 255 == TEXT
-        value = "".join(map(chr, values)) if is_text else values.reshape(header.shape, order="F").squeeze()
+        value = _text(values) if is_text else values.reshape(header.shape, order="F").squeeze()
     file.seek(start + header.size)
     return value
 
@@ -172,15 +184,20 @@ class Mat73:
 
     def array(self, name: str, cell: int = 0) -> Stored:
         item = self._file[name]
-        cells = self._cells(item) if _is_references(item) else [item]
+        cells = small(item).ravel() if _is_references(item) else [name]  # pyright: ignore[reportArgumentType]
         if cell >= len(cells):
             raise ValueError(f"{name} has no cell {cell + 1}")
-        if not isinstance(dataset := cells[cell], h5py.Dataset):
+        if not isinstance(dataset := self._file[cells[cell]], h5py.Dataset):
             raise ValueError(f"{name} must be an array of real numbers")
         return Reversed(dataset)
 
-    def _cells(self, references: Any) -> list[Any]:
-        return [self._file[reference] for reference in small(references).ravel()]
+    def _cell(self, reference: h5py.Reference, fields: Collection[str]) -> Any:
+        # Each field of each Receive is a dataset of its own, and h5py's objects take ten times as long.
+        item = h5py.h5r.dereference(reference, self._file.id)
+        if isinstance(item, h5py.h5d.DatasetID) and item.dtype.kind in "fi" and math.prod(item.shape) < 2**16:
+            item.read(h5py.h5s.ALL, h5py.h5s.ALL, values := np.empty(item.shape))
+            return values.T.squeeze()
+        return self._value(self._file[reference], fields)
 
     def _value(self, item: Any, fields: Collection[str]) -> Any:
         if isinstance(item, h5py.Group):
@@ -189,10 +206,14 @@ class Mat73:
                 return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
             return values
         if _is_references(item):
-            return [self._value(cell, fields) for cell in self._cells(item)]
+            return [self._cell(reference, fields) for reference in small(item).ravel()]
         if "MATLAB_empty" in item.attrs:
             return np.empty(0)
-        return "".join(map(chr, small(item).ravel())) if _is_text(item) else small(item).T.squeeze()
+        return _text(small(item)) if _is_text(item) else small(item).T.squeeze()
+
+
+def _text(codes: np.ndarray) -> str:
+    return "".join(map(chr, codes.flat[:MAX_TEXT]))
 
 
 def _is_references(item: Any) -> bool:

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from ..imaging.focusing import Focusing
 from ..imaging.grid import Grid
-from .former import Floats, Former
 from .planning import Imaging
-from .source import Frame, Source
+from .source import Floats, Frame, Source
 from .stored import BAR
 
 
@@ -46,10 +46,11 @@ def reconstruct(
     with tqdm(desc="Imaging", total=sum(map(len, scenes)), unit="frame", **BAR) as bar:
 
         def average(frames: list[Frame], transform: Callable[[Floats], Floats] = np.asarray) -> Floats:
-            sums, counts = {}, dict.fromkeys(chosen, 0)
+            sums: dict[int, Any] = dict.fromkeys(chosen, 0)
+            counts = dict.fromkeys(chosen, 0)
             for frame in frames:
                 values = source.read(frame)
-                sums[frame.wavelength] = sums.get(frame.wavelength, 0) + transform(values)
+                sums[frame.wavelength] += transform(values)
                 if values.any():
                     counts[frame.wavelength] += 1
                 else:
@@ -68,6 +69,8 @@ def reconstruct(
                     )
                 yield Images(image, layout, named, pose, source.simulated, None, (), count)
                 continue
+            from .former import Former  # only channel data needs Numba, which is slow to load
+
             # Speckle moves between echoes, and would cancel: there the envelopes are averaged.
             channels = source.read(frames[0])[None] if layout.echo else average(frames)
             former = former or Former(layout, imaging, channels, len(chosen), source.notes)

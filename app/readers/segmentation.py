@@ -10,10 +10,9 @@ from ...models.card import Card
 from ...models.catalogue import WEIGHTS, find_model
 from ..imaging.grid import Grid
 from ..imaging.records import THRESHOLD, Lesion
-from .former import Floats
 from .planning import Imaging
 from .reconstruction import Images, reconstruct, select
-from .source import Source
+from .source import Floats, Source
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,5 @@
 """What every reader returns: frames that are read on demand, and an account of what was understood."""
 
-import lzma
-import struct
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,11 +13,13 @@ from numpy.typing import NDArray
 from ..imaging.grid import Grid
 from .geometry import Acquisition
 
+Floats = NDArray[np.float32]
 MAX_FRAME_VALUES = 2**24
 MAX_SWEEP_VALUES = 2**27  # one frame or image at every wavelength, which is what memory must hold
 MAX_FILE_VALUES = 2**35
 MAX_FRAMES = 200_000
 MAX_METADATA_BYTES = 2**28
+MAX_VALUE = 1e15  # so that sums of squares fit single precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +101,7 @@ class Source:
             groups.setdefault((frame.pose, frame.scene), []).append(frame)
         return list(groups.values())
 
-    def read(self, frame: Frame) -> NDArray[np.float32]:
+    def read(self, frame: Frame) -> Floats:
         """A frame's values, per mJ where its energy is known."""
         if self.closed.is_set():
             raise ValueError(f"{self.path} is closed: read it inside the `with` block that opened it")
@@ -112,7 +109,7 @@ class Source:
             values = frame.read().astype(np.float32, order="C")
             if frame.energy_mj is not None:
                 values /= np.reshape(frame.energy_mj, (-1, 1))
-            if not np.isfinite(values).all():
+            if not -MAX_VALUE <= values.min() <= values.max() <= MAX_VALUE:
                 raise ValueError("its data holds NaN, infinite or absurdly large values")
         return values
 
@@ -132,11 +129,6 @@ def check_size(shape: tuple[int, int], wavelengths: int, frames: int) -> None:
             raise ValueError(f"it declares {count:,} {what}, and the limit is {limit:,}")
 
 
-# What the libraries beneath us raise when bytes or fields are not what the format promises.
-_DAMAGE = (OSError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, EOFError)
-_PACKING = (struct.error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tokenize.TokenError, SyntaxError)
-
-
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
     """Turn a failure to read into a ValueError that names the file."""
@@ -147,5 +139,7 @@ def blaming(path: Path) -> Iterator[None]:
             error.args = (f"{path}: {error}",)
             raise
         raise ValueError(f"{path}: {error}") from error
-    except (*_DAMAGE, *_PACKING, MemoryError) as error:
+    except (ImportError, Warning):
+        raise
+    except Exception as error:  # decoders raise all kinds when bytes are not what the format promises
         raise ValueError(f"{path} is truncated, damaged or not laid out as expected: {error}") from error

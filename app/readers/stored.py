@@ -5,7 +5,7 @@ import math
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO, Any, Literal, Protocol
@@ -19,8 +19,10 @@ from .source import MAX_METADATA_BYTES, Frame, check_size
 
 BLOCK_BYTES = 2**26
 PIECE_BYTES = 2**22
+CACHED_BYTES = 2**16
 MAX_UNPACKED_BYTES = 2**33
 MAX_PASSES = 3
+MAX_PACKING = 2000  # deflate reaches 1,032 to 1
 BAR: dict[str, Any] = {"delay": 1, "leave": False, "disable": None}  # on a terminal, after a second
 
 
@@ -36,30 +38,32 @@ class Stored(Protocol):
 class Mapped:
     """Raw values in an open file. Each read maps it afresh, so that its pages do not pile up in memory."""
 
-    file: IO[bytes]
+    file: IO[bytes] | Callable[[], IO[bytes]]  # or what unpacks it, once its values are wanted
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
     order: Literal["C", "F"]
+    end: int  # of the space that it must fit in
 
     def __post_init__(self) -> None:
         needed = self.offset + math.prod(self.shape) * self.dtype.itemsize
-        if min(self.shape, default=0) < 0 or needed > self.file.seek(0, os.SEEK_END):
+        if min(self.shape, default=0) < 0 or needed > self.end:
             raise ValueError(f"it is truncated: an array of shape {self.shape} does not fit in it")
 
     def __getitem__(self, index: Any) -> NDArray:
         check_real(self)
-        return np.array(np.memmap(self.file, self.dtype, "r", self.offset, self.shape, self.order)[index])
+        self.file = file = self.file() if callable(self.file) else self.file
+        return np.array(np.memmap(file, self.dtype, "r", self.offset, self.shape, self.order)[index])
 
 
 class Reversed:
     """An HDF5 dataset in the axis order of MATLAB, which wrote it."""
 
     def __init__(self, dataset: h5py.Dataset) -> None:
-        self._dataset, self.shape, self.dtype = dataset, dataset.shape[::-1], dataset.dtype
+        self.dataset, self.shape, self.dtype = dataset, dataset.shape[::-1], dataset.dtype
 
     def __getitem__(self, index: tuple[Any, ...]) -> NDArray:
-        return self._dataset[index[::-1]].T
+        return self.dataset[index[::-1]].T
 
 
 def check_real(array: Stored) -> None:
@@ -67,14 +71,23 @@ def check_real(array: Stored) -> None:
         raise ValueError(f"its data must be real numbers, not {array.dtype}")
 
 
+def check_written(dataset: h5py.Dataset) -> None:
+    """HDF5 makes up whatever was declared and never written, so a tiny file could take hours."""
+    stored_bytes = dataset.id.get_storage_size()
+    if not dataset.is_virtual and dataset.nbytes > (stored_bytes and MAX_PACKING * stored_bytes + 2**28):
+        raise ValueError(f"{dataset.name} is declared, but most or all of it was never written")
+
+
+def check_small(name: object, array: Stored) -> None:
+    if math.prod(array.shape) * max(array.dtype.itemsize, 8) > MAX_METADATA_BYTES:  # it is read as doubles
+        raise ValueError(f"{name} declares over {MAX_METADATA_BYTES >> 20} MB, the limit for metadata")
+
+
 def small(dataset: h5py.Dataset) -> NDArray:
     """All of a dataset that should be metadata."""
     if dataset.shape is None:
         return np.empty(0)
-    if dataset.nbytes > MAX_METADATA_BYTES:
-        raise ValueError(
-            f"{dataset.name} declares over {MAX_METADATA_BYTES >> 20} MB, the limit for metadata"
-        )
+    check_small(dataset.name, dataset)
     return np.asarray(dataset[()])
 
 
@@ -95,6 +108,7 @@ def unpack(pieces: Iterable[bytes], declared_bytes: int, stack: ExitStack) -> IO
             if file.tell() > declared_bytes:
                 raise ValueError("it unpacks to more than it declares")
     file.truncate()
+    file.flush()
     return file
 
 
@@ -114,9 +128,22 @@ def _transposed(array: Stored, order: list[int]) -> Mapped:
                 slice(index, index + 1) if axis == order[0] else slice(None) for axis in range(len(order))
             )
             file.write(array[cut].transpose(order).tobytes())
-        copy = Mapped(file, 0, tuple(array.shape[axis] for axis in order), array.dtype, "C")
+        copy = Mapped(file, 0, tuple(array.shape[axis] for axis in order), array.dtype, "C", file.tell())
         weakref.finalize(copy, stack.pop_all().close)
     return copy
+
+
+def _gathered(frames: NDArray) -> NDArray:
+    """Interleaved frames are parted a slice at a time, which stays in the cache: several times quicker."""
+    if frames.itemsize in frames.strides[2:]:
+        return frames
+    outer = 2 + int(np.argmax(frames.strides[2:]))
+    source = np.moveaxis(frames, outer, 2)
+    parted = np.empty(source.shape, source.dtype)
+    step = max(CACHED_BYTES // source[:, :, 0].nbytes, 1)
+    for start in range(0, source.shape[2], step):
+        parted[:, :, start : start + step] = source[:, :, start : start + step]
+    return np.moveaxis(parted, 2, outer)
 
 
 def split(array: Stored, axes: Sequence[str], plane: tuple[str, str]) -> tuple[list[Frame], tuple[int, int]]:
@@ -126,6 +153,8 @@ def split(array: Stored, axes: Sequence[str], plane: tuple[str, str]) -> tuple[l
     shape = (sizes[plane[0]], sizes[plane[1]])
     wavelengths, repeats = sizes.get("wavelength", 1), sizes.get("frame", 1)
     check_size(shape, wavelengths, wavelengths * repeats)
+    if isinstance(dataset := getattr(array, "dataset", array), h5py.Dataset):
+        check_written(dataset)
     fit = max(BLOCK_BYTES // (math.prod(shape) * array.dtype.itemsize), 1)
     steps = {"wavelength": min(fit, wavelengths), "frame": max(fit // wavelengths, 1)}
 
@@ -149,7 +178,7 @@ def split(array: Stored, axes: Sequence[str], plane: tuple[str, str]) -> tuple[l
         values = stored[tuple(cuts.get(axis, slice(None)) for axis in names)]
         present = [*names, *(axis for axis in steps if axis not in names)]
         values = values.reshape(values.shape + (1,) * (len(present) - len(names)))
-        return values.transpose([present.index(axis) for axis in (*steps, *plane)])
+        return _gathered(values.transpose([present.index(axis) for axis in (*steps, *plane)]))
 
     def read(wavelength: int, repeat: int) -> NDArray:
         numbers, within = np.divmod((wavelength, repeat), list(steps.values()))

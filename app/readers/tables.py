@@ -14,6 +14,7 @@ from ..cli.options import require_extra
 from .source import Notes, blaming
 
 MAX_BYTES = 2**24
+MAX_CELLS = 2_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ENERGY = re.compile(r"energ|^e?[\W_]*[mμun]?j\W*$", re.IGNORECASE)
 WAVELENGTH = re.compile(r"wave[\W_]*length|lambda|λ|^(wl)?[\W_]*nm\W*$|^wl$", re.IGNORECASE)
@@ -66,10 +67,23 @@ def read_energies(path: Path, notes: Notes) -> Energies:
         return Energies(energies, None if wavelength is None else _numbers(body, wavelength, delimiter))
 
 
+def _check_extent(path: Path) -> None:
+    """A sheet is read as a full rectangle, which one stray cell can make too large for any memory."""
+    with zipfile.ZipFile(path) as packed:
+        for name in packed.namelist():
+            cells = re.findall(rb""" r=["']([A-Z]+)(\d+)""", packed.read(name), re.IGNORECASE)
+            letters = max((column.upper() for column, _ in cells), key=lambda c: (len(c), c), default=b"")
+            columns = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1][:9]))
+            if columns * max((int(row) for _, row in cells), default=0) > MAX_CELLS:
+                raise ValueError(f"a sheet reaches over more than {MAX_CELLS:,} cells: is one stray?")
+
+
 def _sheet(path: Path) -> Rows:
     require_extra("formats", "python_calamine")
     from python_calamine import CalamineError, CalamineWorkbook
 
+    if zipfile.is_zipfile(path):
+        _check_extent(path)
     try:
         with CalamineWorkbook.from_path(path) as book:
             sheets = [
