@@ -58,4 +58,7 @@ class Network:
 
     def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(channel, z, x) features to a (z, x) probability."""
-        return np.asarray(self.session.run(None, {self._input: features[None]})[0])[0]
+        try:
+            return np.asarray(self.session.run(None, {self._input: features[None]})[0])[0]
+        except Exception as error:
+            raise ValueError(f"the model {self.card.name} does not run as its card says: {error}") from error

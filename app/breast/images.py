@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +15,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from pydicom.encaps import get_frame
 from pydicom.errors import InvalidDicomError
+from pydicom.filereader import read_file_meta_info
 from pydicom.misc import is_dicom
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import pixel_array
-from pydicom.uid import JPEGLossless, JPEGLosslessSV1
+from pydicom.uid import DeflatedExplicitVRLittleEndian, JPEGLossless, JPEGLosslessSV1
 
 from ...models.breast.frame import Grey, Mask
 
@@ -25,6 +27,7 @@ FORMATS = ("PNG", "JPEG", "BMP", "TIFF")
 DICOM_SUFFIXES = (".dcm", ".dicom")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", *DICOM_SUFFIXES)
 LEAST_SIDE, MOST_SIDE = 32, 8192
+META_START, MOST_BYTES = 144, 2**28  # of a deflated DICOM file
 LUMA = (0.299, 0.587, 0.114)
 # Codes of the US Region Calibration module, DICOM PS3.3 C.8.5.5.
 REGION_2D, UNIT_CM = 1, 3
@@ -124,6 +127,11 @@ def _read_picture(path: Path) -> Scan:
 
 
 def _read_dicom(path: Path) -> Scan:
+    meta = read_file_meta_info(path)
+    if meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian:  # pydicom unpacks it with no limit
+        packed = path.read_bytes()[META_START + meta.FileMetaInformationGroupLength :]
+        if len(zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, MOST_BYTES + 1)) > MOST_BYTES:
+            raise ValueError(f"it unpacks to over {MOST_BYTES >> 20} MB")
     header = pydicom.dcmread(path, defer_size="1 MB")
     if "Rows" not in header or "Columns" not in header:
         raise ValueError("this DICOM file holds no image")

@@ -28,6 +28,8 @@ class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
 def read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than {MAX_BYTES >> 20} MB, so it is no rig or plan file")
+    if re.search(rb"(?m)^(?:[^.,=#\n]*+\.){100}", path.read_bytes()):  # tomllib would take minutes
+        raise ValueError(f"{path} has a key that is nested too deeply")
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -43,7 +43,8 @@ class Renderer:
             first = self._fed.stop
         for _ in self.feed(first, summary.shot, only=spell):
             pass
-        assert self._processor
+        if not self._processor:
+            raise ValueError(f"the recording lacks the samples of shot {summary.shot}")
         return self._processor
 
     def feed(self, first: int, last: int, only: Spell | None = None) -> Iterator[Processor]:

@@ -106,6 +106,9 @@ class Recording:
             raise ValueError(f"{self.folder / layout.DATABASE} is not a LesionScope recording")
         if (version := self._value("PRAGMA user_version")) > layout.VERSION:
             raise ValueError(f"{self.folder} is in recording format {version}: it needs a newer LesionScope")
+        for view in self._select(lambda row: row[0], "SELECT name FROM sqlite_master WHERE type = 'view'"):
+            if f"TABLE {view.lower()} (" in layout.SCHEMA:  # a query of it might never end
+                raise ValueError(f"the recording {self.folder} is damaged: {view} is not a table")
         about = dict(self._select(lambda row: (row[0], decode(row[1])), "SELECT key, value FROM about"))
         self.spells = {each.id: each for each in self._select(self._spell, "SELECT * FROM setups")}
         first_s = [self._value(f"SELECT min(time_s) FROM {table}") for table in ("shots", "states")]

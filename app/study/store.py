@@ -22,6 +22,7 @@ from .takes import add_take, latest, takes, write_durably
 VERSION = 1
 PAPER_WAVELENGTHS_NM = tuple(float(nm) for nm in range(690, 951, 5))
 MAX_PIXELS = 4_000_000
+MAX_MEMBER_BYTES = 9 * MAX_PIXELS
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 Averages = Annotated[int, Meta(ge=1, le=1000)]
 
@@ -81,6 +82,8 @@ def _read(path: Path, *names: str) -> dict[str, NDArray | None]:
     """Every member's name, and the arrays of those in `names`."""
     try:
         with path.open("rb") as file, blaming(path), np.load(file, allow_pickle=False) as members:
+            if any(member.file_size > MAX_MEMBER_BYTES for member in members.zip.infolist()):
+                raise ValueError("it unpacks to more than any image needs")
             return {name: members[name] if name in names else None for name in members}
     except ValueError as error:
         raise ValueError(f"{path} is damaged: retake it, or remove it to use an earlier take") from error
@@ -205,7 +208,8 @@ class Acquisition:
         if (image := members.get(name)) is None:
             raise ValueError(f"{path} holds images of {list(_counts(path))} averages, and no {name}")
         scale = members.get(f"{name}_scale")
-        return self._checked(image if scale is None else image.astype(np.float32) * scale)
+        with blaming(path), np.errstate(all="ignore"):
+            return self._checked(image if scale is None else image.astype(np.float32) * scale)
 
 
 def _counts(path: Path) -> tuple[int, ...]:
