@@ -10,7 +10,7 @@ from ...drivers.probe import Probe, Sampling
 from ...models.threads import THREADS, in_parallel
 from . import interpolation
 from .band_pass import BandPass, check_table_size
-from .focusing import Focusing
+from .focusing import Focusing, pass_band
 from .grid import Grid
 from .kernels import delay_and_sum, mix_to_envelope
 from .lanes import LANES, Floats, aligned_zeros
@@ -119,11 +119,6 @@ class Beamformer:
         """Fill a (z, x) image with the envelope of a sum of fields, which `weights` names by their index."""
         terms = np.fromiter(weights, np.int32), np.fromiter(weights.values(), np.float32)
         in_parallel(self._threads, mix_to_envelope, fields, *terms, *self._down, image)
-
-
-def pass_band(probe_band_mhz: tuple[float, float]) -> tuple[float, float]:
-    """The default filter: a little wider than the probe."""
-    return 0.75 * probe_band_mhz[0], 1.15 * probe_band_mhz[1]
 
 
 def aperture_weights(

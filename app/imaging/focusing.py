@@ -27,3 +27,8 @@ class BathFocusing(Focusing, frozen=True, kw_only=True):
     """On the rig, most of the way to a lesion is water, at 1482 m/s."""
 
     sound_speed_m_per_s: SoundSpeed = 1500.0
+
+
+def pass_band(probe_band_mhz: tuple[float, float]) -> tuple[float, float]:
+    """The default filter: a little wider than the probe."""
+    return 0.75 * probe_band_mhz[0], 1.15 * probe_band_mhz[1]

@@ -7,8 +7,7 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from ..imaging.beamformer import pass_band
-from ..imaging.focusing import Focusing
+from ..imaging.focusing import Focusing, pass_band
 from ..imaging.grid import Grid
 from .geometry import LEAST_DEPTH_MM, Acquisition
 from .source import Notes
