@@ -15,10 +15,9 @@ from .control.messages import Arm, Disarm, Event, Image, Move, Note, Reset, Star
 from .control.plan import KeepOut, Plan, Sonication
 from .control.plan import load_plan as _load_plan
 from .control.rig import Imaging, Rig, load_rig
-from .control.watch import STAGE_TOLERANCE_MM
 from .demo.link import Simulator
 from .imaging.grid import Grid
-from .imaging.records import MAX_MAP_AGE_S, ROUTINE, Lesion, LesionMap, Summary
+from .imaging.records import MAX_MAP_AGE_S, ROUTINE, SAME_PLACE_MM, Lesion, LesionMap, Summary
 from .pipeline.client import Client, RefusedError, RigFaultError
 from .pipeline.session import Extras, Launch, checked_provider, launch
 from .readers import Hints, open_file, segment
@@ -68,7 +67,7 @@ class Operator:
         """While imaging, move the stage, and return the first map from there. It disarms."""
         self._require_imaging()
         self._client.send(Move(float(stage_mm)))
-        return self._next_map(lambda summary: abs(summary.stage_mm - stage_mm) <= 2 * STAGE_TOLERANCE_MM)
+        return self._next_map(lambda summary: abs(summary.stage_mm - stage_mm) <= 2 * SAME_PLACE_MM)
 
     def maps(self, seconds: float = math.inf, *, withheld: bool = False) -> Iterator[LesionMap]:
         """The newest map each time, so a slow loop misses some. `withheld` adds those with no pixels."""

@@ -95,6 +95,8 @@ class Machine:
 
     def report(self, message: Summary | m.Alive) -> None:
         if isinstance(message, Summary):
+            if message.shot < self._next_shot:  # from an earlier spell of imaging
+                return
             self.watch.summary = message
             if not message.problem:
                 self.watch.imaged_s = message.time_s

@@ -110,6 +110,7 @@ class Procedure:
             max_energy_j=energy_cap_j(sonication, rig),
         )
         self._x_mm = x_mm
+        self._forgo_gap(clock())
         assert watch.summary
         return StoppingRule(sonication, self._plan.keep_out, (x_mm, self._focus_mm[1]), watch.summary)
 
@@ -132,21 +133,30 @@ class Procedure:
                 raise FaultError(problem)
             held = watch.silent(now_s, FRESH_S, self._busy()) or watch.blind(now_s, FRESH_S)
             self.activity = f"holding: {held}" if held else ""
-            opens_s, closes_s = (math.inf, math.inf) if held else self._next_gap_s(now_s)
-            if now_s < opens_s:
+            if held:
+                self._forgo_gap(now_s)
+            opens_s, closes_s = self._next_gap_s(now_s)
+            if held or now_s < opens_s:
                 self.due_s = opens_s
                 yield
             else:
                 yield from self._burst(now_s, closes_s, burst_j)
 
+    def _forgo_gap(self, now_s: float) -> None:
+        """A burst that joined a gap midway might spoil the next shot."""
+        self._quiet_s = max(self._quiet_s, now_s + self._until_s(0, now_s))
+
     def _next_gap_s(self, now_s: float) -> tuple[float, float]:
         """The first and last moments to start a burst, in the first gap between shots that is not spent."""
-        pulse_s, period_s = self._acquisition.tagger.pulse_s, self._acquisition.period_s
-        if pulse_s is None:
-            return math.inf, math.inf
-        from_s = max(now_s, self._quiet_s)
-        closes_s = from_s + (pulse_s - self._burst_s - BURST_GUARD_S - from_s) % period_s
-        return max(closes_s + self._burst_s + BURST_GUARD_S - period_s + BURST_OPENS_S, from_s), closes_s
+        from_s, lead_s = max(now_s, self._quiet_s), self._burst_s + BURST_GUARD_S
+        closes_s = from_s + self._until_s(lead_s, from_s)
+        return max(closes_s + lead_s - self._acquisition.period_s + BURST_OPENS_S, from_s), closes_s
+
+    def _until_s(self, lead_s: float, from_s: float) -> float:
+        """How long until it is next this long before a pulse."""
+        pulse_s = self._acquisition.tagger.pulse_s
+        assert pulse_s is not None  # an image has been made of it
+        return (pulse_s - lead_s - from_s) % self._acquisition.period_s
 
     def _burst(self, now_s: float, deadline_s: float, burst_j: float) -> Task:
         """Until it is confirmed, it counts as delivered, and as lying anywhere from now on."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from ...drivers.roles import StageStatus
-from ..imaging.records import Setup, Summary
+from ..imaging.records import SAME_PLACE_MM, Setup, Summary
 from .messages import Alive, Health
 
 FRESH_S = 0.2  # with a burst of 40 ms at most, HIFU is silent within 300 ms of anything freezing
@@ -12,7 +12,6 @@ LATCH_S = 0.75  # a shorter hiccup only holds the bursts back
 MAX_BACKLOG_S = 5.0
 MAX_UNATTENDED_S = 10.0  # of light, with nobody able to stop it
 SETTLED_S = 1.2
-STAGE_TOLERANCE_MM = 0.02
 NO_OPERATOR = "the operator's window or script is not responding"
 
 
@@ -32,7 +31,7 @@ class Watch:
     def stage(self, status: StageStatus, direction: int, now_s: float) -> bool:
         """Returns whether it is moving or has moved."""
         stage_mm, self.homed = direction * status.position_mm, status.homed
-        moved = status.moving or abs(stage_mm - self.stage_mm) > STAGE_TOLERANCE_MM
+        moved = status.moving or abs(stage_mm - self.stage_mm) > SAME_PLACE_MM
         if moved or self.at_rest_since_s == math.inf:
             self.stage_mm = stage_mm
             self.at_rest_since_s = math.inf if status.moving else now_s

@@ -10,8 +10,8 @@ import zmq
 
 from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter
+from ...models.threads import THREADS
 from ..control.messages import Alive, Status
-from ..imaging.beamformer import THREADS
 from ..imaging.processor import Processor
 from ..imaging.records import LesionMap, Setup, Shot, Summary
 from . import wire
@@ -72,6 +72,12 @@ def _prepare(feed: Feed, setup: Setup, provider: str | None) -> tuple[Processor 
     return processor, alive
 
 
+def _send_map(feed: Feed, processor: Processor) -> None:
+    lesion_map = processor.map()
+    feed.report(lesion_map.summary)
+    feed.publish(lesion_map)
+
+
 def serve(feed: Feed, provider: str | None, ended: Callable[[], bool]) -> None:
     processor = alive = None
     while not ended():
@@ -84,11 +90,11 @@ def serve(feed: Feed, provider: str | None, ended: Callable[[], bool]) -> None:
                     gc.freeze()
             elif processor and isinstance(message, Shot):
                 processor.add(message)
-                fed = True
+                fed = not message.problem
+                if message.problem:  # a withheld map costs nothing, so none is skipped
+                    _send_map(feed, processor)
         if processor and fed:
-            lesion_map = processor.map()
-            feed.report(lesion_map.summary)
-            feed.publish(lesion_map)
+            _send_map(feed, processor)
         if status and alive and alive is before:  # a status from before compiling would look like a backlog
             feed.report(msgspec.structs.replace(alive, seen_s=status.time_s))
 

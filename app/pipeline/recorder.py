@@ -23,7 +23,7 @@ from .service import Connection, Service
 WRITE_EVERY_S = 0.1
 HELD_S = 5.0
 RESERVE_BYTES = 10**8  # so that the run's last events still fit
-GRACE_S = 120.0  # in which to write its backlog when the run ends
+GRACE_S = 60.0  # in which to write its backlog when the run ends
 QUIET_S = 0.25
 
 
@@ -114,7 +114,7 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
         problem = recorder.flush()
         if status and (problem or handshake.poll(0)):
             service.report(Alive(name="recorder", seen_s=status.time_s, problem=problem))
-    give_up_s = time.perf_counter() + GRACE_S / 2
+    give_up_s = time.perf_counter() + GRACE_S - 10
     while gather(QUIET_S) and time.perf_counter() < give_up_s:  # the backlog, and the controller's last words
         recorder.flush()
     recorder.close()

@@ -68,6 +68,16 @@ def test_a_burst_that_cannot_fit_is_refused_and_imaging_is_not(timing, advice):
         lab.send(Arm(operator.plan()))
 
 
+@pytest.mark.parametrize("late_s", [0.003 * step for step in range(17)])
+def test_the_first_burst_waits_for_a_whole_gap(late_s):
+    lab = VirtualLab().image()
+    lab.run(late_s)
+    lab.send(Arm(operator.plan()))
+    lab.send(Start())
+    lab.run(0.2)
+    assert 0.002 < (lab.bursts[0][0] - lab.lights[0]) % 0.05 < 0.01
+
+
 def test_a_plan_visits_its_positions_and_is_silent_while_moving():
     steps = tuple(Sonication(x_mm=x, power_w=2, max_time_s=1, cooling_s=0.2) for x in (-3, 4))
     lab = VirtualLab(operator.rig(calibration=operator.CALIBRATION | {"focus_mm": (1, 9)}))
@@ -214,6 +224,15 @@ def test_a_command_that_was_held_up_or_predates_a_stop_is_refused():
     lab.run(0.1)
     with pytest.raises(ValueError, match="before the rig last stopped"):
         lab.send(Image(), age_s=0.2)
+
+
+def test_a_late_map_from_before_a_stop_allows_no_arming():
+    lab = VirtualLab().image()
+    late = operator.summary_of(lab.shots[-1])
+    lab.send(Image(Imaging()))
+    lab.machine.report(late)
+    with pytest.raises(ValueError, match="no fresh image"):
+        lab.send(Arm(operator.plan()))
 
 
 def test_no_light_or_arming_until_the_processor_is_warm():
