@@ -27,6 +27,34 @@ from .export import save_checked
 OPSETS = {"": 18, "ai.onnx.ml": 3}
 IR_VERSION = 8
 CHECKED_PIXELS = 2000
+
+
+class Rbf:
+    """A fitted SVM as matrix products, which ONNX Runtime runs many times faster than its SVM operator."""
+
+    def __init__(self, spectra: NDArray, ablated: Flags, penalty: float) -> None:
+        self.gamma = 1 / (spectra.shape[1] * (spectra.var(dtype=float) or 1))  # scikit-learn's "scale"
+        svm: Any = SVC(C=penalty, gamma=self.gamma).fit(spectra, ablated)
+        self.centre = np.median(
+            svm.support_vectors_, axis=0
+        )  # keeps single precision's digits for the distances
+        # The classes take turns, so that the running sum stays small too.
+        order = np.argsort(np.concatenate([np.linspace(0, 1, count) for count in svm.n_support_]))
+        vectors = svm.support_vectors_[order] - self.centre
+        self.vectors, self.lengths = 2 * self.gamma * vectors.T, -self.gamma * (vectors**2).sum(axis=1)
+        self.weights, self.offset = svm.dual_coef_[0, order], svm.intercept_[0]
+
+    def __call__(self, spectra: NDArray) -> NDArray:
+        parts = np.array_split(spectra - self.centre, len(spectra) // 256 + 1)
+        return self.offset + np.concatenate(
+            [
+                np.exp(x @ self.vectors + self.lengths - self.gamma * (x**2).sum(axis=1)[:, None])
+                @ self.weights
+                for x in parts
+            ]
+        )
+
+
 PLAIN = {"qda": Qda, "correlation": Correlation, "ratio": Ratio}
 # Each takes the spectra of one image row, and the classifier's attributes by name.
 GRAPHS = {
@@ -45,6 +73,16 @@ GRAPHS = {
         padded = Add(length, floor)
         shapes = Div(centred, padded)
         score = MatMul(shapes, weights)""",
+    Rbf: """across = Constant<value_ints=[1]>()
+        centred = Sub(spectra, centre)
+        squares = ReduceSumSquare(centred, across)
+        own = Mul(squares, gamma)
+        cross = Gemm(centred, vectors, lengths)
+        exponents = Sub(cross, own)
+        least = Constant<value_float=-60.0>()
+        normal = Clip(exponents, least)
+        kernel = Exp(normal)
+        score = MatMul(kernel, weights)""",
     Ratio: """padded = Add(spectra, floor)
         logs = Log(padded)
         score = MatMul(logs, weights)""",
@@ -69,8 +107,8 @@ def fit(
         return PLAIN[method](spectra, ablated)
     kept = np.random.default_rng(seed).permutation(len(spectra))[:pixels]
     if method == "svm":
-        model = SVC(C=penalty)
-    elif method == "forest":
+        return Rbf(spectra[kept], ablated[kept], penalty)
+    if method == "forest":
         leaf = math.ceil(leaf * len(kept) / len(spectra))
         model = RandomForestClassifier(trees, min_samples_leaf=leaf, random_state=seed, n_jobs=-1)
     else:
@@ -84,8 +122,6 @@ def probability(model: Any, spectra: NDArray) -> NDArray:
     """For an SVM and the two baselines, only the side of 0.5 has a meaning."""
     if type(model) in GRAPHS:
         return scipy.special.expit(model(spectra))
-    if isinstance(model, SVC):
-        return scipy.special.expit(model.decision_function(spectra))
     return model.predict_proba(spectra)[:, 1]
 
 
@@ -141,13 +177,11 @@ def _sklearn_row(model: Any, columns: int, count: int) -> onnx.GraphProto:
             target_opset=OPSETS,
             options={"zipmap": False},
         )
-    svm = isinstance(model, SVC)  # its columns are the decision value and its negative
     graph = _row(
         columns,
         count,
-        f"""column = Constant<value_int={0 if svm else 1}>()
-        score = Gather<axis=1>({converted.graph.output[1].name}, column)
-        chance = {"Sigmoid" if svm else "Identity"}(score)""",
+        f"""column = Constant<value_int=1>()
+        chance = Gather<axis=1>({converted.graph.output[1].name}, column)""",
     )
     return helper.make_graph(
         [*converted.graph.node, *graph.node], "row", graph.input, graph.output, converted.graph.initializer

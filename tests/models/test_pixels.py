@@ -84,3 +84,15 @@ def test_balanced_pixels_are_every_ablated_one_and_as_many_others(labels):
     ablated = labels.count(1)
     assert len(set(chosen)) == len(chosen)
     assert [labels[index] for index in chosen] == [1] * ablated + [0] * min(ablated, labels.count(0))
+
+
+def test_the_svm_as_matrix_products_is_scikit_learns():
+    from sklearn.svm import SVC
+
+    from lesionscope.models.training.pixel_models import Rbf
+
+    rng = np.random.default_rng(0)
+    ablated = rng.random(900) < 0.4
+    spectra = rng.normal(0.9, 0.05, (900, 3)) + 0.04 * ablated[:, None]
+    expected = SVC(C=16).fit(spectra[:600], ablated[:600]).decision_function(spectra)
+    np.testing.assert_allclose(Rbf(spectra[:600], ablated[:600], 16)(spectra), expected, atol=1e-6)
