@@ -72,7 +72,7 @@ class Gateway:
 
     def step(self) -> None:
         self._poller.poll(100)
-        for request in wire.drain(self._zap):
+        for request in wire.drain(self._zap, 1):  # each must be answered before the next is read
             self._authenticate([frame.bytes for frame in request])
         for sender, *_, body in wire.drain(self._outside, 50):
             role = str(body.get("User-Id"))  # pyright: ignore[reportArgumentType]
