@@ -19,7 +19,7 @@ _FAULTS = {
 
 def _frame(body: str) -> str:
     """A reply, after any DONE frames: those come whenever a move ends."""
-    return rf"(?:\s*\[(?:\w+:)?DONE(?:\\\w+)?\])*\s*\[(?:\w+:)?{body}(?:\\\w+)?\]"
+    return rf"(?:\s{{0,8}}\[(?:\w+:)?DONE(?:\\\w+)?\]){{0,32}}\s{{0,8}}\[(?:\w+:)?{body}(?:\\\w+)?\]"
 
 
 _STATUS = _frame(r"(READY|BUSY|OFF)(?:=(\d{1,10}))?")

@@ -177,7 +177,7 @@ class Galil(LinkedInstrument):
 
     def _identify(self) -> str:
         self._homed = False
-        return "Galil " + self._command("\x12\x16", r"[ -~]+?")  # Ctrl-R Ctrl-V: the firmware revision
+        return "Galil " + self._command("\x12\x16", r"[ -~]{1,200}?")  # Ctrl-R Ctrl-V: the firmware revision
 
     def _counts(self, wavelength_nm: float) -> int:
         require_range("wavelength_nm", wavelength_nm, self._settings.min_nm, self._settings.max_nm)
@@ -186,7 +186,7 @@ class Galil(LinkedInstrument):
     def _command(self, command: str, data: str = "") -> str:
         reply = self._link.ask(command, rf"\?|({data})\s*:")
         if reply[0] == "?":
-            reason = self._link.ask("TC1", r"([ -~]*?)\s*:")[1]
+            reason = self._link.ask("TC1", r"([ -~]{0,200}?)\s*:")[1]
             raise self._link.error(f"it refused {command!r}: {reason}")
         return reply[1]
 

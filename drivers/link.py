@@ -40,7 +40,10 @@ class Dialect:
 
 
 class Link:
-    """Text is Latin-1, so that every byte is one character."""
+    """Text is Latin-1, so that every byte is one character.
+
+    A search holds the GIL, and so the whole controller: bound any repeat that could backtrack over noise.
+    """
 
     def __init__(self, settings: LinkSettings, dialect: Dialect, **port_options: Any) -> None:
         self._settings, self._dialect, self._port_options = settings, dialect, port_options

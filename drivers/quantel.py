@@ -17,7 +17,7 @@ def _marker(number: int) -> tuple[list[str], str]:
     return ["STATE", *["QSW"] * number, "STATE"], f"{state}(?:{qswitch}){{{number}}}{state}"
 
 
-_DIALECT = Dialect("Quantel pump", "\n", r"(?:OK|ERROR)[^\n]*\n", _marker, acknowledges=True)
+_DIALECT = Dialect("Quantel pump", "\n", r"(?:OK|ERROR)[^\n]{0,200}\n", _marker, acknowledges=True)
 
 
 class Quantel(LinkedInstrument):
@@ -71,7 +71,7 @@ class Quantel(LinkedInstrument):
         self._query("QSW", "0")
 
     def _identify(self) -> str:
-        return f"Quantel pump, firmware {self._query('PSVERS', r'[ -~]+?')}"
+        return f"Quantel pump, firmware {self._query('PSVERS', r'[ -~]{1,200}?')}"
 
     def _query(self, key: str, value: str) -> str:
         return self._link.ask(key, rf"{key} = ({value})\s+{_OK}")[1]
