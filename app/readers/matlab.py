@@ -20,7 +20,7 @@ from .stored import PIECE_BYTES, Mapped, Reversed, Stored, check_small, small, u
 # From "MAT-File Format" (MathWorks): element types, then array classes.
 TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
 TYPES |= {16: "u1", 17: "u2", 18: "u4"}  # Unicode
-COMPRESSED = 15
+MATRIX, COMPRESSED = 14, 15
 CELL, STRUCT, TEXT, NUMERIC, COMPLEX_FLAG = 1, 2, 4, range(6, 16), 0x800
 
 HEAD_BYTES = 4096  # holds the headers of a variable and of its first cell
@@ -127,8 +127,10 @@ def _element(file: IO[bytes], most_bytes: int = 1024) -> tuple[int, bytes]:
 
 
 def _header(file: IO[bytes]) -> _Header:
-    size = _tag(file)[1] + 8
-    if size == 8:  # an empty field or cell
+    kind, size, _ = _tag(file)
+    if kind != MATRIX:
+        raise ValueError("it is damaged: a variable, field or cell does not begin where it should")
+    if (size := size + 8) == 8:  # an empty field or cell
         return _Header(NUMERIC[0], (0, 0), "", size)
     (flags,) = struct.unpack_from("<I", _element(file)[1])
     if flags & 255 > NUMERIC[-1]:  # a function handle or an object, such as one of the scanner's windows

@@ -10,7 +10,7 @@ from ...models.card import Card
 from ...models.catalogue import WEIGHTS, find_model
 from ..imaging.grid import Grid
 from ..imaging.records import THRESHOLD, Lesion
-from .planning import Imaging
+from .planning import MAX_SIDE_PIXELS, Imaging
 from .reconstruction import Images, reconstruct, select
 from .source import Floats, Source
 
@@ -57,6 +57,8 @@ def segment(
         top_mm = 0.0 if layout.array.flat or region is None else float(region[2])
         grid = Grid(*card.shape, card.pixel_mm or 0.0, float(x.min() + x.max()) / 2, top_mm)
     segmenter = Segmenter(path, card.wavelengths_nm, grid.shape, grid.pixel_mm)
+    if not (1e-3 <= grid.pixel_mm <= 10 and 1 < min(grid.shape) <= max(grid.shape) <= MAX_SIDE_PIXELS):
+        raise ValueError(f"{path.name} has an impossible image or pixel size on its card")
     for images in reconstruct(source, replace(imaging or Imaging(), grid=grid), card.wavelengths_nm):
         probability = segmenter(images.image)
         if probability.shape != grid.shape or not ((probability >= 0) & (probability <= 1)).all():

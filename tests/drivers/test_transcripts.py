@@ -1,11 +1,8 @@
 """The exact bytes of each driver, written from the protocols and not from the emulators."""
 
 import math
-from contextlib import suppress
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support.instruments import make_driver
 
 from lesionscope.drivers import link
@@ -251,24 +248,6 @@ def test_transcript(script):
     wire = Wire(exchanges)
     assert play(script, wire) == results
     assert not wire.left
-
-
-@SCRIPTS
-@given(data=st.data())
-def test_a_damaged_reply_is_at_worst_an_instrument_error(script, data):
-    exchanges = script()[2]
-    index = data.draw(st.integers(0, len(exchanges) - 1))
-    command, reply = exchanges[index]
-    start, length = data.draw(st.integers(0, len(reply))), data.draw(st.integers(0, 8))
-    noise = st.binary(max_size=20).map(lambda raw: raw.decode("latin-1"))
-    damage = data.draw(
-        noise | st.sampled_from(["nan", "inf", "1e999", "9" * 5000, "x" * 20000, "-", "\xb2", "\n"])
-    )
-    exchanges[index] = command, reply[:start] + damage + reply[start + length :]
-    wire = Wire(exchanges, strict=False)
-    with suppress(InstrumentError):
-        play(script, wire)
-    assert "".join(wire.written).count("*TRG") <= 1
 
 
 @pytest.mark.parametrize(

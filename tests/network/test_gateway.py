@@ -13,7 +13,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 from support.instruments import wait_until
 from support.network import FakeController, free_port
-from support.recordings import TINY, made_up_map, made_up_shot, status_at
+from support.recordings import TINY, made_up_map, made_up_shot
 
 from lesionscope.app.control.messages import Alive, Event, Image, Start, Status, Stop
 from lesionscope.app.imaging.records import LesionMap, Shot
@@ -21,7 +21,7 @@ from lesionscope.app.pipeline import wire
 from lesionscope.app.pipeline.child import Child
 from lesionscope.app.remote.keys import load_keys, make_keys
 from lesionscope.app.remote.link import Link
-from lesionscope.app.remote.messages import GatewaySettings, Hello, Model, NextMap, decode_from
+from lesionscope.app.remote.messages import GatewaySettings, Hello, Model, NextMap
 from lesionscope.app.remote.viewer import Viewer
 from lesionscope.models.catalogue import find_model
 
@@ -212,28 +212,11 @@ def test_a_port_in_use_is_named(bench):
         bench(False, address=taken.getsockname())
 
 
-SHOT = made_up_shot(1)
-SAMPLES = [
-    wire.encode(each)
-    for each in (SHOT, made_up_map(SHOT), status_at(1.0), wire.Request(secret="s", content=Image()))
-]
+SHOT = wire.encode(made_up_shot(1))
 PLAIN = st.recursive(
     st.none() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text(max_size=4) | st.binary(max_size=8),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
 )
-
-
-@given(st.sampled_from(SAMPLES), st.integers(0, 2**32))
-def test_damaged_messages_are_refused_cleanly(sample, seed):
-    rng = np.random.default_rng(seed)
-    for _ in range(100):
-        damaged = np.frombuffer(sample, np.uint8).copy()
-        damaged[rng.integers(min(len(sample), 400), size=2)] = rng.integers(256, size=2)
-        for decode in (wire.decode, *decode_from.values()):
-            with suppress(*wire.UNREADABLE):
-                decode(damaged.data)
-            with pytest.raises(wire.UNREADABLE):
-                decode(sample[: rng.integers(len(sample))])
 
 
 @given(
@@ -246,7 +229,7 @@ def test_damaged_messages_are_refused_cleanly(sample, seed):
 )
 def test_an_array_is_only_ever_the_bytes_that_came(array):
     with suppress(*wire.UNREADABLE):
-        samples = wire.decode(msgpack.encode(msgpack.decode(SAMPLES[0]) | {"samples": array})).samples
+        samples = wire.decode(msgpack.encode(msgpack.decode(SHOT) | {"samples": array})).samples
         assert samples.dtype.str in wire.DTYPES and samples.tobytes() == array[2]
 
 

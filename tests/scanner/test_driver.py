@@ -250,17 +250,3 @@ def test_framing_does_not_depend_on_how_bytes_arrive(messages, chunk):
 @given(st.text("LSVx\0", min_size=1).map(str.encode), st.integers(1, 50))
 def test_noise_raises_once_and_the_next_message_is_found(noise, chunk):
     assert parse(noise + state(9), chunk) == [None, (130, 9, bytes(8))]
-
-
-@given(st.lists(st.tuples(st.integers(0, 250), st.integers(0, 4), st.binary(max_size=4)), max_size=4))
-def test_mutated_streams_raise_only_instrument_errors(edits):
-    description = wire.decode_description(memoryview(TINY))
-    stream = bytearray(OPENING[0] + STARTED + capture(3, 0))
-    for at, removed, added in edits:
-        stream[at : at + removed] = added
-    for kind, _, payload in filter(None, parse(bytes(stream), 64)):
-        with suppress(InstrumentError):
-            if kind == 129:
-                assert wire.decode_description(memoryview(payload)).probe.elements % 2 == 0
-            elif kind == 131:
-                assert wire.decode_shot(memoryview(payload), description).samples.shape == (2, 3)

@@ -1,0 +1,271 @@
+"""Everything that reads bytes from outside. A target writes valid files and yields what reads them."""
+
+import json
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+from unittest.mock import Mock, patch
+
+import numpy as np
+import openpyxl
+import tifffile
+import tomli_w
+from PIL import Image
+from pydicom.uid import RLELossless
+from readers.test_verasonics import workspace
+from scanner import test_driver as scripts
+from support import breast, files, operator, recordings
+from support.instruments import FakeWorld
+from support.toy_study import GRID, toy_study
+
+from drivers import test_transcripts as transcripts
+from lesionscope.app.breast.dataset import read_cases
+from lesionscope.app.breast.images import read_scan
+from lesionscope.app.cli.main import build_parser
+from lesionscope.app.control import messages
+from lesionscope.app.control.files import to_tables
+from lesionscope.app.control.plan import check_plan, load_plan
+from lesionscope.app.control.rig import load_rig
+from lesionscope.app.demo.rig import rig_for
+from lesionscope.app.pipeline import wire
+from lesionscope.app.readers import Hints, open_file
+from lesionscope.app.remote.keys import load_keys, make_keys
+from lesionscope.app.remote.messages import Hello, Model, decode_from
+from lesionscope.app.replay.sonications import deliveries
+from lesionscope.app.storage.recording import Recording
+from lesionscope.app.study import photograph
+from lesionscope.app.study.masks import read_mask
+from lesionscope.app.study.store import Study
+from lesionscope.drivers.roles import InstrumentError
+from lesionscope.drivers.verasonics import Verasonics
+from lesionscope.models.catalogue import find_model
+from lesionscope.sim.emulators.bench import Bench
+
+CHANNELS = files.record(positions_mm=files.line(8), point_mm=(0, 0, 2), samples=100).astype(np.int16)
+STACK = np.random.default_rng(0).integers(1, 999, (2, 40, 48), np.uint16)
+PARSER = build_parser()
+TARGETS = {}
+
+
+def target(*names):
+    """The function is given each name in turn, in an empty working folder, and returns the reader."""
+    return lambda function: TARGETS.update({name: (function, Path(name)) for name in names})
+
+
+def command(*lines):
+    def run():
+        for line in lines:
+            args = PARSER.parse_args(line.split())
+            args.run(args)
+
+    return run
+
+
+def imaging(path, options=""):
+    return command(f"info {path} {options}", f"reconstruct {path} -o ../out {options}")
+
+
+@target("ipasc.hdf5")
+def _(path):
+    fields = {"acquisition_wavelengths": [7e-7, 8e-7], "pulse_energy": [0.01, 0.02]}
+    fields |= {"measurement_spatial_poses": np.zeros((1, 6)), "frequency_domain_filter": [1e6, 9e6]}
+    detector = {"frequency_response": [5e6, 3e6], "detector_orientation": [0, 0, 1]}
+    data = np.stack([CHANNELS] * 2, -1)[..., None]
+    files.write_ipasc(path, data, view_mm=[-1, 1, 0, 0, 0, 3], detector=detector, **fields)
+    return imaging(path)
+
+
+@target("verasonics-v7.mat", "verasonics-v7.3.mat")
+def _(path):
+    files.write_mat(path, workspace("BS100BW", gains=[(1, 1)] * 2, echo=True), path.stem.split("-")[1])
+    return imaging(path)
+
+
+@target("array-v7.mat", "array-v7.3.mat")
+def _(path):
+    param = {"fs": 40e6, "pitch": 3e-4, "fc": 5e6, "c": 1500.0, "Nelements": 8, "t0": 0.0}
+    return imaging(files.write_mat(path, {"param": param, "rf": CHANNELS}, path.stem.split("-")[1]))
+
+
+@target("array.npy")
+def _(path):
+    np.save(path, CHANNELS)
+    return imaging(path, "--rate-mhz 40 --pitch-mm 0.3")
+
+
+@target("result.npz")
+def _(path):
+    axes = {"z_mm": np.arange(40.0), "x_mm": np.arange(48.0), "wavelengths_nm": [700, 800]}
+    np.savez(path, image=STACK, format_version=1, simulated=True, coherence=False, **axes)
+    return imaging(path)
+
+
+@target("stack.tif")
+def _(path):
+    tifffile.imwrite(path, STACK, compression="zlib")
+    return imaging(path, "--pixel-mm 0.1")
+
+
+@target("energies.csv", "energies.xlsx")
+def _(path):
+    np.save("../stack.npy", STACK)
+    rows, book = [["Laser"], ["nm", "Energy (mJ)"], [700, 2], [800, 4.5]], openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path) if path.suffix == ".xlsx" else path.write_text(
+        "\n".join(",".join(map(str, r)) for r in rows)
+    )
+
+    def read():
+        with open_file("../stack.npy", Hints(pixel_mm=0.1, energies=path)) as source:
+            assert np.isfinite(source.read(source.frames[0])).all()
+
+    return read
+
+
+@target("recording")
+def _(_):
+    with closing(sqlite3.connect("recording.sqlite")) as database:
+        database.executescript((Path(__file__).parents[1] / "recording/format1.sql").read_text("utf-8"))
+
+    def read():
+        with Recording(Path()) as recording:
+            assert all(shot.samples.ndim == 2 for _, shot in recording.shots())
+            list(map(recording.map, recording.summaries()))
+            return recording.status_at(recording.end_s), recording.rig, deliveries(recording)
+
+    return read
+
+
+@target("replay", "report", "reconstruct")
+def _(name):
+    recordings.record(Path("run"), recordings.made_up_run(range(12)))
+    options = {"replay": "--headless", "report": "-o ../out.csv", "reconstruct": "-o ../out"}
+    return command(f"{name} run {options[str(name)]}")
+
+
+@target("rig.toml")
+def _(path):
+    with Bench(FakeWorld()) as bench:  # nothing connects to it
+        path.write_text(tomli_w.dumps(to_tables(rig_for(bench))))
+    return lambda: check_plan(operator.plan(), load_rig(path))
+
+
+@target("plan.toml")
+def _(path):
+    operator.plan(x_mm=1, target_depth_mm=5).save(path)
+    return lambda: check_plan(load_plan(path), operator.rig())
+
+
+@target("viewer.key")
+def _(path):
+    make_keys(Path("../keys"))[-1].rename(path)
+    return lambda: load_keys(path, "viewer")
+
+
+@target("study")
+def _(path):
+    study = toy_study(path, 1, wavelengths_nm=(720.0,))
+    Image.fromarray(breast.scan()).save("../photo.jpg")
+    photograph.add_photograph(study, "b0", Path("../photo.jpg"))
+    photograph.save_alignment(study, "b0", photograph.Alignment(x_mm=0, z_mm=0, width_mm=9))
+
+    def read():
+        command("study status study")()
+        for each in (study := Study(path)).acquisitions():
+            assert each.images(averages=4).shape[1:] == each.labels().shape and each.stage_mm + 1
+        photograph.load_photograph(study, "b0")
+
+    return read
+
+
+@target("mask.png")
+def _(path):
+    breast.save(path, np.eye(*GRID.shape, dtype=bool))
+    return lambda: read_mask(path, GRID.shape)
+
+
+@target("model.onnx")
+def _(path):
+    path.write_bytes(find_model("live", (740, 760)).read_bytes())
+    np.save("../cube.npy", np.random.default_rng(0).random((2, 339, 512), np.float32))
+    files.write_ipasc("../cube.hdf5", np.stack([CHANNELS] * 2, -1), acquisition_wavelengths=[740, 760])
+    return command(f"segment ../cube.hdf5 --model {path} -o ../out")
+
+
+@target("breast.png", "breast.jpg", "breast.bmp", "breast.tif", "breast.dcm", "breast-rle.dcm")
+def _(path):
+    pixels, regions = breast.scan()[:40, :48], {"SequenceOfUltrasoundRegions": [breast.region(0.01, 0.01)]}
+    if path.suffix == ".dcm":
+        breast.save_dicom(path, pixels, compression=RLELossless if "rle" in path.name else None, **regions)
+    else:
+        breast.save(path, pixels)
+
+    def read():
+        image = read_scan(path).image
+        assert (image.ndim, image.dtype) == (2, np.uint8)
+
+    return read
+
+
+@target("cases.csv")
+def _(path):
+    breast.save_set(folder := Path("../set"), 3).joinpath(path).rename(path)
+    return lambda: (folder / path).write_bytes(path.read_bytes()) and read_cases(folder)
+
+
+@target("zmq")
+def _(_):
+    shot = recordings.made_up_shot(3)
+    samples = [shot, recordings.made_up_map(shot), recordings.status_at(1.0, plan=recordings.PLAN)]
+    samples += [messages.Event(0, "note", "", {"a": 1}), Hello("0", None), Model(recordings.TINY, b"x")]
+    samples += [wire.Request(secret="s", content=messages.Arm(recordings.PLAN))]
+    for number, sample in enumerate(samples):
+        Path(f"{number}.msgpack").write_bytes(wire.encode(sample))
+
+    def read():
+        for path in Path().iterdir():
+            for decode in (wire.decode, *decode_from.values()):
+                with suppress(*wire.UNREADABLE):
+                    decode(path.read_bytes())
+
+    return read
+
+
+@target("scanner.bridge")
+def _(path):
+    run = (scripts.STARTED, scripts.capture(3, 0), scripts.capture(3, 1), scripts.state(4))
+    path.write_bytes(b"".join((*scripts.OPENING, *run)))
+
+    def read():
+        driver = Verasonics(Verasonics.Settings(address="socket://127.0.0.1:1", timeout_s=0))
+        with path.open("rb") as stream, patch("socket.create_connection") as connect:
+            connect.side_effect = [Mock(recv_into=stream.readinto)]
+            with patch("time.perf_counter", lambda: 1e-9 * stream.tell() - 1), suppress(InstrumentError):
+                driver.open()
+                driver.start(235)
+                for _ in range(2):
+                    capture = driver.read(1)
+                    assert capture.samples.shape == (driver.probe.elements // 2, driver.sampling.samples)
+                return driver.stop()
+        raise InstrumentError("refused")
+
+    return read
+
+
+@target(*(f"{script.__name__}.transcript" for script in transcripts.SCRIPTS.args[1]))
+def _(path):
+    script = getattr(transcripts, path.stem)
+    path.write_text(json.dumps(script()[2]))
+
+    def read():
+        port = transcripts.Wire(json.loads(path.read_text()), strict=False)
+        try:
+            transcripts.play(script, port)
+        except (ValueError, OSError) as error:
+            assert isinstance(error, InstrumentError), error
+            raise
+        finally:
+            assert "".join(port.written).count("*TRG") <= 1
+
+    return read
