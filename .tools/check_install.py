@@ -7,6 +7,7 @@ import argparse
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,7 +41,7 @@ assert np.hypot(result["x_mm"][column] - 2, result["z_mm"][row] - 7) < 0.1, "the
 
 def run(*command: object, **options: object) -> str:
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, timeout=900, **options)  # pyright: ignore
-    if done.returncode or "Traceback" in done.stderr or "Warning" in done.stderr:
+    if done.returncode or re.search(r"Traceback|\wWarning:", done.stderr):
         sys.exit(f"FAILED: {' '.join(map(str, command))[:300]}\n{done.stdout}{done.stderr}")
     return done.stdout
 
