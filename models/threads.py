@@ -7,8 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 THREADS = min(os.cpu_count() or 1, 4)
+WORTH_SHARING = 2.5e6  # multiply-adds; fewer are done by the time that a helper is of use
 # Plain threads sleep when idle and may be used from any thread; Numba's own pools promise neither.
-_HELPERS = ThreadPoolExecutor(THREADS)
+_HELPERS = ThreadPoolExecutor(max(THREADS - 1, 1))
+
+
+def threads_for(multiply_adds: float, threads: int) -> int:
+    return threads if multiply_adds > WORTH_SHARING else 1
 
 
 def in_parallel(threads: int, function: Callable[..., None], *arguments: object) -> None:

@@ -11,7 +11,7 @@ from .records import Setup, Shot
 
 
 class Averages:
-    def __init__(self, setup: Setup, threads: int) -> None:
+    def __init__(self, setup: Setup) -> None:
         self._setup, probe = setup, setup.probe
         self._beamformers = [
             Beamformer(
@@ -19,7 +19,7 @@ class Averages:
                 setup.sampling,
                 setup.grid,
                 setup.focusing,
-                threads=threads,
+                threads=1,
             )
             for x_mm in probe.element_x_mm.reshape(2, -1)
         ]

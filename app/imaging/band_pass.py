@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ...drivers.probe import Sampling
 from ...models.jit import kernel
-from ...models.threads import in_parallel
+from ...models.threads import in_parallel, threads_for
 from . import interpolation
 from .lanes import LANES, PAIR, Floats, add_scaled, aligned_zeros, claim, load, store, zeros
 
@@ -16,7 +16,7 @@ SAMPLES_PER_CYCLE = 7.5  # at the top of the band, so that linear interpolation 
 STOP_BAND_DB = 50.0
 FINE_TAPS = 6
 BAND_SHARE = 0.52  # of the coarse rate, that so many taps can interpolate
-CHUNK_STEPS = 64
+CHUNK_STEPS = 48
 
 
 class BandPass:
@@ -53,10 +53,13 @@ class BandPass:
         """Filter (element, time) samples into rows `first` to `last`, inclusive."""
         if channels.shape != self._shape:
             raise ValueError(f"expected channel data of shape {self._shape}, not {channels.shape}")
-        padded, lead, end = self._padded[: len(channels)], self._lead, self._lead + channels.shape[1]
-        # Holding the end samples keeps a converter's offset from ringing the filter.
-        padded[:, :lead], padded[:, lead:end], padded[:, end:] = channels[:, :1], channels, channels[:, -1:]
         steps = first // len(self._fine), last // len(self._fine) + 1
+        padded, lead, end = self._padded[: len(channels)], self._lead, self._lead + channels.shape[1]
+        needed = slice(max(steps[0] * self._step - lead, 0), (steps[1] + 1) * self._step + lead)
+        padded[:, lead:end][:, needed] = channels[:, needed]
+        # Holding the end samples keeps a converter's offset from ringing the filter.
+        padded[:, :lead], padded[:, end:] = channels[:, :1], channels[:, -1:]
+        threads = threads_for(2 * len(self._taps) * len(channels) * (steps[1] - steps[0]), threads)
         in_parallel(threads, _filter, self._padded, self._taps, self._step, self._fine, self.analytic, *steps)
 
 
@@ -100,37 +103,48 @@ def _filter(
     claimed: NDArray,
 ) -> None:
     """Steps `first` up to `last`. `taps` is (tap, real or imaginary), and `fine` is (row, tap, the same)."""
-    run, blocks = analytic.shape[2], len(padded) // LANES
+    run = analytic.shape[2]
     samples = np.empty((CHUNK_STEPS + FINE_TAPS) * step * LANES + len(taps) * LANES, np.float32)
     coarse = np.empty((CHUNK_STEPS + FINE_TAPS) * PAIR, np.float32)
     while True:
-        task = claim(claimed)
-        start, element = first + task // blocks * CHUNK_STEPS, task % blocks * LANES
+        start = first + claim(claimed) * CHUNK_STEPS
         if start >= last:
             return
         count = min(CHUNK_STEPS, last - start)
-        for time in range((count + FINE_TAPS - 2) * step + len(taps)):
-            for lane in range(LANES):
-                samples[np.uintp(time * LANES + lane)] = padded[
-                    np.uintp(element + lane), np.uintp(start * step + time)
-                ]
-        for index in range(count + FINE_TAPS - 1):
+        # Each thread writes whole rows, or they would keep taking cache lines from each other.
+        for element in range(0, len(padded), LANES):
+            for time in range((count + FINE_TAPS - 2) * step + len(taps)):
+                at, source = time * LANES, np.uintp(start * step + time)
+                for lane in range(LANES):
+                    samples[np.uintp(at + lane)] = padded[np.uintp(element + lane), source]
+            _convolve(samples, taps, step, count + FINE_TAPS - 1, coarse)
+            _upsample(coarse, fine, count, analytic, start * len(fine) * 2 * run + LANES + element)
+
+
+@kernel
+def _convolve(samples: Floats, taps: Floats, step: int, count: int, coarse: Floats) -> None:
+    for index in range(count):
+        real, imaginary = zeros(), zeros()
+        for tap in range(len(taps)):
+            values = load(samples, (index * step + tap) * LANES)
+            real = add_scaled(real, taps[tap, 0], values)
+            imaginary = add_scaled(imaginary, taps[tap, 1], values)
+        store(coarse, index * PAIR, real)
+        store(coarse, index * PAIR + LANES, imaginary)
+
+
+@kernel
+def _upsample(coarse: Floats, fine: Floats, count: int, analytic: Floats, target: int) -> None:
+    run = analytic.shape[2]
+    for index in range(count):
+        for row in range(len(fine)):
             real, imaginary = zeros(), zeros()
-            for tap in range(len(taps)):
-                values = load(samples, (index * step + tap) * LANES)
-                real = add_scaled(real, taps[tap, 0], values)
-                imaginary = add_scaled(imaginary, taps[tap, 1], values)
-            store(coarse, index * PAIR, real)
-            store(coarse, index * PAIR + LANES, imaginary)
-        for index in range(count):
-            for row in range(len(fine)):
-                real, imaginary = zeros(), zeros()
-                for tap in range(FINE_TAPS):
-                    at, cos, sin = (index + tap) * PAIR, fine[row, tap, 0], fine[row, tap, 1]
-                    values = load(coarse, at)
-                    real, imaginary = add_scaled(real, cos, values), add_scaled(imaginary, sin, values)
-                    values = load(coarse, at + LANES)
-                    real, imaginary = add_scaled(real, -sin, values), add_scaled(imaginary, cos, values)
-                at = ((start + index) * len(fine) + row) * 2 * run + LANES + element
-                store(analytic, at, real)
-                store(analytic, at + run, imaginary)
+            for tap in range(FINE_TAPS):
+                at, cos, sin = (index + tap) * PAIR, fine[row, tap, 0], fine[row, tap, 1]
+                values = load(coarse, at)
+                real, imaginary = add_scaled(real, cos, values), add_scaled(imaginary, sin, values)
+                values = load(coarse, at + LANES)
+                real, imaginary = add_scaled(real, -sin, values), add_scaled(imaginary, cos, values)
+            store(analytic, target, real)
+            store(analytic, target + run, imaginary)
+            target += 2 * run

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...drivers.probe import Probe, Sampling
-from ...models.threads import THREADS, in_parallel
+from ...models.threads import THREADS, in_parallel, threads_for
 from . import interpolation
 from .band_pass import BandPass, check_table_size
 from .focusing import Focusing, pass_band
@@ -91,6 +91,7 @@ class Beamformer:
         if not used.size:
             raise ValueError("the record holds no sound from the imaged region")
         self._span = (int(used.min()), int(used.max()) + 1)
+        self._sum_threads = threads_for(4 * columns * used.size / phases, threads)
 
     @property
     def table_bytes(self) -> int:
@@ -113,12 +114,15 @@ class Beamformer:
         """Fill an array of `field_shape` from (element, time) samples. For one thread at a time."""
         self.band_pass(channels)
         tables = (*self._delays, *self._columns, *self._across, self._to_baseband)
-        in_parallel(self._threads, delay_and_sum, self._band_pass.analytic, self._elements, *tables, field)
+        in_parallel(
+            self._sum_threads, delay_and_sum, self._band_pass.analytic, self._elements, *tables, field
+        )
 
     def envelope(self, fields: Floats, weights: dict[int, float], image: Floats) -> None:
         """Fill a (z, x) image with the envelope of a sum of fields, which `weights` names by their index."""
         terms = np.fromiter(weights, np.int32), np.fromiter(weights.values(), np.float32)
-        in_parallel(self._threads, mix_to_envelope, fields, *terms, *self._down, image)
+        threads = threads_for(interpolation.TAPS * image.size, self._threads)
+        in_parallel(threads, mix_to_envelope, fields, *terms, *self._down, image)
 
 
 def aperture_weights(

@@ -17,7 +17,10 @@ ROUNDING = 1e-5  # ONNX Runtime's sigmoid can pass 1 in its last digit
 
 
 class Processor:
-    """Call `add` for every shot, and `map` as often as there is time."""
+    """Call `add` for every shot, and `map` as often as there is time.
+
+    Only the model uses `threads`: the other steps are so short that waking a helper costs what it saves.
+    """
 
     def __init__(self, setup: Setup, threads: int = THREADS) -> None:
         self.setup = setup
@@ -26,9 +29,9 @@ class Processor:
         if setup.model:
             path = find_model(setup.model, wavelengths_nm)
             self.segmenter = Segmenter(path, wavelengths_nm, grid.shape, grid.pixel_mm, threads)
-        self._averages = Averages(setup, threads)
+        self._averages = Averages(setup)
         unlagged = msgspec.structs.replace(setup.focusing, time_zero_us=0.0)  # the lag is the laser's
-        self._echo = Beamformer(probe, setup.echo_sampling, grid, unlagged, echo=True, threads=threads)
+        self._echo = Beamformer(probe, setup.echo_sampling, grid, unlagged, echo=True, threads=1)
         self._counts = dict.fromkeys(("shots", "shots_lost", "maps_withheld", "maps_skipped"), 0)
         self._newest: Shot | None = None
         self._problem: Problem | None = None

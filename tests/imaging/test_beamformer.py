@@ -83,6 +83,17 @@ def test_the_band_pass_turns_a_tone_into_its_phasor(rate_mhz, tone_mhz, elements
     assert abs(real + 1j * imaginary - expected).max() < 0.015
 
 
+@given(rate_mhz=st.floats(20, 300), first=st.floats(0, 1), share=st.floats(0, 1))
+def test_filtering_part_of_a_record_gives_the_same_rows_as_all_of_it(rate_mhz, first, share):
+    noise = np.random.default_rng(0).normal(size=(3, 900))
+    whole, part = (BandPass(3, Sampling(rate_mhz, 900), (3.0, 8.0)) for _ in range(2))
+    first = int(first * whole.last)
+    last = first + int(share * (whole.last - first))
+    whole(noise, 0, whole.last, 1)
+    part(noise, first, last, 1)
+    assert np.array_equal(part.analytic[first : last + 1], whole.analytic[first : last + 1])
+
+
 def test_time_zero_and_lens_delay_put_a_source_in_its_place():
     late = Sampling(62.5, 2048, first_sample_us=-0.8)  # the light comes 0.8 us after the record's zero
     channels = reference.point_sources([(-7.3, 11.1)], L7_4, late)
