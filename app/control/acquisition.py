@@ -123,7 +123,8 @@ class Acquisition:
         if self.tagger.hopeless(now_s):
             return (
                 "the scanner, tuner and meter do not agree on the pulses: check the trigger cables, "
-                "the meter's trigger level and timing.rate_hz, and that each shot arrives before the next"
+                "the meter's trigger level and timing.rate_hz, and that each shot arrives before the next, "
+                "which it cannot on an overloaded computer"
             )
         return self._miscount
 
