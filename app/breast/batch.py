@@ -1,16 +1,15 @@
 """Outline many images, and write their masks, overlays and measurements."""
 
-import csv
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 from tqdm import tqdm
 
-from ...models.breast.frame import Grey, Mask
+from ...models.breast.frame import Grey, Mask, rim
+from ..reports.spreadsheet import write_rows
 from ..storage.atomic import replacing
 from . import measure
 from .dataset import MaskFolder, Score, read_truth
@@ -50,17 +49,10 @@ def output_names(paths: Sequence[Path]) -> list[str]:
 
 
 def overlay(image: Grey, masks: dict[str, Mask]) -> Image.Image:
-    picture = np.repeat(image[..., None], 3, axis=2)
+    picture = np.array(Image.fromarray(image).convert("RGB"))
     for name, mask in masks.items():
-        inner = ndimage.binary_erosion(mask, iterations=max(1, round(max(image.shape) / 350)))
-        picture[mask & np.logical_not(inner)] = COLOURS[name]
+        picture[rim(mask, max(1, round(max(image.shape) / 350)))] = COLOURS[name]
     return Image.fromarray(picture)
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # or a spreadsheet would run it as a formula
-    return round(value, 4) if isinstance(value, float) else value
 
 
 class Batch:
@@ -101,7 +93,7 @@ class Batch:
                     self.report(str(error))
                 self.rows.append(row | {"format_version": 1})
         finally:  # an interrupted run keeps what it has measured
-            self._write_table()
+            write_rows(self.folder / TABLE, [COLUMNS, *(map(row.get, COLUMNS) for row in self.rows)])
 
     def _prepare(self, paths: Sequence[Path], names: Sequence[str], overwrite: bool) -> None:
         outputs = [self.folder / "masks", self.folder / "overlays"]
@@ -142,12 +134,3 @@ class Batch:
                 with replacing(self.folder / folder / f"{name}.png") as scratch:
                     picture.save(scratch, compress_level=3)
             row |= measure.measure(mask, self.spacing_mm or scan.spacing_mm) | {"status": "ok"}
-
-    def _write_table(self) -> None:
-        with (
-            replacing(self.folder / TABLE) as scratch,
-            scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
-        ):
-            writer = csv.DictWriter(file, COLUMNS)
-            writer.writeheader()
-            writer.writerows({column: _cell(value) for column, value in row.items()} for row in self.rows)

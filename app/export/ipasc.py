@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from ..imaging.records import Setup
 from ..readers.ipasc import DATA, SIMULATED
+from ..replay.progress import progress
 from ..replay.sweeps import Sweep, sweeps
 from ..storage.atomic import replacing
 from ..storage.recording import Recording
-from .selection import Selection, progress
+from .selection import Selection
 
 GUARD_SAMPLES = 128  # keeps the record's end from wrapping round to its start
 

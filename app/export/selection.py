@@ -1,5 +1,6 @@
 """Which part of a recording is exported, and under which names."""
 
+import bisect
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -9,10 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from numpy.typing import NDArray
-from tqdm import tqdm
 
-from ..imaging.processor import SAME_PLACE_MM
-from ..imaging.records import LesionMap, Summary
+from ..imaging.records import SAME_PLACE_MM, LesionMap, Summary
+from ..replay.progress import progress
 from ..replay.render import Renderer
 from ..storage.atomic import replacing
 from ..storage.recording import Recording, Spell
@@ -47,10 +47,6 @@ def model_mark(spell: Spell) -> str:
     return "model trained on simulation" if spell.card and spell.card.simulated else ""
 
 
-def progress(items: list, unit: str) -> tqdm:
-    return tqdm(items, unit=f" {unit}", disable=None, leave=False)
-
-
 def moments(recording: Recording, selection: Selection, *, only_last: bool = False) -> Iterator[Moment]:
     """The last map before each sonication, each move and the end; or else one every `every_s`."""
     from_s, to_s = selection.span_s(recording)
@@ -67,7 +63,7 @@ def moments(recording: Recording, selection: Selection, *, only_last: bool = Fal
             if (
                 not later
                 or abs(later.stage_mm - summary.stage_mm) > SAME_PLACE_MM
-                or any(summary.time_s <= time_s < later.time_s for time_s in began_s)
+                or bisect.bisect_left(began_s, summary.time_s) < bisect.bisect_left(began_s, later.time_s)
             ):
                 chosen[summary.shot] = summary
     if not chosen:

@@ -12,6 +12,7 @@ from ..control.plan import Sonication
 from ..control.stopping import lesion_at
 from ..imaging.grid import Grid
 from ..imaging.records import Lesion, LesionMap, Summary
+from ..replay.sonications import size_at
 
 SAMPLE_S = 0.2
 KEPT_S = 600.0
@@ -47,12 +48,11 @@ def gaps(lesions: list[Lesion]) -> list[tuple[float, float, float]]:
 
 def sample(summary: Summary, status: Status) -> tuple[float, ...]:
     """One point of the growth curves, in the order of GROWTH."""
-    lesion, sonication = lesion_at(summary, focus_x_mm(status, summary.stage_mm)), current_sonication(status)
-    sizes = (lesion.depth_mm, lesion.width_mm, lesion.area_mm2) if lesion else (0.0,) * 3
+    sonication = current_sonication(status)
     targets = (sonication.target_depth_mm, sonication.target_width_mm) if sonication else (None, None)
     return (
         summary.time_s,
-        *((math.nan,) * 3 if summary.lesions is None else sizes),
+        *size_at(summary, focus_x_mm(status, summary.stage_mm)),
         *(target or math.nan for target in targets),
         float(hifu_on(status)),
     )

@@ -10,10 +10,10 @@ from PyQt6.QtWidgets import QGridLayout, QLabel, QLineEdit, QSlider, QStatusBar,
 
 from ..control.messages import Health, Status
 from ..imaging.records import MAX_MAP_AGE_S, ROUTINE, Summary
+from ..replay.shading import Levels
 from . import theme
 from .condition import Condition
 from .history import History, gaps
-from .pictures import Levels
 from .views import LesionView, PhotoacousticView, View
 from .widgets import Card, Table, button, column, label, row, sentence, set_tip, tint
 

@@ -1,6 +1,4 @@
-"""Arrays to what is drawn: bytes for a colour table, and outlines."""
-
-from dataclasses import dataclass
+"""Arrays to what is drawn: the part to tint, outlines and the surface."""
 
 import contourpy
 import numpy as np
@@ -13,24 +11,6 @@ FAINTEST = 0.1  # a lower probability is not tinted
 MAX_OUTLINE_POINTS = 3000  # more is noise, and would take too long to draw
 SURFACE_COLUMNS = 8  # to a point of its line
 FAINTEST_SURFACE = 0.3  # of the echo along most of it
-
-
-@dataclass(frozen=True)
-class Levels:
-    """Decibels above one unit of the envelope."""
-
-    top_db: float
-    range_db: float
-
-
-def log_compress(envelope: NDArray[np.float32], levels: Levels) -> NDArray[np.uint8]:
-    top, floor = (np.float32(10 ** (db / 20)) for db in (levels.top_db, levels.top_db - levels.range_db))
-    scaled = np.fmax(envelope, floor)  # which also makes NaN black
-    np.minimum(scaled, top, out=scaled)
-    scaled /= floor
-    np.log(scaled, out=scaled)
-    scaled *= np.float32(255.5) / np.log(top / floor)
-    return scaled.astype(np.uint8)
 
 
 def crop(probability: NDArray, grid: Grid, stage_mm: float) -> tuple[NDArray[np.float32], Grid] | None:

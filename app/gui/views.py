@@ -7,9 +7,10 @@ from PyQt6.QtWidgets import QCheckBox, QComboBox
 
 from ..imaging.grid import Grid
 from ..imaging.records import LesionMap
+from ..replay.shading import Levels, log_compress
 from . import theme
 from .canvas import BLUES, GREYS, HEAT, Canvas, ColourBar, Picture, curve
-from .pictures import Levels, crop, log_compress, outline_mm, surface_line_mm
+from .pictures import crop, outline_mm, surface_line_mm
 from .widgets import Card, key, label, row
 
 

@@ -1,4 +1,6 @@
-"""How envelopes are shown outside the window."""
+"""How envelopes are shown."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +9,24 @@ BMODE_RANGE_DB = 36.0
 PHOTOACOUSTIC_RANGE_DB = 30.0
 FLOOR_DB = -120.0
 OUTLINE = "#35e0ff"
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Decibels above one unit of the envelope."""
+
+    top_db: float
+    range_db: float
+
+
+def log_compress(envelope: NDArray[np.float32], levels: Levels) -> NDArray[np.uint8]:
+    top, floor = (np.float32(10 ** (db / 20)) for db in (levels.top_db, levels.top_db - levels.range_db))
+    scaled = np.fmax(envelope, floor)  # which also makes NaN black
+    np.minimum(scaled, top, out=scaled)
+    scaled /= floor
+    np.log(scaled, out=scaled)
+    scaled *= np.float32(255.5) / np.log(top / floor)
+    return scaled.astype(np.uint8)
 
 
 def top_of(envelope: NDArray) -> float:

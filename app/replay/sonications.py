@@ -4,16 +4,18 @@ import math
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from ..control.messages import Event
 from ..control.plan import Plan, Sonication
 from ..control.stopping import lesion_at
-from ..imaging.processor import SAME_PLACE_MM
-from ..imaging.records import Lesion, Summary
+from ..imaging.records import SAME_PLACE_MM, Summary
 from ..storage.recording import Recording
 
 FOLLOWED_S = 30.0  # heat goes on spreading after the stop
 CUT_SHORT = "the recording ends during it, so time and energy are at least these"
+Size = tuple[float, float, float]  # depth, width and area
 
 
 class Began(msgspec.Struct, frozen=True):
@@ -39,22 +41,26 @@ class Delivery:
     ended: Ended
     planned: Sonication | None
     before: Summary | None
-    maps: list[Summary]  # until the stage moves, the next begins, or FOLLOWED_S after the end
+    after: Summary | None  # before the stage moves, the next begins, or FOLLOWED_S after the end
+    growth: NDArray  # (map, 4): the time from its start, and the size
 
     @property
-    def after(self) -> Summary | None:
-        return next((summary for summary in reversed(self.maps) if not summary.problem), None)
+    def final_size(self) -> Size:
+        return size_at(self.after, self.began.x_mm)
 
     @property
-    def lesion(self) -> Lesion | None:
-        return self.after and lesion_at(self.after, self.began.x_mm)
+    def targets_mm(self) -> dict[str, float]:
+        planned = self.planned
+        sizes = {"depth": planned.target_depth_mm, "width": planned.target_width_mm} if planned else {}
+        return {name: mm for name, mm in sizes.items() if mm}
 
-    def size(self, summary: Summary | None) -> tuple[float, float, float]:
-        """Depth, width and area: zero where the model saw no lesion, NaN where none looked."""
-        if not summary or summary.lesions is None:
-            return math.nan, math.nan, math.nan
-        lesion = lesion_at(summary, self.began.x_mm)
-        return (lesion.depth_mm, lesion.width_mm, lesion.area_mm2) if lesion else (0.0, 0.0, 0.0)
+
+def size_at(summary: Summary | None, x_mm: float) -> Size:
+    """Zero where the model saw no lesion, and NaN where none looked."""
+    if not summary or summary.lesions is None:
+        return math.nan, math.nan, math.nan
+    lesion = lesion_at(summary, x_mm)
+    return (lesion.depth_mm, lesion.width_mm, lesion.area_mm2) if lesion else (0.0, 0.0, 0.0)
 
 
 def deliveries(recording: Recording) -> list[Delivery]:
@@ -76,14 +82,16 @@ def deliveries(recording: Recording) -> list[Delivery]:
             progress = recording.status_at(min(next_s, recording.end_s)).progress
             known = progress and progress.index == began.index and (progress.elapsed_s, progress.energy_j)
             ended = Ended(CUT_SHORT, *(known or (0.0, 0.0)))
-        maps: list[Summary] = []
-        for summary in recording.summaries(
-            event.time_s, min(next_s, event.time_s + ended.elapsed_s + FOLLOWED_S)
-        ):
-            if maps and abs(summary.stage_mm - maps[0].stage_mm) > SAME_PLACE_MM:
+        first, after, growth = None, None, []
+        until_s = min(next_s, event.time_s + ended.elapsed_s + FOLLOWED_S)
+        for summary in recording.summaries(event.time_s, until_s):
+            if abs(summary.stage_mm - (first := first or summary).stage_mm) > SAME_PLACE_MM:
                 break
-            maps.append(summary)
+            after = after if summary.problem else summary
+            growth.append((summary.time_s - event.time_s, *size_at(summary, began.x_mm)))
         planned = plan and dict(enumerate(plan.sonication)).get(began.index)
         before = recording.summary_at(event.time_s, valid=True)
-        found.append(Delivery(number, event.time_s, began, ended, planned, before, maps))
+        found.append(
+            Delivery(number, event.time_s, began, ended, planned, before, after, np.reshape(growth, (-1, 4)))
+        )
     return found

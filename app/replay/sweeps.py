@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..imaging.processor import SAME_PLACE_MM
 from ..imaging.quality import judge
-from ..imaging.records import Problem
+from ..imaging.records import SAME_PLACE_MM, Problem
 from ..storage.recording import Recording, Spell, Tags
 
 

@@ -10,15 +10,18 @@ from msgspec.structs import replace
 
 from ...models.catalogue import listed
 from ..control.messages import Event
-from ..imaging.records import Summary
 from ..replay.clock import clock
-from ..replay.render import Renderer
+from ..replay.progress import progress
 from ..replay.sonications import Delivery, deliveries
 from ..storage.recording import Recording
 from . import page, pictures
 
 MAX_GAPS = 20
 SHORT_MM = 1.0
+OVERVIEW = (
+    "B-mode and photoacoustic images. The outline is where the model puts the probability "
+    "of ablation at one half. Numbers mark the sonications; times count from the first shot."
+)
 
 
 class Table(NamedTuple):
@@ -53,75 +56,33 @@ def _shown(value: float, unit: str = "") -> str:
 
 
 def account_of(recording: Recording) -> Account:
-    found, events, renderer = deliveries(recording), list(recording.events()), Renderer(recording)
+    found, events = deliveries(recording), list(recording.events())
     faults, notes, gaps = (
         [each for each in events if each.kind == kind] for kind in ("fault", "note", "gap")
     )
-    focus_mm = recording.status_at(recording.end_s).focus_mm
-
-    def views(*named: tuple[str, Summary | None]) -> list[pictures.View]:
-        return [
-            pictures.View(
-                f"{name}, {clock(summary.time_s - recording.start_s)}",
-                replace(recording.map(summary), images=renderer.map(summary).images),
-                recording.spell_of(summary.shot).setup,
-            )
-            for name, summary in named
-            if summary
-        ]
 
     def log(title: str, chosen: Iterable[Event], text: str = "") -> Section:
         rows = [(clock(event.time_s - recording.start_s), event.text) for event in chosen]
         return Section(title, text if rows else "None.", table=Table(("Time", ""), rows) if rows else None)
 
-    first = next((summary for summary in recording.summaries() if not summary.problem), None)
-    ends = views(
-        ("Before", found[0].before if found else first),
-        ("After", recording.summary_at(recording.end_s, valid=True)),
-    )
+    album = pictures.Album(recording)
+    jpeg = album.overview(found)
     sections = [
-        Section(
-            "Before and after",
-            "" if ends else "No image was made.",
-            jpeg=pictures.overview(ends, found) if ends else None,
-            caption="B-mode and photoacoustic images. The outline is where the model puts the probability "
-            "of ablation at one half. Numbers mark the sonications; times count from the first shot.",
-        ),
+        Section("Before and after", "" if jpeg else "No image was made.", jpeg=jpeg, caption=OVERVIEW),
         _summary(found),
+        *(_sonication(each, album.close_up(each)) for each in progress(found, "sonications")),
+        log("Faults", faults),
+        log("Notes", notes),
+        *([log("Gaps", gaps[:MAX_GAPS], f"{len(gaps)} in all.")] if gaps else []),
+        log("Log", _numbered(each for each in events if each.kind != "gap")),
+        _settings(recording),
     ]
-    for each in found:
-        section = _sonication(each)
-        section.jpeg = pictures.close_up(
-            views(("Before", each.before), ("After", each.after)), each, focus_mm and focus_mm[1]
-        )
-        sections.append(section)
-    sections += [log("Faults", faults), log("Notes", notes)]
-    if gaps:
-        sections.append(log("Gaps", gaps[:MAX_GAPS], f"{len(gaps)} in all."))
-    sections += [log("Log", _numbered(each for each in events if each.kind != "gap")), _settings(recording)]
-
-    warnings = []
-    if not recording.finished:
-        warnings.append(
-            "This recording was not closed: the run was killed, ran out of disk, or is still going."
-        )
-    if faults:
-        warnings.append(f"{faults[0].text}" + f" (and {len(faults) - 1} more)" * (len(faults) > 1))
-    warnings += [each.text for each in events if each.kind == "plan_finished" and each.details.get("early")]
-    if short := [str(each.number) for each in found if _fell_short(each)]:
-        warnings.append(
-            f"The final size is over {SHORT_MM:g} mm short of the target in sonication {', '.join(short)}."
-        )
-    if not recording.simulated and any(
-        each.card and each.card.simulated for each in recording.imaged_spells()
-    ):
-        warnings.append("The model was trained on simulation, so its sizes say nothing about this tissue.")
     began = recording.date(recording.start_s).astimezone()
     return Account(
         title=f"Run report: {recording.folder.resolve().name}",
         simulated=recording.simulated,
         subtitle=f"{began:%d %B %Y, %H:%M:%S} (UTC{began:%z})".lstrip("0"),
-        warnings=warnings,
+        warnings=list(_warnings(recording, events, found)),
         tiles={
             "Length": clock(recording.end_s - recording.start_s),
             "Shots": f"{recording.count_shots():,}",
@@ -137,6 +98,19 @@ def write_html(account: Account, out: Path) -> None:
     page.write_page(Path(__file__).with_name("run.html"), out, **vars(account))
 
 
+def _warnings(recording: Recording, events: list[Event], found: list[Delivery]) -> Iterator[str]:
+    if not recording.finished:
+        yield "This recording was not closed: the run was killed, ran out of disk, or is still going."
+    if faults := [each.text for each in events if each.kind == "fault"]:
+        yield faults[0] + f" (and {len(faults) - 1} more)" * (len(faults) > 1)
+    yield from (each.text for each in events if each.kind == "plan_finished" and each.details.get("early"))
+    if short := [str(each.number) for each in found if _fell_short(each)]:
+        yield f"The final size is over {SHORT_MM:g} mm short of the target in sonication {', '.join(short)}."
+    cards = (each.card for each in recording.imaged_spells())
+    if not recording.simulated and any(card and card.simulated for card in cards):
+        yield "The model was trained on simulation, so its sizes say nothing about this tissue."
+
+
 def _numbered(events: Iterable[Event]) -> Iterator[Event]:
     """Each arming numbers its sonications afresh, and the report numbers them through."""
     number = 0
@@ -148,17 +122,11 @@ def _numbered(events: Iterable[Event]) -> Iterator[Event]:
         yield replace(event, text=f"{event.text} (No. {number} in this report)") if differs else event
 
 
-def _targets_mm(delivery: Delivery) -> dict[str, float]:
-    planned = delivery.planned
-    sizes = {"depth": planned.target_depth_mm, "width": planned.target_width_mm} if planned else {}
-    return {name: mm for name, mm in sizes.items() if mm}
-
-
 def _fell_short(delivery: Delivery) -> bool:
     """Whatever ended it: the model may lose a thin lesion as the tissue cools."""
-    depth_mm, width_mm, _ = delivery.size(delivery.after)
+    depth_mm, width_mm, _ = delivery.final_size
     final_mm = {"depth": depth_mm, "width": width_mm}
-    short = [final_mm[name] < mm - SHORT_MM for name, mm in _targets_mm(delivery).items()]
+    short = [final_mm[name] < mm - SHORT_MM for name, mm in delivery.targets_mm.items()]
     return bool(short) and all(short)
 
 
@@ -178,7 +146,7 @@ def _summary(found: list[Delivery]) -> Section:
     rows = [
         (
             str(each.number),
-            *map(_shown, (each.began.x_mm, each.began.power_w, each.ended.elapsed_s, *each.size(each.after))),
+            *map(_shown, (each.began.x_mm, each.began.power_w, each.ended.elapsed_s, *each.final_size)),
             each.ended.reason,
         )
         for each in found
@@ -190,12 +158,12 @@ def _summary(found: list[Delivery]) -> Section:
     return Section("Sonications", text, table=Table(head, rows))
 
 
-def _sonication(delivery: Delivery) -> Section:
+def _sonication(delivery: Delivery, jpeg: bytes) -> Section:
     began, ended, after = delivery.began, delivery.ended, delivery.after
-    depth_mm, width_mm, _ = delivery.size(after)
+    depth_mm, width_mm, _ = delivery.final_size
     text = (
         f"At x = {began.x_mm:.1f} mm, with caps of {began.max_time_s:g} s and {began.max_energy_j:.1f} J. "
-        + "".join(f"Target {name}: {mm:g} mm. " for name, mm in _targets_mm(delivery).items())
+        + "".join(f"Target {name}: {mm:g} mm. " for name, mm in delivery.targets_mm.items())
         + f"Ended: {ended.reason}."
     )
     caption = (
@@ -215,7 +183,7 @@ def _sonication(delivery: Delivery) -> Section:
         "Final depth": _shown(depth_mm, "mm"),
         "Final width": _shown(width_mm, "mm"),
     }
-    return Section(f"Sonication {delivery.number}", text, tiles, caption=caption)
+    return Section(f"Sonication {delivery.number}", text, tiles, jpeg=jpeg, caption=caption)
 
 
 def _settings(recording: Recording) -> Section:

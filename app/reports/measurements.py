@@ -1,26 +1,16 @@
 """Lesion measurements as CSV."""
 
-import csv
 import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ..replay.sonications import deliveries
-from ..storage.atomic import replacing
 from ..storage.recording import Recording
+from .spreadsheet import write_rows
 
 SIZES = ("depth_mm", "width_mm", "area_mm2")
 EDGES = ("left_mm", "right_mm", "top_mm", "bottom_mm")
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else round(value, 4)
-    # A spreadsheet would run such a text as a formula.
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )
 
 
 def _by_sonication(recording: Recording) -> Iterator[tuple[Any, ...]]:
@@ -36,7 +26,7 @@ def _by_sonication(recording: Recording) -> Iterator[tuple[Any, ...]]:
             *(each.number, each.began_s - recording.start_s, began.x_mm, began.power_w, began.drive_vpp),
             *(ended.elapsed_s, ended.energy_j, ended.reason),
             *(planned and planned.target_depth_mm, planned and planned.target_width_mm),
-            *each.size(each.after),
+            *each.final_size,
             recording.simulated,
             " | ".join(note.text for note in notes if from_s <= note.time_s < to_s),
         )
@@ -51,7 +41,4 @@ def _by_map(recording: Recording) -> Iterator[tuple[Any, ...]]:
 
 
 def write_csv(recording: Recording, out: Path, *, every_map: bool = False) -> None:
-    rows = _by_map(recording) if every_map else _by_sonication(recording)
-    # Without the byte-order mark, Excel does not take it for UTF-8.
-    with replacing(out) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([_cell(value) for value in row] for row in rows)
+    write_rows(out, _by_map(recording) if every_map else _by_sonication(recording))

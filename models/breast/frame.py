@@ -55,3 +55,13 @@ def paste(values: NDArray, box: Box, shape: tuple[int, ...]) -> NDArray:
     image = np.zeros(shape, values.dtype)
     image[box] = resize(values, image[box].shape)
     return image
+
+
+def rim(mask: Mask, pixels: int) -> Mask:
+    """The part of a mask that lies within so many pixels of its edge."""
+    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+    edge = mask.copy()
+    if rows.size:
+        inner = edge[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        inner ^= ndimage.binary_erosion(inner, iterations=pixels)
+    return edge

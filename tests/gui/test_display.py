@@ -16,8 +16,9 @@ from support.console import GRID, SURFACE_MM, Feed, advance, colour_at, disc, im
 from lesionscope.app.gui.condition import Condition
 from lesionscope.app.gui.history import hifu_on
 from lesionscope.app.gui.live import Console
-from lesionscope.app.gui.pictures import Levels, crop, log_compress, outline_mm
+from lesionscope.app.gui.pictures import crop, outline_mm
 from lesionscope.app.imaging.records import LesionMap, Problem
+from lesionscope.app.replay.shading import Levels, log_compress
 
 
 def tinted(window, x_mm, z_mm):
