@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -55,15 +55,25 @@ def _send_promptly(connection: socket.socket, timeout_s: float) -> None:
     connection.settimeout(timeout_s)
 
 
+def host_and_port(address: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        parts = urlsplit("//" + address.removeprefix("socket://"))
+        if parts.hostname and parts.port and not parts.path.strip("/"):
+            return parts.hostname, parts.port
+    raise ValueError(f"address must look like socket://HOST:PORT, not {address!r}")
+
+
+def connect(address: str, timeout_s: float) -> socket.socket:
+    connection = socket.create_connection(host_and_port(address), timeout_s)
+    _send_promptly(connection, timeout_s)
+    return connection
+
+
 class _TcpPort:
     """pyserial's own socket:// handler takes up to 5 s to connect, 0.3 s to close, and leaves Nagle on."""
 
     def __init__(self, address: str, timeout_s: float) -> None:
-        url = urlsplit(address)
-        if not (url.hostname and url.port):
-            raise ValueError("expected socket://HOST:PORT")
-        self._socket = socket.create_connection((url.hostname, url.port), timeout_s)
-        _send_promptly(self._socket, timeout_s)
+        self._socket = connect(address, timeout_s)
 
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)

@@ -5,13 +5,13 @@ import time
 from collections import deque
 from contextlib import suppress
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from msgspec import Meta
 
 from . import bridge_wire as wire
 from .bridge_wire import Reply, Request
 from .link import require_range
+from .ports import connect, host_and_port
 from .probe import Probe, Sampling
 from .roles import QSWITCH_DELAY_RANGE_US, Capture, InstrumentError, LinkSettings
 
@@ -23,14 +23,6 @@ class _LinkLostError(InstrumentError):
     pass
 
 
-def _host_and_port(address: str) -> tuple[str, int]:
-    with suppress(ValueError):
-        parts = urlsplit("//" + address.removeprefix("socket://"))
-        if parts.hostname and parts.port and not parts.path:
-            return parts.hostname, parts.port
-    raise ValueError(f"address must look like socket://HOST:PORT, not {address!r}")
-
-
 class Verasonics:
     """The bridge fires only while it hears from us, and only `read` and `poll` speak to it meanwhile."""
 
@@ -40,7 +32,7 @@ class Verasonics:
         ] = 2.0
 
         def __post_init__(self) -> None:
-            _host_and_port(self.address)
+            host_and_port(self.address)
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -121,8 +113,7 @@ class Verasonics:
     def _greet(self) -> str:
         address = self._settings.address
         try:
-            self._socket = socket.create_connection(_host_and_port(address), self._settings.timeout_s)
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._socket = connect(address, self._settings.timeout_s)
         except (OSError, UnicodeError) as error:
             self._disconnect()
             raise InstrumentError(

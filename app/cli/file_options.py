@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..readers.source import Hints, Notes
 
 FILES = "IPASC HDF5, a saved Verasonics workspace, channel data (.mat, .npy, .npz) or images (TIFF, NumPy)"
+length = between(float, 0.1, 500, "mm")
 
 
 def _or_word(word: str, meaning: object, parse: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -66,27 +67,14 @@ def add_imaging_options(parser: argparse.ArgumentParser) -> Callable[..., argpar
     )
     add = parser.add_argument_group("imaging").add_argument
     add("--band-mhz", type=_span(between(float, 0.01, 1000, "MHz")), metavar="LOW,HIGH", help="pass band")
-    add(
-        "--f-number",
-        type=between(float, 0, 10),
-        metavar="F",
-        help="0 is the full aperture; default: 1, or 0 if curved",
-    )
-    delay, text = (
-        _or_word("auto", "auto", between(float, -50, 50, "us")),
-        'lag of the pulse, or "auto" on a point target',
-    )
+    text = "0 is the full aperture; default: 1, or 0 if curved"
+    add("--f-number", type=between(float, 0, 10), metavar="F", help=text)
+    delay = _or_word("auto", "auto", between(float, -50, 50, "us"))
+    text = 'lag of the pulse, or "auto" on a point target'
     add("--time-zero", dest="time_zero_us", type=delay, metavar="US", help=text)
-    add(
-        "--target-depth-mm",
-        type=between(float, 0.1, 500, "mm"),
-        metavar="MM",
-        help="of that target, if known",
-    )
-    channels, text = (
-        _or_word("none", (), numbers(between(int, 0, 4095))),
-        'channels from 0, or "none"; default: the faulty ones',
-    )
+    add("--target-depth-mm", type=length, metavar="MM", help="of that target, if known")
+    channels = _or_word("none", (), numbers(between(int, 0, 4095)))
+    text = 'channels from 0, or "none"; default: the faulty ones'
     add("--mask", dest="masked", type=channels, metavar="N,N", help=text)
     text = "average only these, from 1, at each wavelength and pose"
     add("--frames", type=_span(between(int, 1, 10**6)), metavar="FIRST,LAST", help=text)
@@ -117,7 +105,6 @@ def imaging_from(args: argparse.Namespace) -> "Imaging":
 def print_outcome(notes: "Notes", paths: list[Path]) -> None:
     for text in notes.assumed:
         print(f"Assumed: {text}")
-    others = f", and the same for {len(paths) // 2 - 1} more pose(s), up to {paths[-1].name}" * (
-        len(paths) > 2
-    )
+    more = len(paths) // 2 - 1
+    others = f", and the same for {more} more pose(s), up to {paths[-1].name}" if more else ""
     print(f"Wrote {paths[0]} and {paths[1]}{others}")

@@ -2,7 +2,14 @@
 
 import argparse
 
-from ..file_options import add_file_options, add_imaging_options, hints_from, imaging_from, print_outcome
+from ..file_options import (
+    add_file_options,
+    add_imaging_options,
+    hints_from,
+    imaging_from,
+    length,
+    print_outcome,
+)
 from ..options import Subparsers, between
 
 
@@ -15,14 +22,10 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add_file_options(parser)
     add = add_imaging_options(parser)
-    add("--depth-mm", type=between(float, 0.1, 500, "mm"), metavar="MM", help="default: from the file")
-    add("--width-mm", type=between(float, 0.1, 500, "mm"), metavar="MM", help="default: the array's")
-    add(
-        "--output-pixel-mm",
-        type=between(float, 0.001, 5, "mm"),
-        metavar="MM",
-        help="default: a quarter pitch",
-    )
+    add("--depth-mm", type=length, metavar="MM", help="default: from the file")
+    add("--width-mm", type=length, metavar="MM", help="default: the array's")
+    pixel = between(float, 0.001, 5, "mm")
+    add("--output-pixel-mm", type=pixel, metavar="MM", help="default: a quarter pitch")
     add("--coherence", action="store_true", help="weight by the coherence factor, which is not linear")
     add("--unmix", action="store_true", help="also show HbO2, Hb and metHb")
     parser.set_defaults(run=run)
