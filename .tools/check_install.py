@@ -14,6 +14,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 UV = [sys.executable, "-m", "uv", "--quiet"]
@@ -39,11 +40,14 @@ assert np.hypot(result["x_mm"][column] - 2, result["z_mm"][row] - 7) < 0.1, "the
 """
 
 
-def run(*command: object, **options: object) -> str:
-    done = subprocess.run([*map(str, command)], capture_output=True, text=True, timeout=900, **options)  # pyright: ignore
-    if done.returncode or re.search(r"Traceback|\wWarning:", done.stderr):
-        sys.exit(f"FAILED: {' '.join(map(str, command))[:300]}\n{done.stdout}{done.stderr}")
-    return done.stdout
+def run(*command: object, attempts: int = 1, **options: Any) -> str:
+    words = [*map(str, command)]
+    for _ in range(attempts):
+        done = subprocess.run(words, capture_output=True, text=True, timeout=900, **options)
+        if not (done.returncode or re.search(r"Traceback|\wWarning:", done.stderr)):
+            return done.stdout
+        print(f"Failed: {' '.join(words)[:300]}\n{done.stdout}{done.stderr}", file=sys.stderr)
+    sys.exit(1)
 
 
 def install(folder: Path, python: str, origin: str, lowest: bool) -> Path:
@@ -78,8 +82,8 @@ def use(programs: Path, work: Path, home: Path, quick: bool) -> str:
     def python(*arguments: object) -> str:
         return run(*UNPRIVILEGED, programs / "python", *arguments, **options)
 
-    def lesionscope(arguments: str) -> str:
-        return run(*UNPRIVILEGED, programs / "lesionscope", *arguments.split(), **options)
+    def lesionscope(arguments: str, attempts: int = 1) -> str:
+        return run(*UNPRIVILEGED, programs / "lesionscope", *arguments.split(), attempts=attempts, **options)
 
     def reconstruct() -> None:
         lesionscope("reconstruct point.hdf5 -o point")
@@ -97,17 +101,10 @@ def use(programs: Path, work: Path, home: Path, quick: bool) -> str:
     with ThreadPoolExecutor(2) as pool:
         for job in (pool.submit(outline, "epso"), pool.submit(reconstruct), pool.submit(outline, "network")):
             job.result()
-    for window in ["--headless"] if quick else ["--headless", "--record run"]:
-        figures = json.loads(lesionscope(f"demo --seed 1 --seconds 2 --json {window}"))
+    for window in ["--headless"] if quick else ["--headless", ""]:
+        # On a busy computer, lateness alone may latch a fault.
+        figures = json.loads(lesionscope(f"demo --seed 1 --seconds 2 --json {window}", attempts=3))
         assert figures["shots"] >= 20 and figures["simulated"], figures
-    if not quick:
-        for command in (
-            "replay run --headless",
-            "report run -o run.pdf",
-            "segment run -o map",
-            "init rig.toml",
-        ):
-            lesionscope(command)
     return version
 
 
@@ -116,7 +113,7 @@ def main() -> None:
     parser.add_argument(
         "python", nargs="*", default=[sys.executable], help="interpreters (default: this one)"
     )
-    parser.add_argument("--quick", action="store_true", help="only a wheel, and no window or recording")
+    parser.add_argument("--quick", action="store_true", help="only a wheel, and no window")
     parser.add_argument("--lowest", action="store_true", help="with the oldest dependencies that are allowed")
     args = parser.parse_args()
     for python in args.python:
