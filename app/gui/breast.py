@@ -1,31 +1,24 @@
 """A window on one breast image: the EPSO method's four stages, and both methods' outlines."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import QTimer
 from PyQt6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
-from PyQt6.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QFileDialog,
-    QGridLayout,
-    QHBoxLayout,
-    QLabel,
-    QMainWindow,
-    QPushButton,
-    QVBoxLayout,
-    QWidget,
-)
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMainWindow, QWidget
 
 from ...models.breast.epso import Stages
 from ...models.breast.frame import Grey, Mask, paste
 from ...models.metrics import dice
-from ..breast.batch import COLOURS, load_method, overlay
+from ..breast.batch import COLOURS, Method, load_method, overlay
 from ..breast.images import SUFFIXES, Spacing, list_images, read_scan
 from ..breast.measure import measure
+from .theme import console_style
+from .widgets import Card, button, column, label, row
 
 STAGES = ("Original", "Speckle reduced", "Mammary gland", "Darkest cluster")
 METHODS = {"network": "Network", "epso": "EPSO"}
@@ -45,7 +38,29 @@ def describe(mask: Mask, spacing_mm: Spacing | None) -> str:
     )
 
 
-class Panel(QWidget):
+class Findings(NamedTuple):
+    stages: tuple[Grey, ...]  # the first is the image
+    spacing_mm: Spacing | None
+    masks: dict[str, Mask]
+    readouts: dict[str, str]
+    notes: list[str]
+
+
+def examine(path: Path, network: Method, spacing_mm: Spacing | None) -> Findings:
+    image, stored_mm, frames = read_scan(path)
+    stages, spacing_mm = Stages(image), spacing_mm or stored_mm
+    smooth = paste(stages.smooth, stages.box, image.shape)
+    gland, darkest = stages.full_size(stages.gland), stages.full_size(stages.darkest_cluster)
+    masks = {"network": network(image), "epso": stages.result()}
+    notes = [f"The first of {frames} frames"] if frames > 1 else []
+    if all(mask.any() for mask in masks.values()):
+        notes.append(f"Dice between the two: {dice(*masks.values()):.2f}")
+    pictures = image, smooth, np.where(gland, smooth, smooth // 5), darkest * np.uint8(255)
+    readouts = {name: describe(mask, spacing_mm) for name, mask in masks.items()}
+    return Findings(pictures, spacing_mm, masks, readouts, notes)
+
+
+class Panel(Card):
     """A titled picture that the wheel zooms and a drag pans."""
 
     def __init__(self, title: str) -> None:
@@ -55,10 +70,7 @@ class Panel(QWidget):
         self.box.addItem(self.item)
         view = pg.GraphicsView(background="k")
         view.setCentralItem(self.box)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(QLabel(f"<b>{title}</b>"))
-        layout.addWidget(view, 1)
+        self.fill(label(title, "title"), view, grow=view)
 
     def draw(self, picture: Grey, spacing_mm: Spacing | None) -> None:
         z, x = spacing_mm or (1, 1)
@@ -67,59 +79,42 @@ class Panel(QWidget):
 
 
 class BreastWindow(QMainWindow):
-    def __init__(
-        self, parent: QWidget | None = None, *, model: Path | None = None, pixel_mm: float | None = None
-    ) -> None:
-        super().__init__(parent)
-        self.methods = {name: load_method(name, model) for name in METHODS}
-        self.given_spacing_mm = (pixel_mm, pixel_mm) if pixel_mm else None
-        self.image: Grey | None = None
-        self.spacing_mm: Spacing | None = None
-        self.masks: dict[str, Mask] = {}
+    """Another thread does the work, since this one may be a console's."""
 
+    def __init__(self, network: Method | None = None, pixel_mm: float | None = None) -> None:
+        super().__init__()
+        self._network, self._spacing_mm = network, (pixel_mm, pixel_mm) if pixel_mm else None
+        self.findings: Findings | None = None
+        self._worker, self._timer = ThreadPoolExecutor(1), QTimer(self)
+        self._examining: Future[Findings] | None = None
+        self._timer.timeout.connect(self._collect)
         self.files = QComboBox()
         self.files.setPlaceholderText("Open images, or drop them here")
-        self.files.currentIndexChanged.connect(self._show_current)
-        button = QPushButton("Open…")
-        button.setShortcut(QKeySequence.StandardKey.Open)
-        button.clicked.connect(self._ask)
-        self.message = QLabel()
-        self.message.setTextFormat(Qt.TextFormat.PlainText)
-        self.message.setWordWrap(True)
+        self.files.currentIndexChanged.connect(self._examine_current)
+        (ask := button("Open…", self._ask)).setShortcut(QKeySequence.StandardKey.Open)
+        self.message = label(wrap=True)
         self.stages = [Panel(f"{number}  {title}") for number, title in enumerate(STAGES, 1)]
         self.outlines = Panel("Outlines")
         self.switches = {name: QCheckBox(title) for name, title in METHODS.items()}
-        self.readouts = {name: QLabel() for name in METHODS}
-
-        top, side, grid = QHBoxLayout(), QVBoxLayout(), QGridLayout()
-        top.addWidget(button)
-        top.addWidget(self.files, 1)
+        self.readouts = {name: label() for name in METHODS}
         for name, switch in self.switches.items():
             switch.setChecked(True)
             switch.setStyleSheet(f"color: rgb{COLOURS[name]}; font-weight: bold")
             switch.toggled.connect(self._draw_outlines)
-            side.addSpacing(20)
-            side.addWidget(switch)
-            side.addWidget(self.readouts[name])
-        side.addSpacing(20)
-        side.addWidget(self.message)
-        side.addStretch()
-        side.addWidget(notice := QLabel(NOTICE))
-        notice.setWordWrap(True)
-        grid.addLayout(top, 0, 0, 1, 4)
-        for column, panel in enumerate(self.stages):
-            grid.addWidget(panel, 1, column)
-            grid.setColumnStretch(column, 1)
-        grid.addWidget(self.outlines, 2, 0, 1, 3)
-        grid.addLayout(side, 2, 3)
-        grid.setRowStretch(1, 3)
-        grid.setRowStretch(2, 5)
-        grid.setSpacing(10)
+        results = (column(self.switches[name], self.readouts[name], label()) for name in METHODS)
+        (side := Card()).fill(*results, self.message, None, label(NOTICE, "muted", wrap=True))
+        stages, outcome = row(*self.stages), row(self.outlines, side)
+        layout = column(row(ask, self.files, grow=self.files), stages, outcome)
+        for box, shares in ((stages, (1, 1, 1, 1)), (outcome, (3, 1)), (layout, (0, 3, 5))):
+            for index, share in enumerate(shares):
+                box.setStretch(index, share)
+        layout.setContentsMargins(8, 8, 8, 8)
         self.setCentralWidget(content := QWidget())
-        content.setLayout(grid)
+        content.setLayout(layout)
+        self.setStyleSheet(console_style())
         self.setWindowTitle("Breast ultrasound · LesionScope")
         self.setAcceptDrops(True)
-        self.resize(1240, 820)
+        self.resize(1240, 700)
 
     def open(self, sources: Sequence[Path]) -> None:
         """List these files and folders' images, and show the first."""
@@ -144,45 +139,49 @@ class BreastWindow(QMainWindow):
 
     def _ask(self) -> None:
         patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in SUFFIXES)
-        names, _ = QFileDialog.getOpenFileNames(
-            self, "Open images", "", f"Images ({patterns});;All files (*)"
-        )
-        self.open([Path(name) for name in names])
+        dialog = QFileDialog(self, "Open images", "", f"Images ({patterns});;All files (*)")
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+        dialog.filesSelected.connect(lambda names: self.open([Path(name) for name in names]))
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()  # which blocks this window alone, so a console's Stop still works
 
-    def _show_current(self) -> None:
-        self.image, self.masks = None, {}  # the last image must not stay under a new name
+    def _examine_current(self) -> None:
+        if self._examining:
+            self._examining.cancel()
+        self.findings = self._examining = None  # the last image must not stay under a new name
         for panel in (*self.stages, self.outlines):
             panel.item.clear()
-        for label in (*self.readouts.values(), self.message):
-            label.clear()
-        if self.files.currentData() is None:
+        for each in (*self.readouts.values(), self.message):
+            each.clear()
+        if path := self.files.currentData():
+            self.message.setText("Working…")
+            self._examining = self._worker.submit(self._examine, path)
+            self._timer.start(10)
+
+    def _examine(self, path: Path) -> Findings:
+        self._network = self._network or load_method("network")
+        return examine(path, self._network, self._spacing_mm)
+
+    def _collect(self) -> None:
+        if not (self._examining and self._examining.done()):
             return
+        self._timer.stop()
         try:
-            scan = read_scan(self.files.currentData())
-        except ValueError as error:
+            self.findings = findings = self._examining.result()
+        except (ValueError, OSError) as error:
             self.message.setText(str(error))
             return
-        self.image, self.spacing_mm = scan.image, self.given_spacing_mm or scan.spacing_mm
-        stages = Stages(scan.image)
-        smooth = paste(stages.smooth, stages.box, scan.image.shape)
-        gland, darkest = stages.full_size(stages.gland), stages.full_size(stages.darkest_cluster)
-        pictures = scan.image, smooth, np.where(gland, smooth, smooth // 5), darkest * np.uint8(255)
-        for panel, picture in zip(self.stages, pictures, strict=True):
-            panel.draw(picture, self.spacing_mm)
-        for name, method in self.methods.items():
-            self.masks[name] = method(scan.image)
-            self.readouts[name].setText(describe(self.masks[name], self.spacing_mm))
-        notes = [f"The first of {scan.frames} frames"] if scan.frames > 1 else []
-        if all(mask.any() for mask in self.masks.values()):
-            notes.append(f"Dice between the two: {dice(*self.masks.values()):.2f}")
-        self.message.setText("\n".join(notes))
+        for panel, picture in zip(self.stages, findings.stages, strict=True):
+            panel.draw(picture, findings.spacing_mm)
+        for name, text in findings.readouts.items():
+            self.readouts[name].setText(text)
+        self.message.setText("\n".join(findings.notes))
         self._draw_outlines()
         for panel in (*self.stages, self.outlines):
             panel.box.enableAutoRange()
 
     def _draw_outlines(self) -> None:
-        if self.image is not None:
-            shown = {
-                name: mask for name, mask in reversed(self.masks.items()) if self.switches[name].isChecked()
-            }
-            self.outlines.draw(np.array(overlay(self.image, shown)), self.spacing_mm)
+        if findings := self.findings:
+            masks = reversed(findings.masks.items())
+            shown = {name: mask for name, mask in masks if self.switches[name].isChecked()}
+            self.outlines.draw(np.array(overlay(findings.stages[0], shown)), findings.spacing_mm)

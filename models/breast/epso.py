@@ -81,8 +81,10 @@ class Stages:
     def full_size(self, mask: Mask) -> Mask:
         return paste(mask * np.uint8(255), self.box, self.shape) > 127
 
+    def result(self) -> Mask:
+        soft = ndimage.gaussian_filter(self.lesion * np.uint8(255), 1.0)  # hides the working grid's steps
+        return paste(soft, self.box, self.shape) > 127
+
 
 def segment(image: Grey) -> Mask:
-    stages = Stages(image)
-    soft = ndimage.gaussian_filter(stages.lesion * np.uint8(255), 1.0)  # hides the working grid's steps
-    return paste(soft, stages.box, image.shape) > 127
+    return Stages(image).result()

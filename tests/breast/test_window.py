@@ -11,6 +11,7 @@ def window(qtbot, tmp_path):
     (tmp_path / "b.png").write_text("not an image")
     qtbot.addWidget(window := BreastWindow(pixel_mm=0.1))
     window.open([tmp_path])
+    qtbot.waitUntil(lambda: bool(window.findings), timeout=100_000)
     return window
 
 
@@ -31,8 +32,16 @@ def test_the_stages_and_both_outlines_show(window):
     assert drawn(window) == {"network"}
 
 
-def test_an_unreadable_file_clears_the_last_image(window):
+def test_an_unreadable_file_clears_the_last_image(window, qtbot):
     window.files.setCurrentIndex(1)
-    assert "b.png" in window.message.text()
+    qtbot.waitUntil(lambda: "b.png" in window.message.text(), timeout=100_000)
     assert window.outlines.item.image is None
     assert not window.readouts["epso"].text()
+
+
+def test_only_the_last_choice_shows_however_fast_they_come(window, qtbot):
+    for index in (1, 0, 1, 0):
+        window.files.setCurrentIndex(index)
+    assert window.findings is None and window.message.text() == "Working…"
+    qtbot.waitUntil(lambda: bool(window.findings), timeout=100_000)
+    assert "Dice" in window.message.text()

@@ -66,11 +66,13 @@ def warn(message: str) -> None:
 
 
 def view(paths: list[Path], model: Path | None, pixel_mm: float | None) -> int:
+    from ...breast.batch import load_method
     from ...gui.application import create_application
-    from ...gui.breast import BreastWindow
 
     application = create_application()
-    window = BreastWindow(model=model, pixel_mm=pixel_mm)
+    from ...gui.breast import BreastWindow
+
+    window = BreastWindow(load_method("network", model), pixel_mm)
     window.open(paths)
     window.show()
     return application.exec()
