@@ -15,6 +15,7 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -24,6 +25,7 @@ from support.trend import Trends
 from lesionscope.app.control.messages import State
 from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.control.rig import Rig
+from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.pipeline.child import Child
 from lesionscope.app.pipeline.client import Client, RigFaultError
 from lesionscope.app.pipeline.figures import Figures
@@ -128,8 +130,9 @@ def operate(options, folder):
             threading.Thread(target=view_slowly, args=(run.addresses, observer.ended)).start()
         with suppress(RigFaultError):
             if options.window:
-                watching = {"seconds": options.seconds, "on_map": observer.take}
-                run_console(client, rig=rig, plan=plan, autostart=True, **watching)
+                truth = np.zeros(Grid().shape, bool)  # only the demo's window starts a plan by itself
+                demo = {"simulator": SimpleNamespace(truth=lambda: truth), "autostart": True}
+                run_console(client, rig=rig, plan=plan, seconds=options.seconds, on_map=observer.take, **demo)
             else:
                 drive(client, plan, options.seconds, observer.take)
         assert client.status.state in (State.SAFE, State.FAULT) and not client.status.unconfirmed
