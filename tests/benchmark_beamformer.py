@@ -1,6 +1,8 @@
 """Time frames of many sizes against the sparse baseline, in one run: python tests/benchmark_beamformer.py"""
 
+import math
 import time
+from types import SimpleNamespace
 
 import numpy as np
 from support import reference
@@ -11,6 +13,7 @@ from lesionscope.app.imaging.focusing import Focusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.drivers.probe import L7_4, Probe, Sampling
 
+MAX_BASELINE_TERMS = 50e6  # pixels times elements: past this, its matrix takes a gigabyte
 USUAL = Sampling(62.5, 2048)
 CASES = {
     "The paper's": (L7_4, USUAL, Grid()),
@@ -34,13 +37,17 @@ def compare(name, probe, sampling, grid, focusing):
     frame, start_s = (500 * tones).astype(np.int16), time.perf_counter()
     ours = Beamformer(probe, sampling, grid, focusing)
     set_up_ms = 1000 * (time.perf_counter() - start_s)
-    oversampling = max(round(10 * centre_mhz / sampling.rate_mhz), 1)
-    exact = reference.envelope(frame, probe, sampling, grid, focusing, oversampling=oversampling)
-    baseline = reference.sparse_baseline(probe, sampling, grid, focusing)
-    ours_ms, baseline_ms = median_ms(ours, frame), median_ms(baseline, frame)
+    x_mm, z_mm = grid.x_mm[::3], grid.z_mm[::3]  # enough to find the error
+    some = SimpleNamespace(x_mm=x_mm, z_mm=z_mm, shape=(len(z_mm), len(x_mm)))
+    oversampling = math.ceil(11 * centre_mhz / sampling.rate_mhz)
+    exact = reference.envelope(frame, probe, sampling, some, focusing, oversampling=oversampling)
+    error, baseline_ms = reference.relative_rms(ours(frame)[::3, ::3], exact), math.nan
+    if math.prod(grid.shape) * probe.elements < MAX_BASELINE_TERMS:
+        baseline_ms = median_ms(reference.sparse_baseline(probe, sampling, grid, focusing), frame)
+    ours_ms = median_ms(ours, frame)
     print(
         f"{name:32}{focusing.f_number:3g}{ours_ms:9.2f}{median_ms(ours.band_pass, frame):11.2f}"
-        f"{baseline_ms:10.1f}{baseline_ms / ours_ms:7.1f}{reference.relative_rms(ours(frame), exact):7.1%}"
+        f"{baseline_ms:10.2f}{baseline_ms / ours_ms:7.1f}{error:7.1%}"
         f"{set_up_ms:8.0f}{ours.table_bytes / 1e6:11.1f}",
         flush=True,
     )

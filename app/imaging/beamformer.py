@@ -13,7 +13,7 @@ from .band_pass import BandPass, check_table_size
 from .focusing import Focusing, pass_band
 from .grid import Grid
 from .kernels import delay_and_sum, mix_to_envelope
-from .lanes import LANES, Floats, aligned_zeros
+from .lanes import LANES, PAIR, Floats, aligned_zeros
 
 TAPERED_SHARE = {"none": 0.0, "tukey": 0.5, "hann": 1.0}
 
@@ -54,25 +54,21 @@ class Beamformer:
 
         # The steepest accepted ray sets the finest lateral detail, and so how many columns a pitch needs.
         phases = math.ceil(2 * highest * math.sin(steepest) * probe.pitch_mm / interpolation.BAND_SHARE)
-        step_mm = probe.pitch_mm / phases
-        position = (grid.x_mm - probe.element_x_mm[0]) / step_mm
-        needed = math.ceil(position[-1]) - math.floor(position[0]) + 1
-        blocks = math.ceil(needed / (LANES * phases))
+        blocks, first_column, position = _columns(probe, grid, phases)
         columns = blocks * LANES * phases
-        first_column = math.floor(position[0]) - (columns - needed) // 2
         distances = max(first_column + columns, (probe.elements - 1) * phases - first_column + 1)
         check_table_size(12 * grid.rows * distances)
-        sources, mix = interpolation.across(position - first_column, columns)
+        sources, mix = interpolation.across(position, columns)
         block, lane, phase = np.unravel_index(sources, (blocks, LANES, phases))
         self._columns = (phases, first_column, blocks)
-        self._across = (((block * phases + phase) * 2 * LANES + lane).astype(np.int32), mix)
+        self._across = (((block * phases + phase) * PAIR + lane).astype(np.int32), mix)
 
         # Along depth, the image's band is no wider than its highest frequency. The image is not smooth at the
         # record's ends, nor where an aperture with no taper takes in another element.
         smooth = recorded(sample_at(grid.z_mm, 0)) & (grid.z_mm >= 0)
         smooth &= not (focusing.f_number and focusing.apodisation == "none")
         summed, *self._down = interpolation.down(smooth, (1 + echo) * highest * grid.pixel_mm)
-        z_mm, offset_mm = grid.z_mm[summed, None], np.arange(distances) * step_mm
+        z_mm, offset_mm = grid.z_mm[summed, None], np.arange(distances) * probe.pitch_mm / phases
         carrier = (lowest * (math.cos(steepest) + echo) + highest * (1 + echo)) / 2
         self._to_baseband = np.exp(-2j * np.pi * carrier * z_mm).astype(np.complex64).view(np.float32)
         self.field_shape = (len(mix), len(z_mm), 2, LANES)
@@ -123,6 +119,15 @@ class Beamformer:
         terms = np.fromiter(weights, np.int32), np.fromiter(weights.values(), np.float32)
         threads = threads_for(interpolation.TAPS * image.size, self._threads)
         in_parallel(threads, mix_to_envelope, fields, *terms, *self._down, image)
+
+
+def _columns(probe: Probe, grid: Grid, phases: int) -> tuple[int, int, NDArray[np.floating]]:
+    """The blocks of columns that cover the grid: how many, their first column, and each pixel's place."""
+    position = (grid.x_mm - probe.element_x_mm[0]) * phases / probe.pitch_mm
+    needed = math.ceil(position[-1]) - math.floor(position[0]) + 1
+    blocks = math.ceil(needed / (LANES * phases))
+    first_column = math.floor(position[0]) - (blocks * LANES * phases - needed) // 2
+    return blocks, first_column, position - first_column
 
 
 def aperture_weights(

@@ -9,8 +9,8 @@ from ...drivers.probe import Probe, Sampling
 from ...models.jit import kernel
 from ...models.threads import THREADS, in_parallel
 from .band_pass import BandPass, check_table_size
-from .beamformer import aperture_weights, pass_band
-from .focusing import Focusing
+from .beamformer import aperture_weights
+from .focusing import Focusing, pass_band
 from .grid import Grid
 from .lanes import LANES, Floats, claim
 

@@ -9,7 +9,7 @@ TAPS = 12
 BAND_SHARE = 0.8  # of the sampling rate, that so many taps can interpolate
 
 
-def across(position: NDArray[np.float64], columns: int) -> tuple[NDArray[np.intp], Floats]:
+def across(position: NDArray[np.floating], columns: int) -> tuple[NDArray[np.intp], Floats]:
     """For pixels at these positions among `columns`, taken in blocks of LANES.
 
     Returns the (block, source) columns that each block draws on, and their (block, source, lane) weights.
@@ -39,8 +39,8 @@ def down(
 
 
 def weights(
-    position: NDArray[np.float64], count: int = TAPS, band_share: float = BAND_SHARE
-) -> NDArray[np.float64]:
+    position: NDArray[np.floating], count: int = TAPS, band_share: float = BAND_SHARE
+) -> NDArray[np.floating]:
     """Least-squares band-limited interpolation from samples 0 to count - 1, as (position, tap)."""
     taps = np.arange(count)
     among = np.sinc(band_share * (taps[:, None] - taps)) + 1e-5 * np.eye(count)
