@@ -60,7 +60,7 @@ class Console(Window):
         self.draft = Draft(rig, self._focus_depth_mm)
         if plan:
             self.draft.load(plan)
-        self.commands = Commands(client, self.draft, self._notice, guided=simulator is not None)
+        self.commands = Commands(client, self.draft, self._notice, guided=autostart or simulator is not None)
         self.editor, self.rig_panel = PlanEditor(self.draft), RigPanel(rig, self.commands, client.status)
         self.add_tab("Plan", self.editor, 0)
         self.add_tab("Rig", self.rig_panel, 1)
