@@ -1,6 +1,8 @@
 """Parse the command line, run the command, and turn a failure into one line."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -32,6 +34,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # piped on Windows, it cannot hold every file's name
         sys.stdout.reconfigure(errors="backslashreplace")
+    if argv is None:  # the process ends with the command, and a last collection after Numba takes 0.25 s
+        atexit.register(gc.freeze)
     parser = build_parser()
     args = parser.parse_args(argv)
     if args.version:
