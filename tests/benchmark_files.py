@@ -1,11 +1,11 @@
 """Time `info`, `reconstruct` and `segment` on each format: python tests/benchmark_files.py [FRAMES ...]
 
-Each is timed as a whole command, and as its Python function in a process that has run it before.
+Figures are CPU seconds, of the whole command and of its Python function in a process that is warm.
 """
 
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -63,13 +63,10 @@ def inputs(folder, frames):
     yield recordings.record(folder / "recording", recordings.made_up_run(range(2 * frames), setup)), ()
 
 
-def least_s(function):
-    times_s = []
-    for _ in range(2):
-        began_s = time.perf_counter()
-        function()
-        times_s.append(time.perf_counter() - began_s)
-    return min(times_s)
+def cpu_s(function):
+    began = os.times()
+    function()
+    return sum(os.times()[:4]) - sum(began[:4])
 
 
 def measure(path, options):
@@ -87,14 +84,16 @@ def measure(path, options):
             lambda source: api.segment(source, "live"),
         ),
     ):
-        whole_s = least_s(lambda a=arguments: processes.run(*a, path, *options, check=True))
-        yield f"{whole_s:.2f} ({least_s(lambda f=function: call(f)):.2f})"
+        whole_s = cpu_s(lambda a=arguments: processes.run(*a, path, *options, check=True))
+        yield f"{whole_s:.2f} ({cpu_s(lambda f=function: call(f)):.2f})"
 
 
 if __name__ == "__main__":
-    print(f"--help: {least_s(lambda: processes.run('--help')):.2f} s. Below, seconds: command (function)")
+    print(f"--help: {cpu_s(lambda: processes.run('--help')):.2f} s. Below, seconds: command (function)")
     print(f"{'':28}{'info':>14}{'reconstruct':>14}{'segment':>14}")
-    for frames in map(int, sys.argv[1:] or (2, 200, 2000)):
+    with tempfile.TemporaryDirectory() as folder:
+        list(measure(*next(inputs(Path(folder), 2))))  # compiles and loads
+    for frames in map(int, sys.argv[1:] or (2, 100, 1000)):
         with tempfile.TemporaryDirectory() as folder:
             for path, options in inputs(Path(folder), frames):
                 print(
