@@ -96,8 +96,8 @@ def import_file(
     if masks and len(masks) != len(names):
         raise ValueError(f"{source.path} has {len(names)} pose(s), and needs a --mask for each")
     labels = [read_mask(mask, design.grid.shape) for mask in masks]
-    for name in names if study and not retake else ():
-        if study and study.acquisition(block, name).wavelengths_nm:
+    for name in names:
+        if study and study.acquisition(block, name).wavelengths_nm and not retake:
             raise FileExistsError(f"{block}/{name} exists: add --retake to put a new take beside the old one")
 
     def images(frames: tuple[int, int] | None) -> list[Images]:

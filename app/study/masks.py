@@ -23,6 +23,14 @@ def encode_mask(labels: NDArray) -> bytes:
     return buffer.getvalue()
 
 
+def describe(labels: Labels, pixel_mm: float) -> str:
+    """Enough to notice a mask that is inverted, or that leaves the healthy tissue unlabelled."""
+    ablated, spared, rest = (
+        np.count_nonzero(labels == value) * pixel_mm**2 for value in (ABLATED, NOT_ABLATED, UNLABELLED)
+    )
+    return f"{ablated:.1f} mm² ablated, {spared:.1f} not ablated, {rest:.1f} unlabelled"
+
+
 def check_mask_size(shape: tuple[int, ...], wanted: tuple[int, int], source: object) -> None:
     if shape != wanted:
         raise ValueError(
@@ -49,8 +57,8 @@ def read_mask(path: Path, shape: tuple[int, int]) -> Labels:
         grey, clear = rgba[..., 0], rgba[..., 3] == 0
         if np.ptp(rgba[~clear][:, :3], axis=1).any():
             raise ValueError(f"{path} is in colour: a mask is white, black and mid-grey")
-    white = 1 if grey[~clear].max(initial=0) == 1 else 255
     unlabelled = clear | (grey == 127) | (grey == 128)
+    white = 1 if grey[~unlabelled].max(initial=0) == 1 else 255
     if (other := grey[~unlabelled & (grey != 0) & (grey != white)]).size:
         raise ValueError(
             f"{path} has grey level {other[0]}: a mask is 255 (ablated), 0 (not ablated) and 128 (unlabelled)"

@@ -110,6 +110,8 @@ def next_steps(
 def retake_step(study: Study, block: str, wavelengths_nm: tuple[float, ...]) -> Step:
     """Only the block's present state can be imaged again."""
     study.require_wavelengths(wavelengths_nm)
+    if not study.acquisitions(block):
+        raise ValueError(f"nothing to retake: the study has no block {block}")
     acquisition = study.acquisition(block, present_step(study, block))
     if not acquisition.wavelengths_nm:
         raise ValueError(

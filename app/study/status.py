@@ -35,7 +35,7 @@ def require_disk(study: Study, needed_bytes: int) -> None:
 
 
 def size(count: float) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
 
 
 def duration(seconds: float) -> str:
@@ -121,7 +121,7 @@ class Status:
         span = f"{min(nm):g} to " * (len(nm) > 1) + f"{max(nm):g} nm"
         return (
             f"{'SIMULATED. ' * design.simulated}{counted(len(nm), 'wavelength')}, {span}; "
-            f"{', '.join(map(str, design.all_averages))} averages; "
+            f"{', '.join(map(str, design.all_averages))} average{'s' * (design.averages > 1)}; "
             f"{counted(max(design.blocks, len(self.rows)), 'block')} of {counted(design.lesions, 'lesion')}"
         )
 

@@ -282,7 +282,11 @@ class Study:
         return [self.acquisition(block, step) for step in range(self.design.lesions + 1)]
 
     def block_folder(self, block: str) -> Path:
-        return self.path / "blocks" / checked_name(block)
+        """Windows takes b1 and B1 for one folder. Elsewhere they would split one tissue into two blocks."""
+        folder = self.path / "blocks" / checked_name(block)
+        if not folder.exists() and (twins := [each for each in self.blocks if each.lower() == block.lower()]):
+            raise ValueError(f"the study has a block {twins[0]}: write it so, not as {block}")
+        return folder
 
     def acquisition(self, block: str, name: str | int) -> Acquisition:
         """It need not exist yet: adding to it makes it."""

@@ -229,6 +229,8 @@ def test_a_retake_is_of_the_tissue_as_it_is_now(study):
     collect(study)
     collect(study, lesion_made=True)
     old = (study.acquisition("a", 1).folder / "710nm.take1.npz").read_bytes()
+    with pytest.raises(ValueError, match="no block aa"):
+        retake_step(study, "aa", (710,))
     collect(study, steps=[retake_step(study, "a", (710,))])
     (new,) = study.path.rglob("*nm.take2*")
     assert new == study.acquisition("a", 1).folder / "710nm.take2.npz"

@@ -122,6 +122,26 @@ def test_three_states_polygon_and_undo(qtbot, study, labeller):
     assert colour_at(labeller.bmode, 9, 10) == pytest.approx(COLOURS[1], abs=55)
 
 
+def test_keys_act_at_once_and_a_quick_second_stroke_paints(qtbot, study, labeller):
+    canvas, stored = labeller.bmode, study.acquisition("a", 0).labels
+    with qtbot.waitActive(labeller):
+        labeller.activateWindow()
+    labeller.diameter.setFocus()
+    labeller.diameter.selectAll()
+    for key in ("4", Qt.Key.Key_Return, "2"):
+        qtbot.keyClick(QApplication.focusWidget() or labeller, key)
+    qtbot.mouseDClick(canvas.viewport(), LEFT, pos=at(canvas, -10, 10))
+    qtbot.mouseRelease(canvas.viewport(), LEFT, pos=at(canvas, -10, 10))
+    assert (stored() == 0).sum() * PIXEL_MM2 == pytest.approx(4 * np.pi, rel=0.02)
+    qtbot.keyClicks(canvas, "1p")
+    for corner in ((2, 5), (10, 5), (10, 15), (0, 20)):
+        qtbot.mouseClick(canvas.viewport(), LEFT, pos=at(canvas, *corner))
+    for key in (Qt.Key.Key_Backspace, Qt.Key.Key_Return):
+        qtbot.keyClick(canvas, key)
+    assert (area_mm2 := (stored() == 1).sum() * PIXEL_MM2) == pytest.approx(40, rel=0.05)
+    assert labeller.areas.text().startswith(f"{area_mm2:.1f} mm² ablated")
+
+
 def test_paint_switch_and_hard_kill_loses_nothing(study, tmp_path):
     script = """
 import sys, time, numpy as np
@@ -258,6 +278,30 @@ def test_the_window_makes_a_study_and_shows_a_commands_error(qtbot, window, tmp_
     press(window, "Select wavelengths")
     qtbot.waitUntil(lambda: not window.job.busy, timeout=100_000)
     assert window.job.message.text().startswith(f"no labels in {tmp_path / 'my étude'}")
+
+
+def test_the_window_imports_images_of_any_size_with_no_study_open(qtbot, window, tmp_path, monkeypatch):
+    np.savez(tmp_path / "cubes.npz", **{"my cube": np.ones((2, 20, 30)), "other": np.ones((2, 9, 9))})
+    hints = {"--wavelengths": "780,775", "--pixel-mm": 0.1, "": '--variable "my cube"'}
+    answer(monkeypatch, {"study": tmp_path / "study", "file": tmp_path / "cubes.npz", **hints})
+    press(window, "Import a file…")
+    qtbot.waitUntil(lambda: not window.job.busy, timeout=100_000)
+    assert (window.study.grid.shape, window.table.item(0, 0).text()) == ((20, 30), "collected")
+
+
+def test_the_labeller_is_put_away_with_its_window(qtbot, window, study):
+    window.open(study.path)
+    window.show()
+    press(window, "Label…")
+    qtbot.addWidget(window.labeller)
+    window.hide()  # as an armed console does
+    assert not window.labeller.isVisible()
+    window.show()
+    assert window.labeller.isVisible()
+    assert window.labeller.height() < window.screen().size().height()
+    window.close()
+    window.show()
+    assert not window.labeller.isVisible()
 
 
 def test_every_form_gives_its_command_valid_options(window, study, monkeypatch):

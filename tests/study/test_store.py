@@ -1,3 +1,4 @@
+import contextlib
 import json
 import subprocess
 import sys
@@ -114,6 +115,13 @@ def test_the_first_data_decides_whether_it_is_simulated(study):
         Study(study.path).admit(False, "the file")
 
 
+def test_a_change_of_case_never_makes_a_second_block(study):
+    fill(study.acquisition("b1", 0))
+    with contextlib.suppress(ValueError):  # where the disk ignores case, it is the same block
+        fill(study.acquisition("B1", 1))
+    assert study.blocks == ["b1"]
+
+
 @pytest.mark.parametrize("name", ["", "..", "../a", "a/b", "a\\b", "c:", "a b"])
 def test_a_name_is_never_a_path(study, name):
     with pytest.raises(ValueError, match="is not a name"):
@@ -143,6 +151,11 @@ def test_masks_survive_being_saved_by_an_editor(tmp_path_factory, labels, mode):
 def test_two_level_masks(tmp_path, white):
     Image.fromarray(np.eye(*SHAPE, dtype=bool) * white).save(tmp_path / "mask.png")
     assert (read_mask(tmp_path / "mask.png", SHAPE) == np.eye(*SHAPE)).all()
+
+
+def test_a_mask_of_ones_can_have_a_band(tmp_path):
+    Image.fromarray(np.array([[0, 1, 128]], np.uint8)).save(tmp_path / "mask.png")
+    assert read_mask(tmp_path / "mask.png", (1, 3)).tolist() == [[0, 1, -1]]
 
 
 @pytest.mark.parametrize(("colour", "cause"), [((255, 0, 0), "in colour"), ((200,) * 3, "grey level 200")])

@@ -29,7 +29,7 @@ def wavelength_list(text: str) -> tuple[float, ...]:
     return tuple(round(first + step * index, 2) for index in range(int((last - first) / step + 1e-6) + 1))
 
 
-wavelength_list.__name__ = "list of wavelengths"
+wavelength_list.__name__ = "NM,NM or FIRST:LAST:STEP"
 
 
 def add_design_options(parser: argparse.ArgumentParser) -> None:

@@ -40,6 +40,7 @@ def run(args: argparse.Namespace) -> None:
     steps = next_steps(study, block, args.plan and load_plan(args.plan), args.lesion_made, args.skip)
     run_steps(study, args.rig, steps, args.settle_s)
     if left := remaining(study, block):
-        print(f"Saved {steps[-1].acquisition}. Make lesion {left[0].name}, let it cool, and collect again.")
+        print(f"Saved {steps[-1].acquisition}.")
+        print(f"Make lesion {left[0].name}, let it cool, and collect again with --lesion-made.")
     else:
         print(f"{block} is complete. Cut it along the imaging plane, photograph it, and label it.")

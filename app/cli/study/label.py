@@ -21,7 +21,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int | None:
-    from ...study.masks import read_mask
+    from ...study.masks import describe, read_mask
     from ...study.photograph import add_photograph
     from ...study.store import Study
 
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int | None:
             add_photograph(study, args.block, args.photo)
             print(f"Added the photograph of {args.block}")
         if labels is not None:
-            print(f"Wrote {chosen[0].add_labels(labels)}")
+            print(f"Wrote {chosen[0].add_labels(labels)}: {describe(labels, study.grid.pixel_mm)}")
         return None
     from ...gui.application import create_application
 

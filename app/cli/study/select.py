@@ -21,6 +21,7 @@ def run(args: argparse.Namespace) -> None:
     from ....models.catalogue import listed
     from ...study.samples import Pixels, Stored, split
     from ...study.select import select
+    from ...study.status import counted
     from ...study.store import Study
 
     study = Study(args.study)
@@ -32,8 +33,8 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         options.print_figures({"simulated": study.simulated, **msgspec.to_builtins(found)}, as_json=True)
         return
-    kind = "simulated blocks" if study.simulated else "blocks"
-    print(f"From {len(blocks)} {kind}; the {len(held)} that training holds out were not looked at.\n")
+    used = counted(len(blocks), "simulated block" if study.simulated else "block")
+    print(f"From {used}. Not looked at, as training holds them out: {', '.join(held)}.\n")
     print("The paper's forward search, for per-pixel classifiers:")
     for count, (nm, error) in enumerate(zip(found.order_nm[:SHOWN], found.errors, strict=False), 1):
         print(f"  {count:2}  {nm:5g} nm  error {error:6.2%}")

@@ -3,6 +3,7 @@
 import argparse
 
 from .. import options
+from ._learning import add_family
 from ._shared import add_design_options, design_from, study_parser
 
 
@@ -10,8 +11,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser = study_parser(subparsers, "simulate", "make a labelled study of simulated blocks; needs no rig")
     add_design_options(parser)
     parser.add_argument("--seed", type=options.seed, default=0, help="which blocks (default: 0)")
-    text = "shifted blocks lie outside the shipped models' training range (default: usual)"
-    parser.add_argument("--family", choices=("usual", "shifted"), default="usual", help=text)
+    add_family(parser)
     parser.set_defaults(run=run)
 
 

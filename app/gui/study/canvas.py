@@ -6,11 +6,12 @@ import numpy as np
 import pyqtgraph as pg
 import scipy.ndimage
 from numpy.typing import NDArray
-from PyQt6.QtCore import QPointF, QRectF, Qt, pyqtSignal
+from PyQt6.QtCore import QEvent, QPointF, QRectF, Qt, pyqtSignal
 from PyQt6.QtGui import QMouseEvent, QTransform
 from PyQt6.QtWidgets import QGraphicsEllipseItem
 
 from ...imaging.grid import Grid
+from ...replay.shading import decibels, top_of
 from ...study.labelling import Point
 from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, Labels
 from ...study.photograph import Alignment
@@ -35,10 +36,9 @@ def tint(labels: Labels, strength: float) -> NDArray[np.uint8]:
 class Canvas(pg.PlotWidget):
     """The left button paints, the wheel zooms, and a drag with another button pans."""
 
-    pressed = pyqtSignal(tuple)
+    pressed = pyqtSignal(tuple, bool)  # and whether it is a double click's second press
     moved = pyqtSignal(tuple, bool)  # and whether the left button is down
     released = pyqtSignal()
-    double_clicked = pyqtSignal()
 
     def __init__(self, grid: Grid) -> None:
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
@@ -65,12 +65,9 @@ class Canvas(pg.PlotWidget):
     def fit(self) -> None:
         self.box.setRange(self._rect, padding=0.02)
 
-    def show_picture(self, picture: NDArray | None, levels: tuple[float, float] = (0, 1)) -> None:
-        if picture is None:
-            self.picture.clear()
-        else:
-            self.picture.setImage(picture, levels=levels)
-            self.picture.setRect(self._rect)
+    def show_envelope(self, envelope: NDArray, range_db: float) -> None:
+        self.picture.setImage(decibels(envelope, top_of(envelope)), levels=(-range_db, 0))
+        self.picture.setRect(self._rect)
 
     def show_labels(self, tinted: NDArray[np.uint8]) -> None:
         self.labels.setImage(tinted, levels=(0, 255))
@@ -103,7 +100,7 @@ class Canvas(pg.PlotWidget):
         if not self.box.viewRect().contains(point):
             return
         if ev.button() == LEFT:
-            self.pressed.emit((point.x(), point.y()))
+            self.pressed.emit((point.x(), point.y()), ev.type() == QEvent.Type.MouseButtonDblClick)
         else:
             self._panning = ev.position()
 
@@ -122,7 +119,5 @@ class Canvas(pg.PlotWidget):
             self.released.emit()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:
-        if event and event.button() == LEFT:
-            self.double_clicked.emit()
-        elif event:
+        if event:
             self.mousePressEvent(event)

@@ -1,6 +1,7 @@
 """Dialogs that fill in a command's options. The command itself checks them."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
@@ -68,10 +69,11 @@ class Form(QDialog):
         browse.setAutoDefault(False)
         self._rows.addRow(label, row(line, browse))
 
-    def choice(self, label: str, option: str, choices: Sequence[str], value: str) -> None:
+    def choice(self, label: str, option: str, titles: Mapping[str, str], value: str) -> None:
         self.fields[option] = box = QComboBox()
-        box.addItems(choices)
-        box.setCurrentText(value)
+        for each, title in titles.items():
+            box.addItem(title, each)
+        box.setCurrentText(titles[value])
         self._rows.addRow(label, box)
 
     def flag(self, label: str, option: str) -> None:
@@ -82,7 +84,7 @@ class Form(QDialog):
         field = self.fields[option]
         if isinstance(field, QCheckBox):
             return option * field.isChecked()
-        return field.currentText() if isinstance(field, QComboBox) else field.text().strip()
+        return field.currentData() if isinstance(field, QComboBox) else field.text().strip()
 
     def arguments(self) -> list[str]:
         words = []
@@ -91,7 +93,7 @@ class Form(QDialog):
                 if isinstance(field, QCheckBox):
                     words.append(option)
                 elif not option:
-                    words += value.split()
+                    words += shlex.split(value.replace("\\", "/"))  # in a Windows path, it is no escape
                 else:
                     words.append(
                         f"{option}={value}" if option.startswith("-") else str(Path(value).absolute())

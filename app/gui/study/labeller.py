@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
-from PyQt6.QtGui import QCloseEvent, QColor, QIcon, QKeySequence, QPixmap, QShortcut
+from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QCloseEvent, QColor, QIcon, QKeyEvent, QKeySequence, QPixmap
 from PyQt6.QtWidgets import (
     QButtonGroup,
     QComboBox,
@@ -16,15 +16,16 @@ from PyQt6.QtWidgets import (
 )
 
 from ....models.catalogue import WEIGHTS
+from ...replay.shading import BMODE_RANGE_DB, PHOTOACOUSTIC_RANGE_DB
 from ...study.labelling import Point, Sheet, previous_labels, propose
-from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, read_mask
+from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, describe, read_mask
 from ...study.photograph import add_photograph
 from ...study.status import step_title
 from ...study.store import Acquisition, Study
 from ..theme import ACCENT
 from .canvas import COLOURS, Canvas, tint
 from .photo import PhotoControls
-from .widgets import Message, ask_path, button, confirm, number, row, slider
+from .widgets import Message, ask_path, button, confirm, fit_screen, number, row, slider
 
 STATES = {ABLATED: "Ablated", NOT_ABLATED: "Not ablated", UNLABELLED: "Unlabelled"}
 HINTS = {
@@ -33,12 +34,6 @@ HINTS = {
     "Move photo": "Drag the photograph until its surface lies on the B-mode's.",
 }
 CHOSEN = f":checked {{ background: #1f4560; border: 1px solid {ACCENT}; border-radius: 3px; padding: 3px }}"
-BMODE_DB, PHOTOACOUSTIC_DB = 40, 30
-
-
-def decibels(envelope: NDArray) -> NDArray:
-    peak = np.percentile(envelope, 99.9) or 1
-    return 20 * np.log10(np.maximum(envelope / peak, 1e-6))
 
 
 class Labeller(QMainWindow):
@@ -56,23 +51,18 @@ class Labeller(QMainWindow):
             canvas.pressed.connect(self._press)
             canvas.moved.connect(self._move)
             canvas.released.connect(self._release)
-            canvas.double_clicked.connect(self._close_polygon)
             canvas.box.sigRangeChangedManually.connect(lambda _, source=canvas: self._follow(source))
         self._lay_out()
-        for key, action in (
-            ("Return", self._close_polygon),
-            ("Enter", self._close_polygon),
-            ("Backspace", self._drop_corner),
-        ):
-            QShortcut(QKeySequence(key), self).activated.connect(action)
         self.setWindowTitle(f"Labels · {study.path.resolve().name}{' · SIMULATED' * study.simulated}")
-        self.resize(1320, 900)
+        fit_screen(self, 1320, 900)
         self.chooser.setCurrentIndex(self.acquisitions.index(first) if first in self.acquisitions else 0)
         self.chooser.currentIndexChanged.connect(self._open)
         self._open()
 
     def _lay_out(self) -> None:
         self.message, self.chooser, self.wavelength = Message(), QComboBox(), QComboBox()
+        self.areas = Message()
+        self.areas.setWordWrap(False)
         self.chooser.addItems([f"{each.block} · {step_title(each.name)}" for each in self.acquisitions])
         self.wavelength.activated.connect(self._draw_photoacoustic)
         self.states, self.tools = QButtonGroup(self), QButtonGroup(self)
@@ -102,7 +92,7 @@ class Labeller(QMainWindow):
 
         form = QFormLayout()
         form.setContentsMargins(40, 0, 10, 0)
-        form.setSpacing(12)
+        form.setSpacing(8)
         form.addRow("Paint", row(*self.states.buttons()))
         form.addRow("With", row(*self.tools.buttons()))
         form.addRow("Brush size", row(self.diameter, None, self.undo, self.redo))
@@ -123,6 +113,7 @@ class Labeller(QMainWindow):
         grid.addWidget(self.photoacoustic, 1, 1)
         grid.addLayout(row("<b>Cross-section</b>", None, button("Add photograph…", self._add_photo)), 2, 0)
         grid.addWidget(self.photo, 3, 0)
+        grid.addLayout(row(None, self.areas), 2, 1)
         grid.addLayout(form, 3, 1)
         grid.setHorizontalSpacing(16)
         for index in (0, 1):
@@ -167,6 +158,14 @@ class Labeller(QMainWindow):
         if a0:
             a0.setAccepted(self._saved())
 
+    def keyPressEvent(self, a0: QKeyEvent | None) -> None:
+        """Not shortcuts, which would take Enter from a number that is being typed."""
+        if a0 and a0.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._close_polygon()
+        elif a0 and a0.key() == Qt.Key.Key_Backspace:
+            self._corners = self._corners[:-1]
+            self._draw_pointer()
+
     def _step(self, by: int) -> None:
         self.chooser.setCurrentIndex(min(max(self.chooser.currentIndex() + by, 0), self.chooser.count() - 1))
 
@@ -178,6 +177,7 @@ class Labeller(QMainWindow):
             self.chooser.setCurrentIndex(self.acquisitions.index(self.sheet.acquisition))
             return
         self.sheet = None
+        self.areas.clear()
         self.aligner.clear()
         self._reset()
         for canvas in self.canvases:  # the last acquisition must not stay under a new name
@@ -185,7 +185,8 @@ class Labeller(QMainWindow):
                 item.clear()
         with self.message.reporting():
             bmode = acquisition.bmode()
-            self.bmode.show_picture(None if bmode is None else decibels(bmode), (-BMODE_DB, 0))
+            if bmode is not None:
+                self.bmode.show_envelope(bmode, BMODE_RANGE_DB)
             self.bmode.notice.setText("No B-mode image" * (bmode is None))
             shown_nm, have_nm = self.wavelength.currentData() or 780, acquisition.wavelengths_nm
             self.wavelength.clear()
@@ -204,11 +205,13 @@ class Labeller(QMainWindow):
             self.aligner.overlay.setValue(50)
         self._draw_pointer()
 
-    def _press(self, point: Point) -> None:
-        if self._tool == "Polygon":
-            self._corners.append(point)
-        else:
+    def _press(self, point: Point, double: bool) -> None:
+        if self._tool != "Polygon":
             self._last = point
+        elif double:
+            self._close_polygon()
+        else:
+            self._corners.append(point)
         self._move(point, True)
 
     def _move(self, point: Point, dragging: bool) -> None:
@@ -228,10 +231,6 @@ class Labeller(QMainWindow):
             self._edit(Sheet.commit)
         elif last:
             self.aligner.save()
-
-    def _drop_corner(self) -> None:
-        self._corners = self._corners[:-1]
-        self._draw_pointer()
 
     def _close_polygon(self) -> None:
         corners, self._corners = self._corners, []
@@ -265,16 +264,17 @@ class Labeller(QMainWindow):
 
     def _draw_photoacoustic(self) -> None:
         if self.sheet:
-            self.photoacoustic.show_picture(None)
+            self.photoacoustic.picture.clear()
             with self.message.reporting():
                 image = self.sheet.acquisition.images([self.wavelength.currentData()])[0]
-                self.photoacoustic.show_picture(decibels(image), (-PHOTOACOUSTIC_DB, 0))
+                self.photoacoustic.show_envelope(image, PHOTOACOUSTIC_RANGE_DB)
 
     def _draw_labels(self) -> None:
         if self.sheet:
             tinted = tint(self.sheet.labels, self.strength.value() / 100)
             for canvas in self.canvases:
                 canvas.show_labels(tinted)
+            self.areas.say(describe(self.sheet.labels, self.study.grid.pixel_mm))
             self.undo.setEnabled(self.sheet.can_undo)
             self.redo.setEnabled(self.sheet.can_redo)
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QKeySequence
+from PyQt6.QtCore import QSize, Qt
+from PyQt6.QtGui import QKeySequence, QShortcut
 from PyQt6.QtWidgets import (
     QBoxLayout,
     QDialog,
@@ -35,7 +35,7 @@ class Message(QLabel):
         self.setWordWrap(True)
 
     def say(self, text: str, *, error: bool = False) -> None:
-        self.setStyleSheet(f"color: {ALERT if error else MUTED}")
+        widgets.tint(self, ALERT if error else MUTED)
         self.setText(text)
 
     @contextmanager
@@ -50,20 +50,22 @@ def button(
     text: str, action: Callable[[], object], tip: str = "", key: str | QKeySequence.StandardKey = ""
 ) -> QPushButton:
     made = widgets.button(text, action)
-    made.setShortcut(QKeySequence(key))
-    shown = made.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+    # A button's own shortcut clicks it 100 ms late, when the old tool may already have painted.
+    (shortcut := QShortcut(QKeySequence(key), made)).activated.connect(made.click)
+    shown = shortcut.key().toString(QKeySequence.SequenceFormat.NativeText)
     made.setToolTip(f"{tip or text} ({shown})" if shown else tip)
     return made
 
 
 def number(low: float, high: float, value: float, step: float, suffix: str = "") -> QDoubleSpinBox:
     box = QDoubleSpinBox()
-    box.setDecimals(0 if step >= 1 else 1)
+    box.setDecimals(1)
     box.setRange(low, high)
     box.setSingleStep(step)
     box.setSuffix(suffix)
     box.setValue(value)
     box.setKeyboardTracking(False)
+    box.editingFinished.connect(box.clearFocus)  # or it would take the keys that choose what is painted
     return box
 
 
@@ -77,6 +79,12 @@ def slider(percent: int) -> QSlider:
 def row(*parts: QWidget | str | None) -> QBoxLayout:
     """Text becomes a label, and None a stretch."""
     return widgets.row(*(QLabel(part) if isinstance(part, str) else part for part in parts), spacing=8)
+
+
+def fit_screen(window: QWidget, width: int, height: int) -> None:
+    """A laptop's screen may be smaller than the size that we would like."""
+    size, screen = QSize(width, height), window.screen()
+    window.resize(size.boundedTo(0.95 * screen.availableSize()) if screen else size)
 
 
 def run_dialog(dialog: QDialog) -> int:
