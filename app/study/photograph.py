@@ -10,6 +10,7 @@ from msgspec import Meta
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from ..readers.source import blaming
 from .store import Study
 from .takes import add_take, latest, write_durably
 
@@ -61,10 +62,8 @@ def load_photograph(study: Study, block: str) -> tuple[NDArray[np.uint8], Alignm
     left, right, bottom, top = map(float, study.grid.extent_mm)
     alignment = Alignment(x_mm=(left + right) / 2, z_mm=(top + bottom) / 2, width_mm=right - left)
     if (stored := _alignment_path(path)).exists():
-        try:
+        with blaming(stored):
             alignment = msgspec.json.decode(stored.read_bytes(), type=Alignment)
-        except msgspec.DecodeError as error:
-            raise ValueError(f"{stored}: {error}") from error
     return read_photograph(path), alignment
 
 

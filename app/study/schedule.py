@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from ..control.plan import Plan
+from ..readers.source import blaming
 from .store import Acquisition, Study, list_nm
 from .takes import add_take, latest
 
@@ -36,8 +37,10 @@ def lesion_state(acquisition: Acquisition) -> LesionState | None:
     """Of the lesion that comes before this acquisition."""
     if acquisition.name == "0" or acquisition.wavelengths_nm:
         return "made"
-    path = latest(acquisition.folder, "lesion")
-    return msgspec.json.decode(path.read_bytes(), type=LesionRecord).state if path else None
+    if not (path := latest(acquisition.folder, "lesion")):
+        return None
+    with blaming(path):
+        return msgspec.json.decode(path.read_bytes(), type=LesionRecord).state
 
 
 def present_step(study: Study, block: str) -> int:

@@ -231,7 +231,7 @@ class Study:
         try:
             fields = msgspec.json.decode(file.read_text("utf-8-sig"), type=dict)
             if fields.get("version") != VERSION:
-                raise ValueError(f"its format is version {fields.get('version')}, and this reads {VERSION}")
+                raise ValueError(f"its format is version {fields.get('version')!r}, and this reads {VERSION}")
             self.design = msgspec.convert(fields, Design)
         except (ValueError, msgspec.MsgspecError) as error:
             raise ValueError(f"{file}: {error}") from error

@@ -212,6 +212,10 @@ def test_an_interrupted_lesion_is_never_sonicated_again(study):
         collect(study, ScriptedClient(failing_at(0)), plan=PLAN)
     with pytest.raises(ValueError, match="lesion 1 of a was interrupted"):
         collect(study, plan=PLAN)
+    (record := study.acquisition("a", 1).folder / "lesion.take9.json").write_text("{")
+    with pytest.raises(ValueError, match=r"lesion\.take9\.json"):
+        collect(study, plan=PLAN)
+    record.unlink()
     with pytest.raises(ValueError, match="nothing to retake"):
         retake_step(study, "a", (700,))
     assert [

@@ -12,7 +12,7 @@ from PyQt6.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton,
 
 from lesionscope.app.cli import supervised
 from lesionscope.app.cli.main import INTERRUPTED, build_parser
-from lesionscope.app.gui.study import Labeller, StudyWindow
+from lesionscope.app.gui.study import Labeller, StudyWindow, dialogs
 from lesionscope.app.gui.study.canvas import COLOURS
 from lesionscope.app.gui.study.forms import Form
 from lesionscope.app.gui.widgets import stop_button
@@ -302,6 +302,13 @@ def test_the_labeller_is_put_away_with_its_window(qtbot, window, study):
     window.close()
     window.show()
     assert not window.labeller.isVisible()
+
+
+def test_enter_starts_a_command_unless_it_fires_the_laser(qtbot, window, study):
+    for form, accepted in ((dialogs.train(window, study), 1), (dialogs.collect(window, study, "", "rig"), 0)):
+        form.show()
+        qtbot.keyClick(form.focusWidget(), Qt.Key.Key_Return)
+        assert (form.isVisible(), form.result()) == (False, accepted)
 
 
 def test_every_form_gives_its_command_valid_options(window, study, monkeypatch):

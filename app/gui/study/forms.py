@@ -5,20 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QShowEvent
 from PyQt6.QtWidgets import (
     QCheckBox,
     QComboBox,
     QDialog,
     QDialogButtonBox,
     QFormLayout,
-    QLabel,
     QLineEdit,
     QPushButton,
     QVBoxLayout,
     QWidget,
 )
 
-from .widgets import Message, PathKind, ask_path, button, row
+from .. import widgets
+from .widgets import Message, PathKind, ask_path, button, check_box, row
 
 
 class Form(QDialog):
@@ -32,16 +33,14 @@ class Form(QDialog):
         self.fields: dict[str, QLineEdit | QComboBox | QCheckBox] = {}
         self._required: dict[str, str] = {}
         self._rows, self._message = QFormLayout(), Message()
-        heading = QLabel(explanation)
-        heading.setTextFormat(Qt.TextFormat.PlainText)
-        heading.setWordWrap(True)
-        buttons, go = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel), QPushButton(title)
-        buttons.addButton(go, QDialogButtonBox.ButtonRole.AcceptRole)
-        go.setDefault(True)
+        buttons, self._go, self._cancel = QDialogButtonBox(), QPushButton(title), QPushButton("Cancel")
+        buttons.addButton(self._go, QDialogButtonBox.ButtonRole.AcceptRole)
+        buttons.addButton(self._cancel, QDialogButtonBox.ButtonRole.RejectRole)
+        self._go.setDefault(True)
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         layout = QVBoxLayout(self)
-        layout.addWidget(heading)
+        layout.addWidget(widgets.label(explanation, wrap=True))
         layout.addSpacing(8)
         layout.addLayout(self._rows)
         layout.addWidget(self._message)
@@ -77,7 +76,7 @@ class Form(QDialog):
         self._rows.addRow(label, box)
 
     def flag(self, label: str, option: str) -> None:
-        self.fields[option] = box = QCheckBox(label)
+        self.fields[option] = box = check_box(label)
         self._rows.addRow("", box)
 
     def value(self, option: str) -> str:
@@ -99,6 +98,12 @@ class Form(QDialog):
                         f"{option}={value}" if option.startswith("-") else str(Path(value).absolute())
                     )
         return words
+
+    def showEvent(self, a0: QShowEvent | None) -> None:
+        """Begin at the first field to fill in. A stray Enter must not fire the laser."""
+        super().showEvent(a0)
+        empty = (self.fields[option] for option in self._required if not self.value(option))
+        next(empty, self._cancel if "--rig" in self.fields else self._go).setFocus()
 
     def accept(self) -> None:
         if empty := [label for option, label in self._required.items() if not self.value(option)]:

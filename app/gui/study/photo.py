@@ -1,12 +1,11 @@
 """The controls that lay a block's photograph over its images."""
 
 from msgspec.structs import replace
-from PyQt6.QtWidgets import QCheckBox
 
 from ...study.photograph import Alignment, load_photograph, save_alignment
 from ...study.store import Acquisition, Study
 from .canvas import Canvas
-from .widgets import Message, number, slider
+from .widgets import Message, check_box, number, slider
 
 
 class PhotoControls:
@@ -15,7 +14,7 @@ class PhotoControls:
         self._alignment: Alignment | None = None
         self._block, self._stage_mm = "", 0.0
         self.width, self.angle = number(1, 1000, 40, 0.2, " mm"), number(-180, 180, 0, 0.5, "°")
-        self.mirrored, self.overlay = QCheckBox("Mirrored"), slider(0)
+        self.mirrored, self.overlay = check_box("Mirrored"), slider(0)
         self.overlay.valueChanged.connect(self._place)
         for signal in (self.width.valueChanged, self.angle.valueChanged, self.mirrored.toggled):
             signal.connect(self._adjust)

@@ -9,6 +9,7 @@ from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtGui import QKeySequence, QShortcut
 from PyQt6.QtWidgets import (
     QBoxLayout,
+    QCheckBox,
     QDialog,
     QDoubleSpinBox,
     QFileDialog,
@@ -67,6 +68,12 @@ def number(low: float, high: float, value: float, step: float, suffix: str = "")
     box.setKeyboardTracking(False)
     box.editingFinished.connect(box.clearFocus)  # or it would take the keys that choose what is painted
     return box
+
+
+def check_box(text: str) -> QCheckBox:
+    made = QCheckBox(text)
+    made.setStyleSheet(f"::indicator:unchecked {{ border: 1px solid {MUTED} }}")  # or it cannot be seen
+    return made
 
 
 def slider(percent: int) -> QSlider:
