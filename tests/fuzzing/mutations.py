@@ -183,7 +183,7 @@ def hdf5(rng, data):
         values, attributes = np.asarray(old[()] if isinstance(old, h5py.Dataset) else 0), dict(old.attrs)
         if values.dtype.kind == "O" and rng.random() < 0.5:
             old[...] = np.full(old.shape, rng.choice((old.ref, old.parent.ref, h5py.Reference())))
-        elif (chance := rng.random()) < 0.4 and values.dtype.kind in "iuf":
+        elif (chance := rng.random()) < 0.4 and values.dtype.kind in "iuf" and isinstance(old, h5py.Dataset):
             old[...] = np.resize(_array(rng, values), values.shape)  # in place, as references lead here
         else:
             del file[name]
@@ -245,7 +245,7 @@ def dicom(rng, data):
         file.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
         pydicom.filewriter.write_file_meta_info(meta := pydicom.filebase.DicomBytesIO(), file.file_meta)
         return data[:132] + meta.getvalue() + bomb(b"\xe0\x7f\x10\0OB\0\0" + struct.pack("<I", BOMB_BYTES))
-    for element in rng.sample(list(file.iterall()), 2):
+    for element in rng.sample([each for each in file.iterall() if each.VR in ("US", "IS", "FD")], 2):
         element.value = rng.choice((None, *SIZES[:9]))
     file.save_as(buffer := io.BytesIO())
     return buffer.getvalue()
