@@ -37,7 +37,7 @@ class Beamformer:
     ) -> None:
         self.grid = grid = grid or Grid()
         focusing = focusing or Focusing()
-        self._elements, self._threads, self._lock = probe.elements, threads, threading.Lock()
+        self._threads, self._lock = threads, threading.Lock()
         band_mhz = focusing.band_mhz or pass_band(probe.band_mhz)
         self._band_pass = band_pass = BandPass(probe.elements, sampling, band_mhz)
         speed = focusing.sound_speed_m_per_s / 1000  # mm/us
@@ -60,7 +60,7 @@ class Beamformer:
         check_table_size(12 * grid.rows * distances)
         sources, mix = interpolation.across(position, columns)
         block, lane, phase = np.unravel_index(sources, (blocks, LANES, phases))
-        self._columns = (phases, first_column, blocks)
+        self._columns = (phases, first_column)
         self._across = (((block * phases + phase) * PAIR + lane).astype(np.int32), mix)
 
         # Along depth, the image's band is no wider than its highest frequency. The image is not smooth at the
@@ -78,10 +78,13 @@ class Beamformer:
         weight = aperture_weights(z_mm, offset_mm, probe, focusing) * recorded(sample)
         row = np.clip(sample, 0, band_pass.last - 1).astype(np.int32)
         late = weight * (sample - row)
+        reach = ((weight > 0) * np.arange(1, distances + 1)).max(axis=1)  # in columns
+        origins = first_column + LANES * phases * np.arange(blocks)[:, None]
+        spans = np.stack([(origins - reach) // phases + 1, (origins + reach - 2) // phases + 2], axis=-1)
         self._delays = (
             row * 2 * band_pass.run + LANES,
             np.stack([weight - late, late], axis=-1).astype(np.float32),
-            ((weight > 0) * np.arange(1, distances + 1)).max(axis=1).astype(np.int32),
+            spans.clip(1 - LANES, probe.elements).astype(np.int32),
         )
         used = row[weight > 0]
         if not used.size:
@@ -110,9 +113,7 @@ class Beamformer:
         """Fill an array of `field_shape` from (element, time) samples. For one thread at a time."""
         self.band_pass(channels)
         tables = (*self._delays, *self._columns, *self._across, self._to_baseband)
-        in_parallel(
-            self._sum_threads, delay_and_sum, self._band_pass.analytic, self._elements, *tables, field
-        )
+        in_parallel(self._sum_threads, delay_and_sum, self._band_pass.analytic, *tables, field)
 
     def envelope(self, fields: Floats, weights: dict[int, float], image: Floats) -> None:
         """Fill a (z, x) image with the envelope of a sum of fields, which `weights` names by their index."""

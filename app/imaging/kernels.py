@@ -14,13 +14,11 @@ GROUP = 8
 @kernel
 def delay_and_sum(
     analytic: Floats,
-    elements: int,
     starts: Indices,
     weights: Floats,
-    reach: Indices,
+    spans: Indices,
     phases: int,
     first_column: int,
-    blocks: int,
     sources: Indices,
     mix: Floats,
     to_baseband: Floats,
@@ -30,32 +28,34 @@ def delay_and_sum(
     """Sum onto columns that lie `phases` to a pitch, then interpolate across to the grid's columns.
 
     Column c is c / phases pitches from element 0. `starts`, into flat `analytic`, and `weights` are indexed
-    by row and by the distance in columns between pixel and element; weights vanish from `reach` on.
+    by row and by the distance in columns between pixel and element. `spans` is (block, row, start or
+    stop): the elements, as a block's first lane counts them, that have any weight.
     """
-    run, rows, width = analytic.shape[2], len(starts), blocks * phases * PAIR
+    run, blocks, rows = analytic.shape[2], len(spans), len(starts)
+    width = blocks * phases * PAIR
     sums = np.empty((STRIP_ROWS, width), np.float32)  # (row, block, phase, real or imaginary, lane)
     # The deepest rows have the widest aperture, so they go first and the threads end together.
     while True:
         bottom = rows - claim(claimed) * STRIP_ROWS
         if bottom <= 0:
             return
-        top, widest = max(bottom - STRIP_ROWS, 0), 0
-        for z in range(top, bottom):
-            widest = max(widest, reach[z])
+        top = max(bottom - STRIP_ROWS, 0)
         for at in range(0, sums.size, LANES):
             store(sums, at, zeros())
         for block in range(blocks):
             origin = first_column + block * phases * LANES
-            lowest = max(1 - LANES, (origin - widest) // phases + 1)
-            highest = min(elements, (origin + widest) // phases + 2)
+            lowest, highest = spans[block, top, 0], spans[block, top, 1]
+            for z in range(top, bottom):
+                lowest, highest = min(lowest, spans[block, z, 0]), max(highest, spans[block, z, 1])
             # A few elements at a time, so that successive rows find their samples in the level 1 cache.
             for low in range(lowest, highest, GROUP):
                 for row in range(bottom - top):
                     z = np.uintp(top + row)
+                    start, stop = max(low, spans[block, z, 0]), min(low + GROUP, spans[block, z, 1])
                     for phase in range(phases):
                         total = row * width + (block * phases + phase) * PAIR
                         real, imaginary = load(sums, total), load(sums, total + LANES)
-                        for element in range(low, min(low + GROUP, highest)):
+                        for element in range(start, stop):
                             # Pixels a pitch apart see successive elements with one delay: a row, read whole.
                             distance = np.uintp(abs(element * phases - origin - phase))
                             at = starts[z, distance] + element
