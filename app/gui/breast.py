@@ -9,7 +9,7 @@ import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtCore import QTimer
 from PyQt6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMainWindow, QWidget
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMainWindow, QSizePolicy, QWidget
 
 from ...models.breast.epso import Stages
 from ...models.breast.frame import Grey, Mask, paste
@@ -70,6 +70,7 @@ class Panel(Card):
         self.box.addItem(self.item)
         view = pg.GraphicsView(background="k")
         view.setCentralItem(self.box)
+        view.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.fill(label(title, "title"), view, grow=view)
 
     def draw(self, picture: Grey, spacing_mm: Spacing | None) -> None:

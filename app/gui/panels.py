@@ -1,5 +1,6 @@
 """The panels that only show: lesion sizes, display settings, instruments, signal figures and the log."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from .views import LesionView, PhotoacousticView, View
 from .widgets import Card, Table, button, column, label, row, sentence, set_tip, tint
 
 MAX_LOG_LINES = 2000
+BEFORE_UNIT = re.compile(r"(?<=\d) (?=(mm|nm|s|W|J)\b)")
 TROUBLE = ("fault", "refused", "warning")
 NO_MODEL = "No model: plans run on their time and energy caps. To train one, see: lesionscope study --help"
 
@@ -251,7 +253,7 @@ class Log(Card):
         cursor.setBlockFormat(self._block)
         for words, shade in (
             (f"{when or time.strftime('%H:%M:%S')}\t", theme.MUTED),
-            (sentence(text) if kind != "note" else text, colour),
+            (text if kind == "note" else BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", sentence(text)), colour),
         ):
             style = QTextCharFormat()
             style.setForeground(QColor(shade))
