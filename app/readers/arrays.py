@@ -1,6 +1,7 @@
 """Plain arrays from MATLAB, NumPy and TIFF files: channel data, or images that were beamformed elsewhere."""
 
 import functools
+import io
 import logging
 import math
 import zipfile
@@ -114,16 +115,18 @@ def read_tiff(path: Path, file: IO[bytes], hints: Hints) -> Source:
     return _images(path, array, {}, hints, Notes({"format": "TIFF stack"}), paged=True)
 
 
-def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    return read(file)
+def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """The shape, whether it is in Fortran's order, the type, and where the values begin."""
+    head = io.BytesIO(file.read(2**14))  # NumPy would read whatever length it declares
+    read = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
+    return *read(head), head.tell()
 
 
 def _mapped(stream: IO[bytes], size: int, file: IO[bytes] | Callable[[], IO[bytes]]) -> Mapped:
-    shape, fortran, dtype = _npy_header(stream)
+    shape, fortran, dtype, offset = _npy_header(stream)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which are never loaded")
-    return Mapped(file, stream.tell(), shape, dtype, "F" if fortran else "C", size)
+    return Mapped(file, offset, shape, dtype, "F" if fortran else "C", size)
 
 
 def _variable(shapes: dict[str, tuple[int, ...]], names: list[str], wanted: str | None, notes: Notes) -> str:
