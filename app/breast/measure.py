@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...models.breast.frame import Mask, label
+from ...models.breast.frame import Mask, bounds, label
 from .images import Spacing
 
 LENGTHS = ("major_axis", "minor_axis", "width", "depth")
@@ -19,6 +19,7 @@ COLUMNS = (
 
 def measure(mask: Mask, spacing_mm: Spacing | None = None) -> dict[str, float]:
     """The count and total area of all lesions, and the rest of COLUMNS for the largest."""
+    mask = mask[bounds(mask)]
     labels, count = label(mask, diagonal=True)
     points = np.argwhere(labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax())
     values: dict[str, float] = {"lesions": count}

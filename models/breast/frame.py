@@ -57,11 +57,14 @@ def paste(values: NDArray, box: Box, shape: tuple[int, ...]) -> NDArray:
     return image
 
 
+def bounds(mask: Mask) -> Box:
+    """The smallest box that holds it, or one pixel if it is empty."""
+    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+    return np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if rows.size else np.s_[:1, :1]
+
+
 def rim(mask: Mask, pixels: int) -> Mask:
     """The part of a mask that lies within so many pixels of its edge."""
-    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
-    edge = mask.copy()
-    if rows.size:
-        inner = edge[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        inner ^= ndimage.binary_erosion(inner, iterations=pixels)
+    edge, box = mask.copy(), bounds(mask)
+    edge[box] = np.logical_xor(mask[box], ndimage.binary_erosion(mask[box], iterations=pixels))
     return edge
