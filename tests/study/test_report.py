@@ -49,6 +49,7 @@ def test_the_report_holds_the_tables_beside_the_papers(cli, tmp_path, monkeypatc
     assert float(page.tables["decreases"][1][1].split()[0]) == pytest.approx(ours[0] - ours[1], abs=0.11)
     assert ">1000" in page.tables["times"][1][3] and len(page.tables["harder"]) == 1 + 7 + 7
     assert len(page.links) == 5 and all(link.startswith("data:image/") for link in page.links)
+    assert "One held-out block gives no interval" in text
     assert "Study a&amp;b" in text and "SIMULATION" not in text
     assert {each.suffix for each in (tmp_path / "report-models").iterdir()} == {".onnx"}
 

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     print("The paper's forward search, for per-pixel classifiers:")
     for count, (nm, error) in enumerate(zip(found.order_nm[:SHOWN], found.errors, strict=False), 1):
         print(f"  {count:2}  {nm:5g} nm  error {error:6.2%}")
-    print(f"  The error stops falling after {found.kept} of {len(found.order_nm)}.\n")
+    print(f"  Stopping when the error no longer falls keeps {found.kept} of {len(found.order_nm)}.\n")
     print("The best pairs for the live network:")
     for pair in found.best_pairs:
         print(f"  {listed(pair.wavelengths_nm):9}  error {pair.error:6.2%}")
