@@ -219,8 +219,10 @@ class Recording:
             return LesionMap(
                 summary=summary,
                 probability=None if stored is None else stored / np.float32(255),
-                bmode=levels and layout.unpack_bmode(row["peak"], levels, grid.shape),
-                surface_mm=surface_mm and np.frombuffer(surface_mm, "<f4").reshape(grid.columns),
+                bmode=None if levels is None else layout.unpack_bmode(row["peak"], levels, grid.shape),
+                surface_mm=None
+                if surface_mm is None
+                else np.frombuffer(surface_mm, "<f4").reshape(grid.columns),
             )
 
         query = (
@@ -281,7 +283,9 @@ class Recording:
             number=tags.pop("shot"),
             received_s=_number(row["received_s"]),
             samples=np.frombuffer(row["samples"], "<i2").reshape(elements // 2, setup.sampling.samples),
-            echo=echo and np.frombuffer(echo, "<i2").reshape(elements, setup.echo_sampling.samples),
+            echo=None
+            if echo is None
+            else np.frombuffer(echo, "<i2").reshape(elements, setup.echo_sampling.samples),
             **tags,
         )
 
