@@ -95,7 +95,9 @@ class Picture(QGraphicsPixmapItem):
 
     def __init__(self, colours: pg.ColorMap) -> None:
         super().__init__()
-        self._table = [colour.rgba() for colour in colours.getLookupTable(nPts=256, mode="qcolor")]
+        self._table = [
+            QColor(*parts).rgba() for parts in np.asarray(colours.getLookupTable(nPts=256)).tolist()
+        ]
         self.setShapeMode(self.ShapeMode.BoundingRectShape)
         self.setTransformationMode(Qt.TransformationMode.SmoothTransformation)
 
