@@ -15,6 +15,10 @@ def listed(wavelengths_nm: Sequence[float], separator: str = ",") -> str:
     return separator.join(f"{nm:g}" for nm in wavelengths_nm)
 
 
+def shipped_path(kind: str, wavelengths_nm: Sequence[float]) -> Path:
+    return WEIGHTS / f"{kind}-{listed(wavelengths_nm, '-')}.onnx"
+
+
 def find_model(name: str, wavelengths_nm: Sequence[float]) -> Path:
     """A shipped ablation model, by its kind ("live" or "paper"), or else the file of that name."""
     shipped = sorted(WEIGHTS.glob(f"{name}-*.onnx")) if name.isalpha() else []
@@ -22,7 +26,7 @@ def find_model(name: str, wavelengths_nm: Sequence[float]) -> Path:
         if not Path(name).is_file():
             raise FileNotFoundError(f"the model {name} is not a file, nor the shipped `live` or `paper`")
         return Path(name)
-    if (path := WEIGHTS / f"{name}-{listed(wavelengths_nm, '-')}.onnx") not in shipped:
+    if (path := shipped_path(name, wavelengths_nm)) not in shipped:
         sets = " and ".join(",".join(each.stem.split("-")[1:]) for each in shipped)
         raise ValueError(f"no {name} model is shipped for {listed(wavelengths_nm)} nm, only for {sets}")
     return path

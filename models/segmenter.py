@@ -11,7 +11,16 @@ from .catalogue import listed
 from .preprocessing import PREPROCESSING, Floats
 from .runtime import Network
 
+ROUNDING = 1e-5  # ONNX Runtime's sigmoid can pass 1 in its last digit
 SHARE_OF_A_SHOT = 0.8  # beamforming and measuring need the rest
+
+
+def as_probability(output: Floats, shape: tuple[int, int]) -> Floats | None:
+    """A model's output, or None unless it is a probability for each pixel."""
+    low, high = output.min(), output.max()
+    if not (output.shape == shape and low >= -ROUNDING and high <= 1 + ROUNDING):
+        return None
+    return output if low >= 0 and high <= 1 else output.clip(0, 1)
 
 
 class Segmenter:

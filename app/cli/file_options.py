@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .options import between, numbers, sound_speed
+from .options import between, numbers, sound_speed, wavelength_list
 
 if TYPE_CHECKING:
     from ..readers.planning import Imaging
@@ -43,8 +43,13 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
 
     speed = _or_word("auto", "auto", sound_speed)
     add("--sound-speed", type=speed, metavar="M_PER_S", help='or "auto", to find the sharpest image')
-    nanometres = numbers(between(float, 100, 20_000, "nm"))
-    add("--wavelengths", dest="wavelengths_nm", type=nanometres, metavar="NM,NM", help="in the data's order")
+    add(
+        "--wavelengths",
+        dest="wavelengths_nm",
+        type=wavelength_list,
+        metavar="NM,NM",
+        help="in the data's order",
+    )
     add("--energies", type=Path, metavar="TABLE", help="pulse energies by wavelength, frame or shot")
     add("--mode", choices=("photoacoustic", "echo"), help="echo is an unsteered plane wave")
     real("--rate-mhz", 0.1, 10_000, "MHz", "sampling rate")

@@ -48,6 +48,18 @@ def address(text: str) -> tuple[str, int]:
     return match[1] or LOOPBACK, int(match[2])
 
 
+def wavelength_list(text: str) -> tuple[float, ...]:
+    if ":" not in text:
+        return numbers(between(float, 100, 20_000, "nm"))(text)
+    first, last, step = map(float, text.split(":"))
+    if not (100 <= first <= last <= 20_000 and step > 0 and (last - first) / step < 1000):
+        raise argparse.ArgumentTypeError(f"{text} is not FIRST:LAST:STEP in nm, with 1000 steps at most")
+    return tuple(round(first + step * index, 2) for index in range(int((last - first) / step + 1e-6) + 1))
+
+
+wavelength_list.__name__ = "NM,NM or FIRST:LAST:STEP"
+
+
 seed = between(int, 0, 2**32 - 1)
 sound_speed = between(float, 1000, 2500, "m/s")
 wavelengths = numbers(between(float, 690, 950, "nm"))

@@ -5,15 +5,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.catalogue import find_model
-from ...models.segmenter import Segmenter
+from ...models.segmenter import Segmenter, as_probability
 from ...models.threads import THREADS
 from .average import Averages
 from .beamformer import Beamformer
 from .measure import find_lesions, find_surface_mm
 from .quality import judge
 from .records import ROUTINE, SAME_PLACE_MM, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
-
-ROUNDING = 1e-5  # ONNX Runtime's sigmoid can pass 1 in its last digit
 
 
 class Processor:
@@ -86,13 +84,9 @@ class Processor:
         summary = self._summary(oldest_s=self._averages.oldest_s)
         probability = None
         if self.segmenter:
-            probability = self.segmenter(images)
-            low, high = probability.min(), probability.max()
-            if not (probability.shape == grid.shape and low >= -ROUNDING and high <= 1 + ROUNDING):
+            if (probability := as_probability(self.segmenter(images), grid.shape)) is None:
                 self._counts["maps_withheld"] += 1
                 return LesionMap(summary=self._summary(problem=Problem.MODEL))
-            if low < 0 or high > 1:
-                probability = probability.clip(0, 1)
             lesions = find_lesions(probability > THRESHOLD, surface_mm, grid, summary.stage_mm)
             summary = msgspec.structs.replace(summary, lesions=lesions)
         return LesionMap(

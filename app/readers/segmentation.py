@@ -35,7 +35,7 @@ def segment(
     """Map each pose in turn. `model` is a file, "live" or "paper"; only simulated data has a default."""
     # ONNX Runtime and SciPy load only here, so that reconstructing does not wait for them.
     from ...models.runtime import Network
-    from ...models.segmenter import Segmenter
+    from ...models.segmenter import Segmenter, as_probability
     from ..imaging.measure import find_lesions, find_surface_mm
 
     if model is None and not source.simulated:
@@ -60,8 +60,7 @@ def segment(
     if not (1e-3 <= grid.pixel_mm <= 10 and 1 < min(grid.shape) <= max(grid.shape) <= MAX_SIDE_PIXELS):
         raise ValueError(f"{path.name} has an impossible image or pixel size on its card")
     for images in reconstruct(source, replace(imaging or Imaging(), grid=grid), card.wavelengths_nm):
-        probability = segmenter(images.image)
-        if probability.shape != grid.shape or not ((probability >= 0) & (probability <= 1)).all():
+        if (probability := as_probability(segmenter(images.image), grid.shape)) is None:
             raise ValueError(f"{path.name} did not return a probability for each pixel")
         lesions = find_lesions(probability > THRESHOLD, find_surface_mm(images.image[0], grid), grid)
         yield Segmentation(probability, images, card, lesions)

@@ -12,7 +12,7 @@ from ..storage.atomic import replacing
 from .samples import Simulated, Source, by_block, require_both_classes
 from .simulate import training_frames
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 
 
 def prepare(

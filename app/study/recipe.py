@@ -1,5 +1,6 @@
 """What can be trained, and for how long. Light enough for `--help` to import."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,11 @@ METHODS = {
 }
 NETWORKS = ("live", "paper")
 FINE_TUNING_STEPS = 300
+
+
+def default_pair_nm(offered_nm: Sequence[float]) -> tuple[float, ...]:
+    """The paper's, if it is on offer."""
+    return PAPER_ORDER_NM[:2] if set(PAPER_ORDER_NM[:2]) <= set(offered_nm) else tuple(offered_nm[:2])
 
 
 class Setting(NamedTuple):

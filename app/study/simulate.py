@@ -22,6 +22,7 @@ Frame = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (wavelength, z, x) enve
 GRID = Grid()
 SHOT_S = 0.05
 COLD_FRAMES = 2  # that begin a live sequence
+SPARED_BLOCKS = 3  # that come with each training block
 METER_ERROR = 0.004  # of each wavelength's calibration
 UNLABELLED_MM = (0.6, 0.3)  # to either side of the edge, along z and x
 FIRST_TRAINING_SEED = 2**32  # above every seed that a user can give, so that those blocks are unseen
@@ -151,9 +152,14 @@ def settled_frames(
 def training_frames(seed: int, wavelengths_nm: Sequence[float], family: Family) -> Iterator[Frame]:
     """Blocks take turns to be settled, heating, or heating with centred averages: variety is what counts."""
     if seed % 3:
-        return live_frames(seed, wavelengths_nm, family, centred=seed % 3 == 2)
-    settled = settled_frames(seed, wavelengths_nm, (2, 8, 30, 100), family)
-    return ((images, each.truth) for each in settled for images in each.images.values())
+        yield from live_frames(seed, wavelengths_nm, family, centred=seed % 3 == 2)
+    else:
+        for each in settled_frames(seed, wavelengths_nm, (2, 8, 30, 100), family):
+            yield from ((images, each.truth) for images in each.images.values())
+    # Few blocks hold a convincing decoy, and tissue that is never heated costs little.
+    for other in range(1, SPARED_BLOCKS + 1):
+        cold = next(settled_frames(seed + (other << 128), wavelengths_nm, (4, 100), family))
+        yield from ((images, cold.truth) for images in cold.images.values())
 
 
 def with_unlabelled_band(truth: NDArray[np.bool_]) -> NDArray[np.int8]:

@@ -1,13 +1,15 @@
 """The one training loop: Adam, progress, checkpoints and resuming."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -69,13 +71,18 @@ def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, step
     tensors |= {f"network/{name}": value for name, value in network.state_dict().items()}
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"adam/{index}/{name}": value for name, value in state.items()}
-    scratch = path.with_suffix(".partial")
-    save_file({name: value.contiguous() for name, value in tensors.items()}, scratch)
+    with (scratch := path.with_suffix(".partial")).open("wb") as file:
+        file.write(save({name: value.contiguous() for name, value in tensors.items()}))
+        file.flush()
+        os.fsync(file.fileno())
     scratch.replace(path)
 
 
 def _restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
-    tensors = load_file(path)
+    try:
+        tensors = load(path.read_bytes())
+    except SafetensorError as error:
+        raise ValueError(f"the checkpoint {path} is damaged: delete it to start again") from error
     weights, adam = {}, optimiser.state_dict()
     for key, value in tensors.items():
         match key.split("/"):

@@ -113,3 +113,9 @@ def test_a_model_refuses_other_data_and_warns_of_a_pace_that_it_cannot_keep():
         Segmenter(path, (780, 775), (100, 100), PIXEL_MM)
     model = Segmenter(path, (780, 775), SHAPE, PIXEL_MM)
     assert model.pace_warning(1e-3) is None and "cannot keep up" in model.pace_warning(1e7)
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    (path := tmp_path / "checkpoint").write_bytes(b"\x40\0\0")
+    with pytest.raises(ValueError, match="damaged: delete it"):
+        loop.fit(LiveNet(2), None, None, steps=1, learning_rate=0.01, checkpoint=path)

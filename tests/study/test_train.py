@@ -128,3 +128,17 @@ def test_a_model_is_not_overwritten(cli, study, tmp_path):
     assert (
         "--overwrite" in cli("study", "train", study.path, "-o", path)[2] and path.read_text() == "precious"
     )
+
+
+def test_a_study_without_the_papers_pair_trains_on_its_own(cli, tmp_path):
+    study = toy_study(tmp_path / "s", 2, wavelengths_nm=(740.0, 760.0))
+    status, _, err = cli("study", "train", study.path, "--method", "qda", "-o", tmp_path / "m.onnx")
+    assert status == 0, err
+    assert Network(tmp_path / "m.onnx").card.wavelengths_nm == (740, 760)
+
+
+def test_a_report_keeps_the_models_of_an_earlier_one(cli, study, tmp_path):
+    (tmp_path / "r-models").mkdir()
+    (path := tmp_path / "r-models/qda-2.onnx").write_text("precious")
+    assert "--overwrite" in cli("study", "report", study.path, "-o", tmp_path / "r.html")[2]
+    assert path.read_text() == "precious"

@@ -4,12 +4,11 @@ import argparse
 from pathlib import Path
 
 from .. import options
-from ._shared import wavelength_list
 
 
 def wavelengths(text: str) -> tuple[float, ...]:
     """An argument type; `all` is the empty tuple."""
-    listed = () if text == "all" else wavelength_list(text)
+    listed = () if text == "all" else options.wavelength_list(text)
     if len(listed) == 1 or len(set(listed)) < len(listed):
         raise argparse.ArgumentTypeError("a spectrum needs two or more wavelengths, each listed once")
     return listed

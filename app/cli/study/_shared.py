@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from ...study.store import Design, Study
 
 count = options.between(int, 1, 1000)
-nanometres = options.between(float, 100, 20_000, "nm")
 
 
 def study_parser(subparsers: options.Subparsers, name: str, text: str) -> argparse.ArgumentParser:
@@ -20,23 +19,11 @@ def study_parser(subparsers: options.Subparsers, name: str, text: str) -> argpar
     return parser
 
 
-def wavelength_list(text: str) -> tuple[float, ...]:
-    if ":" not in text:
-        return options.numbers(nanometres)(text)
-    first, last, step = map(float, text.split(":"))
-    if not (100 <= first <= last <= 20_000 and step > 0 and (last - first) / step < 1000):
-        raise argparse.ArgumentTypeError(f"{text} is not FIRST:LAST:STEP in nm, with 1000 steps at most")
-    return tuple(round(first + step * index, 2) for index in range(int((last - first) / step + 1e-6) + 1))
-
-
-wavelength_list.__name__ = "NM,NM or FIRST:LAST:STEP"
-
-
 def add_design_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--blocks", type=options.between(int, 1, 10_000), metavar="N", help="of tissue (default: 19)")
     text = "a list, or FIRST:LAST:STEP (default: 690:950:5)"
-    add("--wavelengths", dest="wavelengths_nm", type=wavelength_list, metavar="NM,NM", help=text)
+    add("--wavelengths", dest="wavelengths_nm", type=options.wavelength_list, metavar="NM,NM", help=text)
     add("--averages", type=count, metavar="N", help="shots of each wavelength and half (default: 100)")
     add(
         "--fewer-averages",

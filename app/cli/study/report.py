@@ -26,6 +26,9 @@ def run(args: argparse.Namespace) -> None:
     from ...study.store import Study
 
     _learning.check_output(args.output, args.overwrite)
+    folder = args.output.with_name(f"{args.output.stem}-models")
+    if any(folder.glob("*.onnx")) and not (args.overwrite or any(folder.glob("*.checkpoint"))):
+        raise FileExistsError(f"{folder} holds models: choose another name, or pass --overwrite")
     study = Study(args.study)
     study.labelled()
     _learning.require_training()
@@ -34,7 +37,6 @@ def run(args: argparse.Namespace) -> None:
 
     words = ["lesionscope", "study", "report", args.study.resolve().name, "-o", args.output.name]
     words += ["--preset", args.preset, "--seed", str(args.seed)] + ["--own-order"] * args.own_order
-    folder = args.output.with_name(f"{args.output.stem}-models")
     comparison = compare(study, args.preset, args.seed, args.own_order, folder, shlex.join(words), print)
     write_report(comparison, args.output)
     print(f"Wrote {args.output}, and the models in {folder}")

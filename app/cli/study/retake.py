@@ -3,7 +3,7 @@
 import argparse
 
 from .. import options
-from ._shared import add_rig_option, run_steps, study_parser, wavelength_list
+from ._shared import add_rig_option, run_steps, study_parser
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -11,7 +11,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser = study_parser(subparsers, "retake", text)
     add_rig_option(parser)
     parser.add_argument("--block", required=True, metavar="NAME", help="it must be as it was last imaged")
-    parser.add_argument("--wavelengths", type=wavelength_list, required=True, metavar="NM,NM")
+    parser.add_argument("--wavelengths", type=options.wavelength_list, required=True, metavar="NM,NM")
     parser.set_defaults(run=run)
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ...study.recipe import NETWORKS, PAPER_ORDER_NM
+from ...study.recipe import PAPER_ORDER_NM
 from .. import options
 from . import _learning
 from ._shared import count
@@ -25,12 +25,13 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ....models.catalogue import find_model, listed
+    from ....models.catalogue import find_model, listed, shipped_path
     from ...study.evaluate import FIGURES
     from ...study.score import score
 
-    names = {"live": args.model} if args.model else {kind: kind for kind in reversed(NETWORKS)}
-    networks = {kind: find_model(name, args.wavelengths) for kind, name in names.items()}
+    networks = {"live": find_model(args.model or "live", args.wavelengths)}
+    if not args.model and (paper := shipped_path("paper", args.wavelengths)).exists():
+        networks = {"paper": paper} | networks
     frames = {"family": args.family, "averages": args.averages, "live": args.live}
     scores = score(networks, args.wavelengths, args.simulate, args.seed, **frames)
     if args.json:

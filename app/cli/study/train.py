@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from ...study.recipe import METHODS, NETWORKS, PAPER_ORDER_NM, PRESETS, SETTINGS, Recipe
+from ...study.recipe import METHODS, NETWORKS, PRESETS, SETTINGS, Recipe, default_pair_nm
 from .. import options
 from . import _learning
 
@@ -31,9 +31,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add(
         "--wavelengths",
         type=_learning.wavelengths,
-        default=PAPER_ORDER_NM[:2],
         metavar="NM,NM",
-        help="in the order that the rig fires them, or `all` (default 780,775)",
+        help="in the order that the rig fires them, or `all` (default 780,775, or a study's first two)",
     )
     add("--preset", choices=PRESETS, default="standard", help="the training budget (default standard)")
     add(
@@ -80,12 +79,15 @@ def run(args: argparse.Namespace) -> None:
 
     if args.study:
         study = Study(args.study)
-        wavelengths_nm = args.wavelengths or study.wavelengths_nm
+        wavelengths_nm = _chosen_nm(args.wavelengths, study.wavelengths_nm)
         source = samples.Stored(study, wavelengths_nm)
         blocks, held = samples.split(list(source.blocks), args.seed, args.hold_out)
         words = [source.name]
     else:
-        wavelengths_nm, source = args.wavelengths or PAPER_WAVELENGTHS_NM, samples.Simulated(args.family)
+        wavelengths_nm, source = (
+            _chosen_nm(args.wavelengths, PAPER_WAVELENGTHS_NM),
+            samples.Simulated(args.family),
+        )
         first = FIRST_TRAINING_SEED * (args.seed + 1)
         spare = min(max(round(args.hold_out * args.simulate), args.hold_out > 0), SIMULATED_HOLD_OUT)
         blocks = [str(first + index) for index in range(args.simulate)]
@@ -94,7 +96,12 @@ def run(args: argparse.Namespace) -> None:
     start = args.start and find_model(args.method if args.start == "shipped" else args.start, wavelengths_nm)
 
     # With names for paths: a model file gets passed around.
-    words += ["--method", args.method, "--wavelengths", listed(args.wavelengths) or "all"]
+    words += [
+        "--method",
+        args.method,
+        "--wavelengths",
+        "all" if args.wavelengths == () else listed(wavelengths_nm),
+    ]
     words += ["--start", Path(args.start).name] if args.start else []
     defaults = {"preset": "standard", "steps": None, "hold_out": 0.2, "family": "usual", "seed": 0}
     changed = {name: getattr(args, name) for name, usual in defaults.items() if getattr(args, name) != usual}
@@ -117,6 +124,10 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {args.output}")
     if warning := model.pace_warning(LASER_HZ):
         print(f"lesionscope: warning: {warning}", file=sys.stderr)
+
+
+def _chosen_nm(asked_nm: tuple[float, ...] | None, offered_nm: tuple[float, ...]) -> tuple[float, ...]:
+    return default_pair_nm(offered_nm) if asked_nm is None else asked_nm or offered_nm
 
 
 def _flag(name: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from PyQt6.QtWidgets import QWidget
 
 from ....models.catalogue import listed
-from ...study.recipe import METHODS, PAPER_ORDER_NM, PRESETS
+from ...study.recipe import METHODS, PAPER_ORDER_NM, PRESETS, default_pair_nm
 from ...study.schedule import lesion_state, remaining, unfinished_blocks
 from ...study.status import collecting_s, duration
 from ...study.store import Study
@@ -95,8 +95,7 @@ def add(parent: QWidget, study: Study, block: str) -> Form:
 
 
 def train(parent: QWidget, study: Study) -> Form:
-    have_nm = study.wavelengths_nm
-    pair_nm = PAPER_ORDER_NM[:2] if set(PAPER_ORDER_NM[:2]) <= set(have_nm) else have_nm[:2]
+    pair_nm = default_pair_nm(study.wavelengths_nm)
     form = Form(parent, "Train", "Train on the labelled blocks, and score on some that are held out.")
     form.choice("Method", "--method", METHODS, "live")
     form.text(*WAVELENGTHS, listed(pair_nm), "in firing order, or: all", needed=True)
