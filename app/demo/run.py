@@ -42,7 +42,7 @@ def run_demo(
         if not headless:
             from ..gui.application import create_application
 
-            application = create_application()  # noqa: F841
+            create_application()
             import_module("..gui.console", __package__)  # while the simulator loads
         ready = simulator.wait()
         rig = msgspec.structs.replace(ready.rig, imaging=imaging)

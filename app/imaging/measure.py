@@ -11,6 +11,7 @@ MIN_AREA_MM2 = 0.1  # about one resolution cell
 RING_DOWN_MM = 1.0
 STRIP_MM = 0.6
 PULSE_MM = 0.4
+STRAY_MM = 1.0
 FLOOR_STRIP_MM = 0.3
 
 
@@ -20,12 +21,18 @@ def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float3
     starts = np.arange(0, grid.columns - width + 1, width)
     strips = np.add.reduceat(image[:, : starts[-1] + width], starts, axis=1)
     strips[grid.z_mm < RING_DOWN_MM] = 0
-    strong = strips > 0.3 * np.median(strips.max(axis=0))
-    first, found = strong.argmax(axis=0), strong.any(axis=0)  # nothing is found beside the block
+    peaks = strips.max(axis=0)
+    # Beside the block there is only noise, so those strips neither count nor set the level.
+    level = 0.3 * np.median(peaks[peaks >= 0.2 * np.quantile(peaks, 0.8)])
+    first = (strips > level).argmax(axis=0)
+    found = scipy.ndimage.binary_opening(peaks > level, np.ones(min(len(peaks), 3)))
     pulse = np.minimum(first + np.arange(round(PULSE_MM / grid.pixel_mm) + 1)[:, None], grid.rows - 1)
     rows = first + np.take_along_axis(strips, pulse, axis=0).argmax(axis=0)
     if not found.any():
         return np.full(grid.columns, grid.top_mm, np.float32)
+    # The block's edge also throws an arc into the next few strips.
+    trend = scipy.ndimage.median_filter(rows[found], 15, mode="mirror")
+    found[found] = abs(rows[found] - trend) <= max(STRAY_MM / grid.pixel_mm, abs(rows[found] - trend).min())
     depth_mm = grid.top_mm + grid.pixel_mm * scipy.ndimage.median_filter(rows[found], 5, mode="nearest")
     return np.interp(np.arange(grid.columns), starts[found] + (width - 1) / 2, depth_mm).astype(np.float32)
 

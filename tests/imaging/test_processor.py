@@ -5,13 +5,16 @@ from msgspec.structs import replace
 from lesionscope.app.control.rig import Imaging
 from lesionscope.app.demo.virtual import VirtualRig
 from lesionscope.app.imaging.beamformer import Beamformer
+from lesionscope.app.imaging.focusing import BathFocusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.hot_spot import locate_focus, relative_change
-from lesionscope.app.imaging.measure import find_lesions
+from lesionscope.app.imaging.measure import find_lesions, find_surface_mm
 from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Problem
+from lesionscope.drivers.probe import L7_4
 from lesionscope.models.catalogue import find_model
 from lesionscope.models.metrics import dice
+from lesionscope.sim.sound import ECHO_SAMPLING
 from lesionscope.sim.tissue import X_MM
 from lesionscope.sim.world import World
 
@@ -185,3 +188,15 @@ def test_a_test_lesion_shows_where_the_focus_is(seed, focus_mm):
     assert locate_focus(relative_change(before, after, GRID), GRID) == pytest.approx(focus_mm, abs=0.5)
     with pytest.raises(ValueError, match="no hot spot"):
         locate_focus(relative_change(before, unheated, GRID), GRID)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("stage_mm", [6.0, 14.0])
+def test_the_surface_does_not_dive_at_the_blocks_edge(seed, stage_mm):
+    world = World(seed)
+    world.stage_mm = stage_mm
+    bmode = Beamformer(L7_4, ECHO_SAMPLING, GRID, BathFocusing(), echo=True)(world.echo())
+    inside = np.interp(GRID.x_mm + stage_mm, X_MM, world.block.inside[-1]) > 0.5
+    true_mm = np.interp(GRID.x_mm + stage_mm, X_MM, world.block.surface_mm)[inside]
+    found_mm = find_surface_mm(bmode, GRID)
+    assert abs(found_mm[inside] - true_mm).max() < 0.5 and found_mm.max() < true_mm.max() + 0.5

@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
         else:
             from ...gui.application import create_application
 
-            application = create_application()  # noqa: F841
+            create_application()
             from ...gui.console import run_console
 
             figures = run_console(client, rig=rig, plan=plan, seconds=seconds)
