@@ -69,7 +69,7 @@ class Processor:
                 self._new_echo = shot.echo
         elif problem not in ROUTINE:
             self._counts["maps_withheld"] += 1
-        self._newest, self._problem, self._unmapped = shot, problem, problem is None
+        self._newest, self._problem, self._unmapped = shot, problem, True
 
     def map(self) -> LesionMap:
         """The map as of the newest shot."""

@@ -200,3 +200,9 @@ def test_the_surface_does_not_dive_at_the_blocks_edge(seed, stage_mm):
     true_mm = np.interp(GRID.x_mm + stage_mm, X_MM, world.block.surface_mm)[inside]
     found_mm = find_surface_mm(bmode, GRID)
     assert abs(found_mm[inside] - true_mm).max() < 0.5 and found_mm.max() < true_mm.max() + 0.5
+
+
+def test_a_dark_shot_that_got_no_map_is_counted(rig):
+    processor, dark = Processor(rig.setup), rig.shot()
+    processor.add(replace(dark, samples=np.zeros_like(dark.samples)))
+    assert feed(processor, rig, 1).summary.maps_skipped == 1
