@@ -17,12 +17,10 @@ from ..control.lock import claim
 from ..control.machine import Machine
 from ..control.messages import Alive, Stop
 from ..control.rig import Rig
-from ..control.watch import MAX_BACKLOG_S
 from ..imaging.records import Summary
 from . import wire
 from .child import announce, attach
 
-STATUS_EVERY_S = 0.04
 TICK_S = 0.008
 
 
@@ -60,8 +58,7 @@ def _answer(machine: Machine, request: wire.Request) -> wire.Reply | None:
 def _serve(controller: Controller, secret: str, ear: socket.socket, ending: threading.Event) -> None:
     machine, context, status_due_s = controller.machine, zmq.Context(), 0.0
     requests = wire.open_socket(context, zmq.ROUTER)
-    # A shot and a burst's two events each period, for twice as long as the backlog that is a fault.
-    queued = round(2 * MAX_BACKLOG_S * (3 * machine.rig.timing.rate_hz + 1 / STATUS_EVERY_S))
+    queued = wire.stream_backlog(machine.rig.timing.rate_hz)
     stream, poller = wire.open_socket(context, zmq.PUB, queued), zmq.Poller()
     poller.register(requests, zmq.POLLIN)
     poller.register(ear, zmq.POLLIN)
@@ -77,7 +74,7 @@ def _serve(controller: Controller, secret: str, ear: socket.socket, ending: thre
                     requests.send_multipart([sender, wire.encode(reply)])
             published = controller.step()
             if clock() >= status_due_s:
-                status_due_s = clock() + STATUS_EVERY_S
+                status_due_s = clock() + wire.STATUS_EVERY_S
                 wire.publish(stream, machine.status())
             for message in published:
                 wire.publish(stream, message)

@@ -86,9 +86,11 @@ class Recorder:
 
 
 def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> None:
-    service = Service(context, settings.connection, Shot, Event)
+    rate_hz = settings.rig.timing.rate_hz
+    # The whole backlog must wait at this end: what is still at the controller's ends with it.
+    service = Service(context, settings.connection, Shot, Event, queued=wire.stream_backlog(rate_hz))
     recorder = Recorder(Path(settings.folder), settings.rig, settings.only_when_armed)
-    maps = wire.open_socket(context, zmq.SUB, round(MAX_BACKLOG_S * settings.rig.timing.rate_hz))
+    maps = wire.open_socket(context, zmq.SUB, round(MAX_BACKLOG_S * rate_hz))
     maps.subscribe(wire.STORED_MAP)
     # The subscription leaves with the handshake, so it reaches the processor before any shot can.
     handshake = maps.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)

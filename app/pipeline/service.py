@@ -25,9 +25,11 @@ class ProcessorSettings(msgspec.Struct, frozen=True):
 class Service:
     """The controller starts no shots until it has had `Alive` in answer to a status."""
 
-    def __init__(self, context: zmq.Context, connection: Connection, *kinds: type) -> None:
+    def __init__(
+        self, context: zmq.Context, connection: Connection, *kinds: type, queued: int = 1000
+    ) -> None:
         self._secret = connection.secret
-        self.stream = wire.subscribe(context, connection.addresses.stream, *kinds, Status)
+        self.stream = wire.subscribe(context, connection.addresses.stream, *kinds, Status, queued=queued)
         self._requests = wire.open_socket(context, zmq.DEALER)
         self._requests.connect(connection.addresses.requests)
 

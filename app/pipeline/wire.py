@@ -10,12 +10,14 @@ import numpy as np
 import zmq
 
 from ..control.messages import Alive, Command, Event, Message, Status
+from ..control.watch import MAX_BACKLOG_S
 from ..imaging.records import LesionMap, Shot, Summary
 
 MAX_MESSAGE_BYTES = 128 << 20
 DTYPES = ("<i2", "<f4", "|b1", "|u1")
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 QUEUED_MAPS = 4  # for each viewer; a slower one misses maps
+STATUS_EVERY_S = 0.04
 STORED_MAP = "StoredMap"  # the recorder's topic: it keeps shots, from which the images can be made again
 
 
@@ -65,6 +67,11 @@ def decoder(kinds: Any) -> Callable[[Any], Any]:
 
 encode = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
 decode = decoder(Shot | LesionMap | Status | Event | Request | Reply)
+
+
+def stream_backlog(rate_hz: float) -> int:
+    """Statuses, shots and each burst's two events, for twice as long as the backlog that is a fault."""
+    return round(2 * MAX_BACKLOG_S * (3 * rate_hz + 1 / STATUS_EVERY_S))
 
 
 def open_socket(context: zmq.Context, kind: int, queued: int = 1000) -> zmq.Socket:

@@ -3,20 +3,24 @@
 import dataclasses
 import tempfile
 import threading
+from types import SimpleNamespace
 
 import benchmark_day
 import benchmark_pipeline
 import numpy as np
 import pytest
+import zmq
 from support import fault_sweep, operator
 from support.canned import WAVELENGTHS_NM, Checker, checksum
 from support.virtual_lab import VirtualLab
 
 from lesionscope.app.control.lock import claim
-from lesionscope.app.control.messages import Image, State
+from lesionscope.app.control.messages import Event, Image, State
 from lesionscope.app.control.rig import Imaging
 from lesionscope.app.imaging.records import Summary
+from lesionscope.app.pipeline import recorder, wire
 from lesionscope.app.pipeline.figures import Figures
+from lesionscope.app.pipeline.service import Connection
 
 FIVE = {"wavelengths_nm": WAVELENGTHS_NM[5]}  # their schedule of ten divides no power of two
 
@@ -47,6 +51,32 @@ def test_a_disk_that_is_too_slow_is_given_time_to_finish(tmp_path, monkeypatch):
     recording = figures["recording"]
     assert recording["finished"] and recording["whole"] >= figures["shots"] > 0
     assert (recording["missing"], recording["corrupt"], recording["mis_tagged"]) == (0, 0, 0)
+
+
+@pytest.mark.filterwarnings("ignore:Unclosed socket")  # the recorder leaves them to the end of its process
+def test_a_backlog_at_100_hz_outlives_the_controller(tmp_path, monkeypatch):
+    """The disk stalls until the controller has gone, with 6 s of messages waiting."""
+    stalled, gone, ending, taken = threading.Event(), threading.Event(), threading.Event(), []
+    disk = SimpleNamespace(add=taken.append, flush=lambda: stalled.set() or (gone.wait() and None), close=int)
+    monkeypatch.setattr(recorder, "Recorder", lambda *_: disk)
+    rig = operator.rig(timing={"rate_hz": 100, "transfer_ms": 1, "meter_ms": 2})
+    controllers, recorders = zmq.Context(), zmq.Context()
+    stream = wire.open_socket(controllers, zmq.XPUB, wire.stream_backlog(100))
+    addresses = wire.Addresses("inproc://nobody", wire.listen(stream))
+    settings = recorder.Settings(Connection(addresses, ""), str(tmp_path), rig)
+    thread = threading.Thread(target=recorder.serve, args=(settings, recorders, ending), daemon=True)
+    thread.start()
+    while stream.recv() != b"\x01Status":  # its last subscription
+        pass
+    stalled.wait()
+    for _ in range(6 * 325):
+        wire.publish(stream, Event(0, "note", "x" * 30_000))
+    controllers.destroy(linger=20_000)
+    ending.set()
+    gone.set()
+    thread.join()
+    recorders.destroy()
+    assert len(taken) == 6 * 325
 
 
 def test_real_drivers_count_past_15_and_16_bits_and_the_bridge_past_its_wraps():
