@@ -59,10 +59,11 @@ class Ensemble(LinkedInstrument):
         self._acknowledge()
         self._command(f"ENABLE {self._axis}")
         self._command("WAIT MODE NOWAIT")
+        limit_s, began_s = self._settings.home_timeout_s, time.perf_counter()
         if not self.status().homed:
-            # The reply may come only at the end, and the search cannot be aborted from here.
-            self._command(f"HOME {self._axis}", timeout_s=self._settings.home_timeout_s)
-        self._link.wait_until(self._is_home, self._settings.home_timeout_s, "homing did not end")
+            # The reply may come only at the end, and the search can be neither watched nor aborted from here.
+            self._command(f"HOME {self._axis}", timeout_s=limit_s)
+        self._link.wait_until(self._is_home, limit_s, "homing did not end", began_s)
         self._enabled = True
 
     def move_to(self, position_mm: float) -> None:

@@ -109,9 +109,11 @@ class Link:
         self._in_step, self._attempts = True, 0
         return skipped
 
-    def wait_until(self, condition: Callable[[], bool], timeout_s: float, problem: str) -> None:
-        """Ask again and again, for something that takes the instrument time."""
-        deadline = time.perf_counter() + timeout_s
+    def wait_until(
+        self, condition: Callable[[], bool], timeout_s: float, problem: str, began_s: float | None = None
+    ) -> None:
+        """Ask again and again, for something that takes the instrument time. It began now, by default."""
+        deadline = (time.perf_counter() if began_s is None else began_s) + timeout_s
         while True:
             expired = time.perf_counter() >= deadline
             if condition():

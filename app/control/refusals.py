@@ -11,6 +11,8 @@ def refusals(
 ) -> dict[str, str]:
     """By the name of the command's class. `blind` is why there is no image to go by."""
     absent = next((role for role, health in watch.health.items() if not health.identity), None)
+    if not absent and rig.stage and watch.homed is None:
+        absent = "stage"
     trouble = absent and (watch.health[absent].problem or f"the {absent} is not connected yet")
     busy = {State.FAULT: f"reset the fault first ({fault})", State.SONICATING: "a plan is running"}.get(state)
     reasons = {

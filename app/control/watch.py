@@ -25,7 +25,7 @@ class Watch:
         self.summary: Summary | None = None
         self.imaged_s = -math.inf  # the newest shot that made a map
         self.stage_mm = 0.0
-        self.homed = False
+        self.homed: bool | None = None  # unknown until the stage has reported
         self.at_rest_since_s = -math.inf  # infinite while it moves
 
     def stage(self, status: StageStatus, direction: int, now_s: float) -> bool:

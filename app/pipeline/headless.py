@@ -65,11 +65,11 @@ def drive(
 
     try:
         follow(lambda: client.ready_for(Image))
-        client.send(Image())
-        if plan and follow(lambda: figures.elapsed_s > 0) and plan.has_positions and client.status.unhomed:
+        if plan and plan.has_positions and client.status.unhomed:  # in the dark: a home search is unwatched
             client.send(Move(_first_stop_mm(plan, client.status)))
             follow(lambda: not client.status.activity)
-        most_s = figures.elapsed_s + lead_s + MAX_BLIND_S
+        client.send(Image())
+        most_s = lead_s + MAX_BLIND_S
         if plan and follow(lambda: client.ready_for(Arm) and figures.elapsed_s >= lead_s, most_s):
             client.send(Arm(plan))
             client.send(Start())

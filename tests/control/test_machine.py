@@ -208,6 +208,15 @@ def test_a_new_processor_must_warm_up_before_there_is_light():
     assert len(lab.lights) > lights
 
 
+def test_nothing_begins_until_the_stage_has_said_whether_it_is_homed():
+    lab = VirtualLab()
+    lab.machine.watch.homed = None
+    with pytest.raises(ValueError, match="stage is not connected yet"):
+        lab.send(Image())
+    lab.run(0.1)
+    assert not lab.machine.status().unhomed and lab.image().lights
+
+
 def test_the_laser_is_not_left_on_with_a_frozen_operator():
     lab = VirtualLab().image()
     lab.freeze("operator")

@@ -230,6 +230,22 @@ def test_a_stage_fault_is_named_and_latched_until_homing(instrument, bench):
     assert stage.status().position_mm == 1.5
 
 
+def test_homing_has_one_time_limit_in_all(instrument, rig, monkeypatch):
+    monkeypatch.setitem(rig["stage"], "home_timeout_s", 0.1)
+    stage, asked = instrument("stage"), []
+    command = stage._command
+
+    def answer_late(text, *arguments, **options):
+        """HOME is answered at the end of its time, with nothing found."""
+        asked.append(text)
+        return time.sleep(0.1) if text == "HOME @0" else command(text, *arguments, **options)
+
+    monkeypatch.setattr(stage, "_command", answer_late)
+    with pytest.raises(InstrumentError, match=r"homing did not end within 0\.1 s"):
+        stage.home()
+    assert asked[asked.index("HOME @0") :].count("AXISSTATUS(@0)") == 1
+
+
 def test_a_move_that_ends_short_is_an_error(instrument, bench, monkeypatch):
     stage = instrument("stage")
     stage.home()
