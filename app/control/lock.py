@@ -29,6 +29,6 @@ def claim(rig: Rig) -> Iterator[None]:
     with held:
         try:
             yield
-        finally:
+        finally:  # filelock 4 neither takes a file that was just removed, nor removes a successor's
             with suppress(OSError):  # it is another user's or, on Windows, filelock's to remove
                 path.unlink()
