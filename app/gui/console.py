@@ -4,7 +4,7 @@ import gc
 from typing import Any
 
 from ..pipeline.client import Client
-from ..pipeline.headless import Figures
+from ..pipeline.figures import Figures
 from .application import create_application
 from .guard import guarding
 from .live import Console

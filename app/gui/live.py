@@ -15,7 +15,7 @@ from ..control.plan import KeepOut, Plan
 from ..control.rig import Rig
 from ..imaging.records import LesionMap
 from ..pipeline.client import Client
-from ..pipeline.headless import Figures
+from ..pipeline.figures import Figures
 from .banner import Path
 from .commands import OFF, UNHOMED, Commands
 from .draft import CAPPED, KEPT_OUT, Draft, Target

@@ -3,7 +3,7 @@
 import math
 
 from ..imaging.records import LesionMap
-from ..pipeline.headless import Figures
+from ..pipeline.figures import Figures
 from ..remote.viewer import Viewer
 from .application import create_application
 from .commands import MOMENT_S

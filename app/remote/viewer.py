@@ -6,7 +6,8 @@ import time
 from ..control.messages import Event, Status
 from ..imaging.records import LesionMap
 from ..pipeline.client import Follower
-from ..pipeline.headless import Figures, say
+from ..pipeline.figures import Figures
+from ..pipeline.headless import say
 from .keys import Keys
 from .link import NO_ANSWER, Link
 from .messages import NextMap

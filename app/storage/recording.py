@@ -36,7 +36,6 @@ class Spell(msgspec.Struct, frozen=True):
 
     id: int
     setup: Setup
-    model_name: str | None  # as the run was given it
     model_sha256: str | None
     card: Card | None
 
@@ -271,9 +270,7 @@ class Recording:
         if not 0 < len(setup.wavelengths_nm) * setup.grid.rows * setup.grid.columns <= MAX_PIXELS:
             raise ValueError(f"a map must have between 1 and {MAX_PIXELS} pixels")
         kept = msgspec.structs.replace(setup, model=sha256 and str(layout.model_path(self.folder, sha256)))
-        return Spell(
-            row["id"], kept, setup.model, sha256, row["model_card"] and decode(row["model_card"], type=Card)
-        )
+        return Spell(row["id"], kept, sha256, row["model_card"] and decode(row["model_card"], type=Card))
 
     def _shot(self, row: sqlite3.Row) -> tuple[Spell, Shot]:
         spell = self.spells[row["setup"]]
