@@ -80,6 +80,12 @@ def test_links_and_the_files_named_exist(page):
                 assert (ROOT / name).exists(), name
 
 
+def test_the_tests_that_the_safety_page_names_exist():
+    sources = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/safety.md").read_text("utf-8"))
+    assert named and [name for name in named if f"def {name}(" not in sources] == []
+
+
 @each_page
 def test_commands_parse(page, cli):
     for language, example in examples(page):
