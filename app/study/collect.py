@@ -87,7 +87,6 @@ class Collector:
         client.wait(lambda: client.ready_for(Image))
         if not self._rig.stage:
             return
-        client.wait(lambda: False, 0.5)  # for the stage to report
         imaged = (each.stage_mm for each in self._study.steps(block) if each.wavelengths_nm)
         stage_mm = next(imaged, client.status.stage_mm)
         self._say(f"Imaging {block} with the stage at {stage_mm:.2f} mm")
