@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from tqdm import trange
+from tqdm.contrib.concurrent import thread_map
 
+from ...models.threads import THREADS
 from ...sim.tissue import X_MM, Z_MM, Family
 from ...sim.world import World
 from ..control.plan import Sonication
@@ -47,7 +49,7 @@ def final_depth_mm(world: World) -> float:
 def sonicate(world: World, imaging: Imaging, seed: int) -> Iterator[tuple[float, Summary]]:
     """Each map of one long sonication, with the time since its start."""
     rig = VirtualRig(world, imaging, seed)
-    processor, rate_hz = Processor(rig.setup), rig.setup.rate_hz
+    processor, rate_hz = Processor(rig.setup, threads=1), rig.setup.rate_hz
     lead = round(MAX_MAP_AGE_S * rate_hz)
     for _ in range(lead):
         processor.add(rig.shot())
@@ -84,10 +86,8 @@ def _depth_at(curve: list[tuple[float, float]], seconds: np.ndarray) -> np.ndarr
 def closed_loop(blocks: int, seed: int, wavelengths_nm: tuple[float, ...]) -> dict[str, Any]:
     imaging = Imaging(wavelengths_nm=wavelengths_nm, model="live")
     seeds = np.random.default_rng(seed).integers(2**32, size=blocks).tolist()
-    outcomes = [
-        run_block(imaging, seeds[index])
-        for index in trange(blocks, desc="Ablating", unit="block", disable=None)
-    ]
+    bar = {"desc": "Ablating", "unit": "block", "disable": None}
+    outcomes = thread_map(partial(run_block, imaging), seeds, max_workers=THREADS, **bar)
     errors_mm = np.array([outcome.depths_mm for outcome in outcomes]) - TARGETS_MM
     # The fixed time for each target is chosen with hindsight, on these same blocks.
     fixed_mm = np.array([_depth_at(each.curve, np.arange(0.05, MAX_TIME_S, 0.05)) for each in outcomes])

@@ -9,7 +9,7 @@ from tqdm.contrib.concurrent import thread_map
 
 from ...models.pixels import balanced
 from ...models.preprocessing import POOL
-from ..imaging.beamformer import THREADS
+from ...models.threads import THREADS
 from ..imaging.grid import Grid
 from . import simulate
 from .masks import ABLATED, UNLABELLED, Labels
