@@ -81,6 +81,6 @@ def test_a_plain_install_scores_the_shipped_models(scores):
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.xfail(strict=True, reason="it scores about 0.7 on this simulator: see docs/training.md")
+@pytest.mark.xfail(strict=True, reason="it scores about 0.75 on this simulator: see docs/training.md")
 def test_the_papers_network_reaches_an_f1_of_90(scores):
     assert scores["paper_cnn"]["f1"] >= 0.9
