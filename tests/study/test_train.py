@@ -6,7 +6,9 @@ from support.toy_study import GRID, WAVELENGTHS_NM, toy_study
 
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.study.samples import split
+from lesionscope.app.study.simulate import settled_frames
 from lesionscope.models.catalogue import find_model
+from lesionscope.models.preprocessing import pooled
 from lesionscope.models.runtime import Network
 from lesionscope.models.segmenter import Segmenter
 from lesionscope.models.training import ablation
@@ -43,9 +45,9 @@ def test_fine_tuning_a_shipped_model_starts_from_it_and_keeps_its_history(cli, t
     assert status == 0 and "Held out, before" in out, err
     before, after = Network(find_model("live", (780, 775))), Network(path)
     assert after.card.simulated and after.card.command.startswith(before.card.command + " && ")
-    features = np.random.default_rng(0).normal(0, 0.3, (4, 85, 128)).astype(np.float32)
-    logs = [np.log(each(features) + 1e-9).ravel() for each in (before, after)]
-    assert np.corrcoef(*logs)[0, 1] > 0.9 and (logs[0] != logs[1]).any()
+    *_, lesioned = settled_frames(1, (780, 775))
+    maps = [each(pooled(lesioned.images[100])).ravel() for each in (before, after)]
+    assert np.corrcoef(*maps)[0, 1] > 0.9 and (maps[0] != maps[1]).any()
 
 
 def test_the_paper_preset_is_200_epochs_of_24_whole_copies(cli, study, tmp_path, monkeypatch):
