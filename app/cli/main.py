@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import io
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -36,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     if argv is None:  # the process ends with the command, and a last collection after Numba takes 0.25 s
         atexit.register(gc.freeze)
+        # A script's background job inherits a deaf ear for Ctrl-C, which must stop a rig all the same.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     parser = build_parser()
     args = parser.parse_args(argv)
     if args.version:
