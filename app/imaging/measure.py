@@ -25,7 +25,7 @@ def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float3
     # Beside the block there is only noise, so those strips neither count nor set the level.
     level = 0.3 * np.median(peaks[peaks >= 0.2 * np.quantile(peaks, 0.8)])
     first = (strips > level).argmax(axis=0)
-    found = scipy.ndimage.binary_opening(peaks > level, np.ones(min(len(peaks), 3)))
+    found = np.asarray(scipy.ndimage.binary_opening(peaks > level, np.ones(min(len(peaks), 3))), bool)
     pulse = np.minimum(first + np.arange(round(PULSE_MM / grid.pixel_mm) + 1)[:, None], grid.rows - 1)
     rows = first + np.take_along_axis(strips, pulse, axis=0).argmax(axis=0)
     if not found.any():
