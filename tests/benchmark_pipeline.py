@@ -117,7 +117,7 @@ def operate(options, folder):
             from lesionscope.app.gui.application import create_application
             from lesionscope.app.gui.console import run_console
 
-            application = create_application()  # noqa: F841
+            create_application()
         rig, checksums = bench.answer(tuple[Rig, list])
         client, plan = run.connect(rig, record=folder, log=folder.with_name("log")), plan_for(options.seconds)
         pids = {name: each.pid for name, each in run.children.items()}

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from ...models.catalogue import SIMULATORS_BEST_NM, listed
+
 if TYPE_CHECKING:
     from ..pipeline.session import Extras
     from ..remote.messages import GatewaySettings
@@ -63,6 +65,13 @@ wavelength_list.__name__ = "NM,NM or FIRST:LAST:STEP"
 seed = between(int, 0, 2**32 - 1)
 sound_speed = between(float, 1000, 2500, "m/s")
 wavelengths = numbers(between(float, 690, 950, "nm"))
+
+
+def add_simulated_wavelengths(parser: argparse.ArgumentParser, note: str = "") -> None:
+    text = f"default: {listed(SIMULATORS_BEST_NM)}{note}"
+    parser.add_argument(
+        "--wavelengths", type=wavelengths, default=SIMULATORS_BEST_NM, metavar="NM,NM", help=text
+    )
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -31,8 +31,8 @@ def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float3
     if not found.any():
         return np.full(grid.columns, grid.top_mm, np.float32)
     # The block's edge also throws an arc into the next few strips.
-    trend = scipy.ndimage.median_filter(rows[found], 15, mode="mirror")
-    found[found] = abs(rows[found] - trend) <= max(STRAY_MM / grid.pixel_mm, abs(rows[found] - trend).min())
+    stray = abs(rows[found] - scipy.ndimage.median_filter(rows[found], 15, mode="mirror"))
+    found[found] = stray <= max(STRAY_MM / grid.pixel_mm, stray.min())
     depth_mm = grid.top_mm + grid.pixel_mm * scipy.ndimage.median_filter(rows[found], 5, mode="nearest")
     return np.interp(np.arange(grid.columns), starts[found] + (width - 1) / 2, depth_mm).astype(np.float32)
 

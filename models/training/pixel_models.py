@@ -35,9 +35,8 @@ class Rbf:
     def __init__(self, spectra: NDArray, ablated: Flags, penalty: float) -> None:
         self.gamma = 1 / (spectra.shape[1] * (spectra.var(dtype=float) or 1))  # scikit-learn's "scale"
         svm: Any = SVC(C=penalty, gamma=self.gamma).fit(spectra, ablated)
-        self.centre = np.median(
-            svm.support_vectors_, axis=0
-        )  # keeps single precision's digits for the distances
+        # Centring keeps single precision's digits for the distances.
+        self.centre = np.median(svm.support_vectors_, axis=0)
         # The classes take turns, so that the running sum stays small too.
         order = np.argsort(np.concatenate([np.linspace(0, 1, count) for count in svm.n_support_]))
         vectors = svm.support_vectors_[order] - self.centre

@@ -2,7 +2,6 @@
 
 import argparse
 
-from ....models.catalogue import SIMULATORS_BEST_NM
 from .. import options
 
 
@@ -16,13 +15,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "closed-loop", help=text, description=text
     )
     loop.add_argument("--blocks", type=options.between(int, 1, 1000), default=10, help="default: 10")
-    loop.add_argument(
-        "--wavelengths",
-        type=options.wavelengths,
-        default=SIMULATORS_BEST_NM,
-        metavar="NM,NM",
-        help="default: 740,760",
-    )
+    options.add_simulated_wavelengths(loop)
     loop.add_argument("--seed", type=options.seed, default=0)
     loop.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object")
     loop.set_defaults(run=run_closed_loop)

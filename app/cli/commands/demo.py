@@ -2,7 +2,6 @@
 
 import argparse
 
-from ....models.catalogue import SIMULATORS_BEST_NM
 from .. import options
 
 
@@ -10,13 +9,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     text = "watch three lesions grow in a simulated block; needs no hardware"
     parser = subparsers.add_parser("demo", help=text, description=text)
     parser.add_argument("--seed", type=options.seed, help="which block (default: a fresh one)")
-    parser.add_argument(
-        "--wavelengths",
-        type=options.wavelengths,
-        default=SIMULATORS_BEST_NM,
-        metavar="NM,NM",
-        help="default: 740,760; the paper's pair is 780,775",
-    )
+    options.add_simulated_wavelengths(parser, "; the paper's pair is 780,775")
     parser.add_argument("--model", default="live", help="live (default), paper, or an ONNX file")
     options.add_live_options(parser)
     parser.set_defaults(run=run)
