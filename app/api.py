@@ -10,22 +10,22 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from .control.files import Kind, checked
+from .common.settings import Kind, checked
 from .control.messages import Arm, Disarm, Event, Image, Move, Note, Reset, Start, State, Status
 from .control.plan import KeepOut, Plan, Sonication
 from .control.plan import load_plan as _load_plan
 from .control.rig import Imaging, Rig, load_rig
-from .demo.link import Simulator
+from .formats.readers import Hints, open_file, segment
+from .formats.readers import Imaging as Beamforming
+from .formats.readers import reconstruct as beamform
+from .formats.readers.reconstruction import Images
+from .formats.readers.segmentation import Segmentation
+from .formats.readers.source import Source
 from .imaging.grid import Grid
 from .imaging.records import MAX_MAP_AGE_S, ROUTINE, SAME_PLACE_MM, Lesion, LesionMap, Summary
 from .pipeline.client import Client, RefusedError, RigFaultError
 from .pipeline.session import Extras, Launch, checked_provider, launch
-from .readers import Hints, open_file, segment
-from .readers import Imaging as Beamforming
-from .readers import reconstruct as beamform
-from .readers.reconstruction import Images
-from .readers.segmentation import Segmentation
-from .readers.source import Source
+from .simulation.link import Simulator
 
 __all__ = [
     "Beamforming", "Grid", "Hints", "Images", "Imaging", "KeepOut", "Lesion", "LesionMap", "Operator", "Plan",

@@ -82,7 +82,7 @@ class Shot(NamedTuple):
 
     number: int
     time_tag: int
-    half: int
+    aperture: int
     samples: NDArray[np.int16]
     echo: NDArray[np.int16] | None
 
@@ -97,7 +97,7 @@ def reply(kind: Reply, serial: int, *parts: bytes | memoryview) -> bytes:
 
 def encode_shot(serial: int, shot: Shot) -> bytes:
     records = [shot.samples] if shot.echo is None else [shot.samples, shot.echo]
-    head = SHOT.pack(shot.number, shot.time_tag, shot.half, shot.echo is not None)
+    head = SHOT.pack(shot.number, shot.time_tag, shot.aperture, shot.echo is not None)
     return reply(
         Reply.CAPTURE, serial, head, *(np.ascontiguousarray(r, "<i2").data.cast("B") for r in records)
     )

@@ -116,7 +116,7 @@ class Capture:
 
     count: int  # triggers acted on since `start`, from 0; a gap means lost data
     time_s: float  # on the scanner's own clock, which never wraps
-    half: int  # 0 for the low-numbered elements
+    aperture: int  # 0 for the low-numbered elements
     samples: NDArray[np.int16]  # (elements / 2, time)
     echo: NDArray[np.int16] | None = None  # (elements, time): a plane-wave frame taken within 2 ms after
 

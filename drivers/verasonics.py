@@ -220,4 +220,4 @@ class Verasonics:
             shot = wire.decode_shot(message.payload, self._described())
             self._ticks += (shot.time_tag - self._ticks) % wire.TIME_TAG_MODULUS
             time_s = self._ticks * wire.TIME_TAG_S
-            self._captures.append(Capture(shot.number, time_s, shot.half, shot.samples, shot.echo))
+            self._captures.append(Capture(shot.number, time_s, shot.aperture, shot.samples, shot.echo))

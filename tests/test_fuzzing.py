@@ -13,7 +13,7 @@ from support import breast, recordings
 
 from lesionscope.app.breast import images
 from lesionscope.app.control.plan import load_plan
-from lesionscope.app.storage.recording import Recording
+from lesionscope.app.recording.reader import Recording
 from lesionscope.models.catalogue import find_model
 from lesionscope.models.runtime import Network
 

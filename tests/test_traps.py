@@ -16,19 +16,20 @@ import numpy as np
 import psutil
 import pytest
 import zmq
+from benchmarks import fault_sweep
 from msgspec.structs import replace
-from support import fault_sweep, recordings
+from support import recordings
 from support.instruments import FakeWorld, wait_until
 
 from lesionscope.app.control.messages import Image, Move, Reset, State
-from lesionscope.app.demo.link import Simulator
-from lesionscope.app.demo.rig import rig_for
 from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.pipeline import wire
 from lesionscope.app.pipeline.client import Client
 from lesionscope.app.pipeline.processor import serve
 from lesionscope.app.pipeline.session import launch
-from lesionscope.app.storage.recording import Recording
+from lesionscope.app.recording.reader import Recording
+from lesionscope.app.simulation.link import Simulator
+from lesionscope.app.simulation.rig import rig_for
 from lesionscope.models.catalogue import find_model
 from lesionscope.models.runtime import Network
 from lesionscope.sim.emulators.bench import Bench

@@ -9,8 +9,8 @@ from PIL import Image
 from tqdm import tqdm
 
 from ...models.breast.frame import Grey, Mask, rim
-from ..reports.spreadsheet import write_rows
-from ..storage.atomic import replacing
+from ..common.writing import replacing
+from ..formats.reports.spreadsheet import write_rows
 from . import measure
 from .dataset import MaskFolder, Score, read_truth
 from .images import read_scan

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from .options import between, numbers, sound_speed, wavelength_list
 
 if TYPE_CHECKING:
-    from ..readers.planning import Imaging
-    from ..readers.source import Hints, Notes
+    from ..formats.readers.planning import Imaging
+    from ..formats.readers.source import Hints, Notes
 
 FILES = "IPASC HDF5, a saved Verasonics workspace, channel data (.mat, .npy, .npz) or images (TIFF, NumPy)"
 length = between(float, 0.1, 500, "mm")
@@ -92,7 +92,7 @@ def _given(kind: type, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def hints_from(args: argparse.Namespace) -> "Hints":
-    from ..readers.source import Hints
+    from ..formats.readers.source import Hints
 
     return Hints(
         **_given(Hints, args), sound_speed_m_per_s=None if args.sound_speed == "auto" else args.sound_speed
@@ -100,7 +100,7 @@ def hints_from(args: argparse.Namespace) -> "Hints":
 
 
 def imaging_from(args: argparse.Namespace) -> "Imaging":
-    from ..readers.planning import Imaging
+    from ..formats.readers.planning import Imaging
 
     if args.target_depth_mm and args.time_zero_us != "auto":
         raise ValueError("--target-depth-mm goes with --time-zero auto")

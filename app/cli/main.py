@@ -9,10 +9,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from ..common.jobs import INTERRUPTED
 from . import commands
 from .discovery import add_commands
-
-INTERRUPTED = 130
 
 
 class Parser(argparse.ArgumentParser):

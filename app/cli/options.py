@@ -1,7 +1,6 @@
 """Argument types and helpers that the commands share."""
 
 import argparse
-import importlib.util
 import json
 import re
 from collections.abc import Callable
@@ -11,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from ...models.catalogue import SIMULATORS_BEST_NM, listed
 
 if TYPE_CHECKING:
+    from ..pipeline.remote.messages import GatewaySettings
     from ..pipeline.session import Extras
-    from ..remote.messages import GatewaySettings
 
 LOOPBACK, IGTL_PORT = "127.0.0.1", 18944
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -72,14 +71,6 @@ def add_simulated_wavelengths(parser: argparse.ArgumentParser, note: str = "") -
     parser.add_argument(
         "--wavelengths", type=wavelengths, default=SIMULATORS_BEST_NM, metavar="NM,NM", help=text
     )
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    """Name the install command if one of an extra's modules is absent."""
-    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
-        raise ImportError(
-            f'this needs {", ".join(missing)}: in the LesionScope checkout, run pip install ".[{extra}]"'
-        )
 
 
 def add_watch_options(parser: argparse.ArgumentParser) -> None:

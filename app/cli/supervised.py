@@ -7,18 +7,11 @@ import sys
 import threading
 import time
 
-import msgspec
-
+from ..common.jobs import INTERRUPTED, STOP, Job
 from ..pipeline.child import attach
-from .main import INTERRUPTED, main
+from .main import main
 
 SILENCE_S = 1.0
-STOP = b"stop\n"
-
-
-class Job(msgspec.Struct):
-    arguments: list[str]
-    watched: bool  # also interrupted if the window stops sending lines, as its Stop would then not work
 
 
 def supervise() -> int:

@@ -143,7 +143,7 @@ class Acquisition:
             time_s=time_s,
             received_s=tagged.received_s,
             wavelength_nm=tagged.wavelength_nm,
-            half=capture.half,
+            aperture=capture.aperture,
             energy_mj=energy_mj,
             stage_mm=self._watch.stage_mm,
             problem=problem if time_s > self._watch.at_rest_since_s else Problem.MOVING,

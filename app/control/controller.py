@@ -10,9 +10,9 @@ from typing import BinaryIO
 import msgspec
 
 from ...drivers.roles import ScanningTuner
+from ..common.settings import to_tables
 from ..imaging.records import Shot
 from .calls import Call, Outcome
-from .files import to_tables
 from .machine import Machine
 from .messages import Event
 from .rig import Rig

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import tomli_w
 from msgspec import Meta
 
-from ..storage.atomic import replacing
-from .files import Strict, checked, read_toml, to_tables
+from ..common.settings import Strict, checked, read_toml, to_tables
+from ..common.writing import replacing
 from .rig import Millimetres, Rig
 
 MAX_TEST_LESION_S = 10.0

@@ -13,10 +13,10 @@ from msgspec import Meta
 from ...drivers.probe import Probe, Sampling
 from ...drivers.registry import ROLES, driver_class
 from ...drivers.roles import MAX_BURST_S, QSWITCH_DELAY_RANGE_US, Instrument
-from ..imaging.focusing import BathFocusing, Focusing
+from ..common.settings import Strict, checked, read_toml
+from ..imaging.beamforming.focusing import BathFocusing, Focusing
 from ..imaging.grid import Grid
 from ..imaging.records import MAX_MAP_AGE_S, Setup, is_live
-from .files import Strict, checked, read_toml
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Millimetres = Annotated[float, Meta(ge=-2000, le=2000)]

@@ -7,7 +7,7 @@ import msgspec.inspect
 import tomli_w
 
 from ...drivers.registry import ROLES, driver_class, driver_names
-from .files import to_tables
+from ..common.settings import to_tables
 from .rig import Rig
 
 PAPERS_RIG = {

@@ -5,8 +5,8 @@ from collections import deque
 import numpy as np
 from msgspec.structs import replace
 
-from .beamformer import Beamformer
-from .lanes import Floats, aligned_zeros
+from .beamforming.beamformer import Beamformer
+from .beamforming.lanes import Floats, aligned_zeros
 from .records import Setup, Shot
 
 
@@ -39,7 +39,7 @@ class Averages:
 
     def add(self, shot: Shot) -> None:
         setup = self._setup
-        window = self._windows[2 * setup.wavelengths_nm.index(shot.wavelength_nm) + shot.half]
+        window = self._windows[2 * setup.wavelengths_nm.index(shot.wavelength_nm) + shot.aperture]
         window.add(shot, setup.averages, (setup.averages - 0.5) * setup.sweep_s)
 
     @property

@@ -8,7 +8,7 @@ from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter, as_probability
 from ...models.threads import THREADS
 from .average import Averages
-from .beamformer import Beamformer
+from .beamforming.beamformer import Beamformer
 from .measure import find_lesions, find_surface_mm
 from .quality import judge
 from .records import ROUTINE, SAME_PLACE_MM, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary

@@ -1,15 +1,17 @@
 """What goes into the processor and what comes out. Times are on the controller's clock."""
 
+import math
 from enum import StrEnum
 
 import numpy as np
 from msgspec import Struct
 
 from ...drivers.probe import Probe, Sampling
-from .focusing import Focusing
+from .beamforming.focusing import Focusing
 from .grid import Grid
 
 MAX_MAP_AGE_S = 2.0
+REFERENCE_S = 3.2  # of shots, averaged into a reference
 SAME_PLACE_MM = 0.02  # a stage that shifts by more has moved
 THRESHOLD = 0.5  # the probability at the outline
 
@@ -26,14 +28,16 @@ class Problem(StrEnum):
     HIFU = "a HIFU burst overlapped the shot"
     NO_SIGNAL = "no signal"
     MODEL = "the model's output is not a probability"
+    UNREGISTERED = "the tissue no longer matches the reference"
+    IMPLAUSIBLE = "more has changed since the reference than ablation can explain"
 
 
 ROUTINE = (Problem.MOVING, Problem.REFILLING, Problem.TUNING)
 
 
-def is_live(wavelengths: int, averages: int, rate_hz: float) -> bool:
+def is_live(wavelengths: int, averages: int, rate_hz: float, apertures: int = 2) -> bool:
     """Whether all of a map's shots are taken in under MAX_MAP_AGE_S."""
-    return 2 * wavelengths * averages < MAX_MAP_AGE_S * rate_hz
+    return apertures * wavelengths * averages < MAX_MAP_AGE_S * rate_hz
 
 
 class Setup(Struct, frozen=True, tag=True, kw_only=True):
@@ -42,6 +46,7 @@ class Setup(Struct, frozen=True, tag=True, kw_only=True):
     probe: Probe
     sampling: Sampling
     echo_sampling: Sampling
+    apertures: int = 2  # shots that it takes to receive on every element
     focusing: Focusing
     grid: Grid = Grid()
     wavelengths_nm: tuple[float, ...]
@@ -53,11 +58,27 @@ class Setup(Struct, frozen=True, tag=True, kw_only=True):
 
     @property
     def sweep_s(self) -> float:
-        return 2 * len(self.wavelengths_nm) / self.rate_hz
+        """The time that one frame of every wavelength takes."""
+        return self.apertures * len(self.wavelengths_nm) / self.rate_hz
+
+    @property
+    def channels(self) -> int:
+        """The elements that receive each shot."""
+        return self.probe.elements // self.apertures
+
+    @property
+    def reference_averages(self) -> int:
+        """The frames of each wavelength in a reference."""
+        return max(round(REFERENCE_S / self.sweep_s), self.averages)
+
+    @property
+    def reference_reach_mm(self) -> float:
+        """How far the stage may be from where a reference was taken, for it still to serve."""
+        return self.grid.columns * self.grid.pixel_mm / 4
 
     @property
     def live(self) -> bool:
-        return is_live(len(self.wavelengths_nm), self.averages, self.rate_hz)
+        return is_live(len(self.wavelengths_nm), self.averages, self.rate_hz, self.apertures)
 
 
 class Shot(Struct, frozen=True, tag=True, kw_only=True):
@@ -67,11 +88,13 @@ class Shot(Struct, frozen=True, tag=True, kw_only=True):
     time_s: float  # of the pulse
     received_s: float  # when its samples reached the host
     wavelength_nm: float
-    half: int
+    aperture: int  # which part of the array received it, from the low-numbered elements up
     energy_mj: float
     stage_mm: float  # a point at x in the image is at x + stage_mm in the tissue
     problem: Problem | None = None
-    samples: np.ndarray  # int16 (elements / 2, time)
+    reference: int = 0  # the number of the reference that it is to be gathered into, or 0 for none
+    heating: bool = False  # whether a sonication was under way
+    samples: np.ndarray  # int16 (channel, time)
     echo: np.ndarray | None = None  # int16 (elements, time)
 
 
@@ -85,6 +108,7 @@ class Lesion(Struct, frozen=True, kw_only=True):
     depth_mm: float  # from the tissue's surface to its deepest point
     area_mm2: float
     floor_mm: tuple[float, ...] = ()  # its deepest z in each of equal strips, from left to right
+    at_least: bool = False  # its floor reaches where there is too little signal, so it may be deeper
 
     @property
     def width_mm(self) -> float:
@@ -105,6 +129,25 @@ class Lesion(Struct, frozen=True, kw_only=True):
         return max(near, default=None)
 
 
+class Sight(Struct, frozen=True, kw_only=True):
+    """Where there is tissue, and how deep it can be judged, in equal strips along x in tissue coordinates."""
+
+    left_mm: float
+    strip_mm: float
+    surface_mm: tuple[float | None, ...]  # z in each strip, or None beside the block
+    limit_mm: tuple[float | None, ...]  # the z below which there is too little signal
+
+    def at(self, x_mm: float) -> tuple[float, float] | None:
+        """The z of the surface and of the limit of sight, or None where no tissue is seen."""
+        strip = math.floor((x_mm - self.left_mm) / self.strip_mm)
+        if not 0 <= strip < len(self.surface_mm):
+            return None
+        surface_mm, limit_mm = self.surface_mm[strip], self.limit_mm[strip]
+        if surface_mm is None or limit_mm is None:
+            return None
+        return surface_mm, limit_mm
+
+
 class Summary(Struct, frozen=True, tag=True, kw_only=True):
     """A map without its pixels. With a `problem`, the map was withheld."""
 
@@ -117,10 +160,26 @@ class Summary(Struct, frozen=True, tag=True, kw_only=True):
     energy_mj: float = 0.0
     snr_db: float = 0.0  # of the newest shot alone
     lesions: tuple[Lesion, ...] | None = None  # None where no model looked
+    sight: Sight | None = None  # None in a withheld map
+    reference: int = 0  # the number of the newest finished reference, or 0 for none
+    references_at_mm: tuple[float, ...] = ()  # the stage's position for each reference that is held
     shots: int = 0  # counts since the processor was set up
     shots_lost: int = 0
     maps_withheld: int = 0  # other than for a move, tuning or the refill after them
     maps_skipped: int = 0  # because the processor had fallen behind
+
+
+class Views(Struct, frozen=True, kw_only=True):
+    """What needs no model, as (z, x) on a coarse grid of its own. A view is NaN where it cannot be judged.
+
+    All but `blind` compare with the reference, and are None without one.
+    """
+
+    grid: Grid  # in the image's coordinates
+    blind: np.ndarray  # bool: tissue with too little signal to judge
+    temperature_rise_c: np.ndarray | None = None
+    spectral_change_percent: np.ndarray | None = None  # None with a single wavelength
+    echo_brightening_db: np.ndarray | None = None  # the most so far; None without B-mode
 
 
 class LesionMap(Struct, frozen=True, tag=True, kw_only=True):
@@ -131,3 +190,4 @@ class LesionMap(Struct, frozen=True, tag=True, kw_only=True):
     probability: np.ndarray | None = None
     bmode: np.ndarray | None = None  # linear envelope
     surface_mm: np.ndarray | None = None  # the tissue's depth at each x
+    views: Views | None = None

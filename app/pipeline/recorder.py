@@ -13,9 +13,9 @@ from ..control.messages import Alive, Event, Status
 from ..control.rig import Rig
 from ..control.watch import MAX_BACKLOG_S
 from ..imaging.records import LesionMap, Shot
-from ..storage.layout import Row
-from ..storage.rows import Transcriber
-from ..storage.writer import Writer, check_room, create_recording
+from ..recording.layout import Row
+from ..recording.rows import Transcriber
+from ..recording.writer import Writer, check_room, create_recording
 from . import wire
 from .child import attach
 from .service import Connection, Service

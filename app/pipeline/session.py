@@ -11,15 +11,13 @@ from pathlib import Path
 import platformdirs
 
 from ..control.rig import Rig
-from ..remote.messages import GatewaySettings
-from ..storage.writer import check_destination, create_recording
+from ..recording.writer import check_destination, create_recording
 from . import recorder, wire
 from .child import GRACE_S, Child
 from .client import Client
 from .controller import Settings
+from .remote.messages import GatewaySettings
 from .service import Connection, ProcessorSettings
-
-APP = __name__.rsplit(".", 2)[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +54,8 @@ class Launch:
     def __init__(self, stack: ExitStack, extras: Extras) -> None:
         self._stack, self._extras = stack, extras
         # They close in reverse, so the controller goes first. Only the death of one of `children` is a fault.
-        self.igtl = self.child(f"{APP}.slicer.server") if extras.igtl else None
-        self.gateway = self.child(f"{APP}.remote.gateway") if extras.gateway else None
+        self.igtl = self.child(f"{__package__}.slicer.server") if extras.igtl else None
+        self.gateway = self.child(f"{__package__}.remote.gateway") if extras.gateway else None
         stand_in = self.gateway if extras.gateway and extras.gateway.remote_processor else None
         self.children = {
             "processor": stand_in or self.child(f"{__package__}.processor"),

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.colors import ListedColormap
 
-from ..replay.shading import OUTLINE, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
-from ..reports import page
+from ..formats.reports import page
+from ..recording.shading import OUTLINE, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
 from .compare import Comparison
 from .masks import ABLATED
 from .recipe import METHODS, NETWORKS, PAPER_ORDER_NM, SETTINGS

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...drivers.registry import driver_class
-from ..control.files import checked, to_tables
+from ..common.settings import checked, to_tables
 from ..control.messages import Arm, Event, Image, Move, Start, State
 from ..control.plan import Plan, check_plan
 from ..control.rig import Imaging, Rig

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...models.catalogue import listed
 from ...models.training.examples import EXAMPLES, Example
-from ..storage.atomic import replacing
+from ..common.writing import replacing
 from .samples import Simulated, Source, by_block, require_both_classes
 from .simulate import training_frames
 

@@ -32,7 +32,7 @@ class Gatherer:
             self.rejected[problem] += 1
             return False
         self._echo = self._echo if shot.echo is None else shot.echo
-        shots = self._shots[shot.wavelength_nm][shot.half]
+        shots = self._shots[shot.wavelength_nm][shot.aperture]
         if wanted := len(shots) < self._averages:
             # The tissue is at rest, so no shot is too old for the average.
             shots.append(replace(shot, time_s=0.0, echo=None))

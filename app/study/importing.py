@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ..formats.readers.planning import Imaging
+from ..formats.readers.reconstruction import Images, reconstruct, select
+from ..formats.readers.source import Source
 from ..imaging.grid import Grid
-from ..readers.planning import Imaging
-from ..readers.reconstruction import Images, reconstruct, select
-from ..readers.source import Source
-from ..replay.render import Renderer
-from ..storage.recording import Recording
+from ..recording.reader import Recording
+from ..recording.render import Renderer
 from .masks import read_mask
 from .status import disk_bytes, require_disk
 from .store import Acquisition, Design, Study, list_nm

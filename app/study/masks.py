@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
-from ..readers.source import blaming
+from ..formats.readers.source import blaming
 
 Labels = NDArray[np.int8]  # (z, x)
 ABLATED, NOT_ABLATED, UNLABELLED = 1, 0, -1

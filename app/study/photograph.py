@@ -10,7 +10,7 @@ from msgspec import Meta
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from ..readers.source import blaming
+from ..formats.readers.source import blaming
 from .store import Study
 from .takes import add_take, latest, write_durably
 

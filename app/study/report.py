@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from ...models.catalogue import listed
-from ..reports.page import write_page
+from ..formats.reports.page import write_page
 from . import charts
 from .compare import Comparison
 from .recipe import METHODS, PRESETS

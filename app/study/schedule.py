@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from ..control.plan import Plan
-from ..readers.source import blaming
+from ..formats.readers.source import blaming
 from .store import Acquisition, Study, list_nm
 from .takes import add_take, latest
 

@@ -14,8 +14,8 @@ from ...sim.light import pulse_energy_mj
 from ...sim.sound import ECHO_SAMPLING, SAMPLING
 from ...sim.tissue import Family
 from ...sim.world import World
-from ..imaging.beamformer import Beamformer
-from ..imaging.focusing import BathFocusing
+from ..imaging.beamforming.beamformer import Beamformer
+from ..imaging.beamforming.focusing import BathFocusing
 from ..imaging.grid import Grid
 
 Frame = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (wavelength, z, x) envelopes per mJ, and the truth

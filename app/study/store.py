@@ -13,9 +13,9 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from ..control.files import checked
+from ..common.settings import checked
+from ..formats.readers.source import blaming
 from ..imaging.grid import Grid
-from ..readers.source import blaming
 from .masks import UNLABELLED, Labels, check_mask_size, encode_mask, read_mask
 from .takes import add_take, latest, takes, write_durably
 

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from ..storage.atomic import replacing
+from ..common.writing import replacing
 
 _TAKE = re.compile(r"(?P<stem>[^.].*)\.take(?P<number>\d+)\.\w+")
 

@@ -16,7 +16,7 @@ from ...models.segmenter import Segmenter
 from ...models.training import ablation, pixel_models
 from ...models.training.batches import AUGMENTATIONS
 from ...models.training.export import with_card
-from ..storage.atomic import replacing
+from ..common.writing import replacing
 from .evaluate import Figure, evaluate
 from .examples import prepare
 from .recipe import FINE_TUNING_STEPS, NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, Budget, Recipe

@@ -158,7 +158,7 @@ class Bench:
         for acquisition, wavelength_nm, energy_mj in shots:
             _sleep_until(time_s + RECEPTION_S)
             polluted = self.hifu.energy_j(acquisition.time_s, acquisition.time_s + RECEPTION_S) > 0
-            samples = self.world.shot(wavelength_nm, energy_mj, acquisition.half, hifu=polluted)
+            samples = self.world.shot(wavelength_nm, energy_mj, acquisition.aperture, hifu=polluted)
             self.scanner.deliver(acquisition, samples, self.world.echo() if acquisition.with_echo else None)
         if self._on_tick:
             self._on_tick()

@@ -25,7 +25,7 @@ class Acquisition:
     """The scanner's response to one trigger."""
 
     count: int
-    half: int
+    aperture: int
     time_s: float  # of the trigger
     with_echo: bool  # whether a plane-wave frame follows
     qswitch_delay_us: float | None  # when its trigger output fires; None if a timer fires the Q-switch
@@ -101,7 +101,7 @@ class VerasonicsEmulator(Emulator):
     ) -> None:
         received_at = acquisition.time_s + (acquisition.qswitch_delay_us or 0) * 1e-6
         time_tag = round((received_at - self._wrap_at) / wire.TIME_TAG_S) % wire.TIME_TAG_MODULUS
-        shot = wire.Shot(acquisition.count, time_tag, acquisition.half, samples, echo)
+        shot = wire.Shot(acquisition.count, time_tag, acquisition.aperture, samples, echo)
         with self.lock:
             if acquisition not in self._rendering:
                 return

@@ -2,7 +2,7 @@ import pytest
 from support.breast import ellipse, save, scan
 
 from lesionscope.app.breast.batch import COLOURS
-from lesionscope.app.gui.breast import BreastWindow
+from lesionscope.app.gui.breast.window import BreastWindow
 
 
 @pytest.fixture

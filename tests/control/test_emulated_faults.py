@@ -1,7 +1,7 @@
 """A quick part of the fault sweep: real drivers, judged at the emulators."""
 
 import pytest
-from support import fault_sweep
+from benchmarks import fault_sweep
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from support import operator
 from support.instruments import FakeWorld
 
-from lesionscope.app.control.files import checked, to_tables
+from lesionscope.app.common.settings import checked, to_tables
 from lesionscope.app.control.plan import KeepOut, Plan, Sonication, check_plan, load_plan
 from lesionscope.app.control.rig import Rig, load_rig
 from lesionscope.app.control.template import rig_text
-from lesionscope.app.demo.rig import rig_for
+from lesionscope.app.simulation.rig import rig_for
 from lesionscope.drivers import registry
 from lesionscope.sim.emulators.bench import Bench
 

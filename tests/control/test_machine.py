@@ -319,7 +319,7 @@ def test_a_slipped_count_costs_a_few_shots_and_mis_tags_none(role, seen, timer):
     lab.run(2)
     assert not any(operator.mis_tagged(shot, 1e-6) for shot in lab.shots)
     assert sum(bool(shot.problem) for shot in lab.shots) <= 3
-    assert len({(shot.wavelength_nm, shot.half) for shot in lab.shots[-4:] if not shot.problem}) == 4
+    assert len({(shot.wavelength_nm, shot.aperture) for shot in lab.shots[-4:] if not shot.problem}) == 4
     assert lab.machine.state is State.SONICATING
 
 

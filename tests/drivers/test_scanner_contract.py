@@ -65,7 +65,7 @@ def test_shots_are_counted_timed_and_alternate(start, scanner):
     start()
     captures = take(scanner, 24)  # longer than the lease, so reading must be what renews it
     assert [capture.count for capture in captures] == list(range(24))
-    assert [capture.half for capture in captures] in ([0, 1] * 12, [1, 0] * 12)
+    assert [capture.aperture for capture in captures] in ([0, 1] * 12, [1, 0] * 12)
     elements = scanner.probe.elements
     for capture in captures:
         assert (capture.samples.shape, capture.samples.dtype) == (

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.recordings import START_S, TINY, made_up_run, made_up_shot, record, status_at
 
-from lesionscope.app.imaging.focusing import Focusing
+from lesionscope.app.imaging.beamforming.focusing import Focusing
 from lesionscope.app.imaging.records import Problem
-from lesionscope.app.replay.sweeps import sweeps
-from lesionscope.app.storage.recording import Recording
+from lesionscope.app.recording.reader import Recording
+from lesionscope.app.recording.sweeps import sweeps
 
 pacfish = pytest.importorskip("pacfish")
 
@@ -32,7 +32,7 @@ def test_pacfish_reads_joined_halves_per_mj_with_their_poses(ablation, cli, tmp_
     assert data.meta_data_acquisition["simulated"] == 1 and "SIMULATION" in data.get_scanning_method()
     for number in (0, 1, 2, 3):  # the lens's 0.576 us is 36 samples
         shot = ablation.shots[number]
-        found = series[64 * shot.half : 64 * shot.half + 64, :, number // 2, 0] * shot.energy_mj
+        found = series[64 * shot.aperture : 64 * shot.aperture + 64, :, number // 2, 0] * shot.energy_mj
         assert abs(found - shot.samples[:, 36:]).max() < 0.05
     checker = pacfish.ConsistencyChecker()
     assert checker.check_acquisition_meta_data(data.meta_data_acquisition)
@@ -123,7 +123,12 @@ def test_sweeps_use_each_good_shot_at_most_once_and_never_span_a_move(
     numbers = [shot.number for sweep in used for shot in sweep]
     assert len(numbers) == len(set(numbers) - set(spoilt)) >= 48 - 4 * len(spoilt) - 2 * dwell
     for sweep in used:
-        assert [(shot.wavelength_nm, shot.half) for shot in sweep] == [(780, 0), (780, 1), (775, 0), (775, 1)]
+        assert [(shot.wavelength_nm, shot.aperture) for shot in sweep] == [
+            (780, 0),
+            (780, 1),
+            (775, 0),
+            (775, 1),
+        ]
         assert len({shot.stage_mm for shot in sweep}) == 1
 
 

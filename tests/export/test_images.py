@@ -9,7 +9,7 @@ import scipy.ndimage
 from PIL import Image, ImageSequence
 from support.recordings import made_up_run, record
 
-from lesionscope.app.storage.recording import Recording
+from lesionscope.app.recording.reader import Recording
 
 av, highdicom, itk = (pytest.importorskip(name) for name in ("av", "highdicom", "SimpleITK"))
 PIXEL_MM = 0.07392

@@ -22,17 +22,17 @@ from drivers import test_transcripts as transcripts
 from lesionscope.app.breast.dataset import read_cases
 from lesionscope.app.breast.images import read_scan
 from lesionscope.app.cli.main import build_parser
+from lesionscope.app.common.settings import to_tables
 from lesionscope.app.control import messages
-from lesionscope.app.control.files import to_tables
 from lesionscope.app.control.plan import check_plan, load_plan
 from lesionscope.app.control.rig import load_rig
-from lesionscope.app.demo.rig import rig_for
+from lesionscope.app.formats.readers import Hints, open_file
 from lesionscope.app.pipeline import wire
-from lesionscope.app.readers import Hints, open_file
-from lesionscope.app.remote.keys import load_keys, make_keys
-from lesionscope.app.remote.messages import Hello, Model, decode_from
-from lesionscope.app.replay.sonications import deliveries
-from lesionscope.app.storage.recording import Recording
+from lesionscope.app.pipeline.remote.keys import load_keys, make_keys
+from lesionscope.app.pipeline.remote.messages import Hello, Model, decode_from
+from lesionscope.app.recording.reader import Recording
+from lesionscope.app.recording.sonications import deliveries
+from lesionscope.app.simulation.rig import rig_for
 from lesionscope.app.study import photograph
 from lesionscope.app.study.masks import read_mask
 from lesionscope.app.study.store import Study

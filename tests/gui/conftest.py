@@ -5,8 +5,8 @@ from PyQt6.QtCore import QSettings
 from support.console import LabClient
 
 from lesionscope.app.gui.application import create_application
-from lesionscope.app.gui.guard import guarding
-from lesionscope.app.gui.live import Console
+from lesionscope.app.gui.console.guard import guarding
+from lesionscope.app.gui.console.live import Console
 
 
 @pytest.fixture
@@ -15,7 +15,8 @@ def show(qtbot, tmp_path, monkeypatch):
     create_application()
     settings = str(tmp_path / "settings.ini")
     monkeypatch.setattr(
-        "lesionscope.app.gui.window.QSettings", lambda: QSettings(settings, QSettings.Format.IniFormat)
+        "lesionscope.app.gui.console.window.QSettings",
+        lambda: QSettings(settings, QSettings.Format.IniFormat),
     )
     with ExitStack() as stack:
 

@@ -13,12 +13,12 @@ from PyQt6.QtCore import QRectF, QStandardPaths
 from support import operator
 from support.console import GRID, SURFACE_MM, Feed, advance, colour_at, disc, image, press, use_tool
 
-from lesionscope.app.gui.condition import Condition
-from lesionscope.app.gui.history import hifu_on
-from lesionscope.app.gui.live import Console
+from lesionscope.app.gui.console.history import hifu_on
+from lesionscope.app.gui.console.live import Console
 from lesionscope.app.gui.pictures import crop, outline_mm
 from lesionscope.app.imaging.records import LesionMap, Problem
-from lesionscope.app.replay.shading import Levels, log_compress
+from lesionscope.app.pipeline.condition import Condition
+from lesionscope.app.recording.shading import Levels, log_compress
 
 
 def tinted(window, x_mm, z_mm):
@@ -205,7 +205,9 @@ def test_a_chart_recovers_its_scale_once_a_spike_has_gone(console):
 
 def test_a_map_at_every_poll_is_measured_and_starves_no_panel(show, monkeypatch):
     now_s, drawn = 0.0, []
-    monkeypatch.setattr("lesionscope.app.gui.window.time", SimpleNamespace(perf_counter=lambda: now_s))
+    monkeypatch.setattr(
+        "lesionscope.app.gui.console.window.time", SimpleNamespace(perf_counter=lambda: now_s)
+    )
     feed = Feed(100, lambda: now_s)
     window = Console(feed, rig=feed.rig)
     window.timer.stop()

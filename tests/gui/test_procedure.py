@@ -11,8 +11,8 @@ from support.console import LabClient, advance, disc, image, press, sonicate, us
 
 from lesionscope.app.control.messages import Note, Start, State
 from lesionscope.app.control.plan import Plan, Sonication
-from lesionscope.app.gui.condition import Condition
-from lesionscope.app.gui.live import Console
+from lesionscope.app.gui.console.live import Console
+from lesionscope.app.pipeline.condition import Condition
 
 LINE = Plan(
     sonication=tuple(

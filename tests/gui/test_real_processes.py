@@ -11,11 +11,11 @@ from PyQt6.QtWidgets import QPushButton
 
 from lesionscope.app.control.messages import State
 from lesionscope.app.control.plan import Plan, Sonication
-from lesionscope.app.demo.link import Simulator
-from lesionscope.app.gui.live import Console
-from lesionscope.app.gui.replay import ReplayConsole
+from lesionscope.app.gui.console.live import Console
+from lesionscope.app.gui.console.replay import ReplayConsole
 from lesionscope.app.pipeline.session import launch
-from lesionscope.app.replay.player import Player
+from lesionscope.app.recording.player import Player
+from lesionscope.app.simulation.link import Simulator
 
 PLAN = Plan(sonication=(Sonication(power_w=4, max_time_s=30),))
 PATIENCE_MS = 100_000

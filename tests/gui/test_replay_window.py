@@ -4,10 +4,10 @@ from contextlib import closing
 from msgspec.structs import replace
 from support.recordings import TINY, made_up_map, made_up_run, made_up_shot, record, status_at
 
-from lesionscope.app.gui.history import History
-from lesionscope.app.gui.replay import ReplayConsole
-from lesionscope.app.replay.changes import Changes
-from lesionscope.app.replay.player import Player
+from lesionscope.app.gui.console.history import History
+from lesionscope.app.gui.console.replay import ReplayConsole
+from lesionscope.app.recording.changes import Changes
+from lesionscope.app.recording.player import Player
 
 
 def test_the_window_goes_on_while_a_model_loads_and_then_marks_its_maps(show, qtbot, tmp_path, monkeypatch):

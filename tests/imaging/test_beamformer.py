@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import reference
 
-from lesionscope.app.imaging.band_pass import BandPass
-from lesionscope.app.imaging.beamformer import Beamformer
-from lesionscope.app.imaging.focusing import Focusing
+from lesionscope.app.imaging.beamforming.band_pass import BandPass
+from lesionscope.app.imaging.beamforming.beamformer import Beamformer
+from lesionscope.app.imaging.beamforming.focusing import Focusing
+from lesionscope.app.imaging.beamforming.lanes import LANES
 from lesionscope.app.imaging.grid import Grid
-from lesionscope.app.imaging.lanes import LANES
 from lesionscope.drivers.probe import L7_4, Probe, Sampling
 
 SAMPLING = Sampling(62.5, 2048)

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from support import reference
 from support.files import line, loaded, record, write_ipasc
 
-from lesionscope.app.imaging.calibration import faulty_channels
-from lesionscope.app.imaging.focusing import Focusing
-from lesionscope.app.imaging.general import Elements, GeneralBeamformer
+from lesionscope.app.formats.readers import Imaging, open_file, reconstruct
+from lesionscope.app.imaging.beamforming.calibration import faulty_channels
+from lesionscope.app.imaging.beamforming.focusing import Focusing
+from lesionscope.app.imaging.beamforming.general import Elements, GeneralBeamformer
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.unmixing import unmix
-from lesionscope.app.readers import Imaging, open_file, reconstruct
 from lesionscope.drivers.absorption import absorption_per_cm
 from lesionscope.drivers.probe import Probe, Sampling
 

@@ -3,14 +3,14 @@ import pytest
 from msgspec.structs import replace
 
 from lesionscope.app.control.rig import Imaging
-from lesionscope.app.demo.virtual import VirtualRig
-from lesionscope.app.imaging.beamformer import Beamformer
-from lesionscope.app.imaging.focusing import BathFocusing
+from lesionscope.app.imaging.beamforming.beamformer import Beamformer
+from lesionscope.app.imaging.beamforming.focusing import BathFocusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.hot_spot import locate_focus, relative_change
 from lesionscope.app.imaging.measure import find_lesions, find_surface_mm
 from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Problem
+from lesionscope.app.simulation.virtual import VirtualRig
 from lesionscope.drivers.probe import L7_4
 from lesionscope.models.catalogue import find_model
 from lesionscope.models.metrics import dice
@@ -41,7 +41,7 @@ def test_halves_are_joined_averaged_and_divided_by_energy():
         assert (made.summary.problem is Problem.REFILLING) == (shot.number < 3)
     beamformer = Beamformer(rig.setup.probe, rig.setup.sampling, GRID, rig.setup.focusing)
     for image, nm in zip(made.images, (780, 775), strict=True):
-        halves = [[s for s in shots if (s.wavelength_nm, s.half) == (nm, half)][-11:] for half in (0, 1)]
+        halves = [[s for s in shots if (s.wavelength_nm, s.aperture) == (nm, half)][-11:] for half in (0, 1)]
         means = [
             sum(s.samples.astype(float) for s in last) / sum(s.energy_mj for s in last) for last in halves
         ]
@@ -80,7 +80,7 @@ def test_a_rising_signal_is_not_taken_for_a_spectrum():
     processor, halves = Processor(rig.setup), [rig.shot() for _ in range(2)]
     for number in range(44):
         shot = replace(rig.shot(), energy_mj=10.0)
-        rising = np.rint(halves[shot.half].samples * (1 + number / 30)).astype(np.int16)
+        rising = np.rint(halves[shot.aperture].samples * (1 + number / 30)).astype(np.int16)
         processor.add(replace(shot, samples=rising))
         if number >= 40:
             first, second = processor.map().images

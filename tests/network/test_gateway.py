@@ -19,10 +19,10 @@ from lesionscope.app.control.messages import Alive, Event, Image, Start, Status,
 from lesionscope.app.imaging.records import LesionMap, Shot
 from lesionscope.app.pipeline import wire
 from lesionscope.app.pipeline.child import Child
-from lesionscope.app.remote.keys import load_keys, make_keys
-from lesionscope.app.remote.link import Link
-from lesionscope.app.remote.messages import GatewaySettings, Hello, Model, NextMap
-from lesionscope.app.remote.viewer import Viewer
+from lesionscope.app.pipeline.remote.keys import load_keys, make_keys
+from lesionscope.app.pipeline.remote.link import Link
+from lesionscope.app.pipeline.remote.messages import GatewaySettings, Hello, Model, NextMap
+from lesionscope.app.pipeline.remote.viewer import Viewer
 from lesionscope.models.catalogue import find_model
 
 
@@ -35,7 +35,7 @@ class Bench:
         self.stack, self.keys = stack, key_set(folder)
         self.address, self.heard = address or ("127.0.0.1", free_port()), {}
         self.controller = stack.enter_context(closing(FakeController(setup)))
-        self.gateway = stack.enter_context(closing(Child("lesionscope.app.remote.gateway")))
+        self.gateway = stack.enter_context(closing(Child("lesionscope.app.pipeline.remote.gateway")))
         settings = GatewaySettings(self.address, self.keys["controller"], remote_processor)
         self.gateway.tell((self.controller.connection, settings))
         self.gateway.answer(bool)
@@ -196,7 +196,7 @@ def test_a_peer_is_told_why_it_is_refused(bench, monkeypatch):
     processor, late = bench.link("processor"), bench.link("viewer", "an earlier run")
     bench.until(lambda: processor.objection and late.objection)
     assert "--remote-processor" in processor.objection and "another has begun" in late.objection
-    monkeypatch.setattr("lesionscope.app.remote.link.RELEASE", "0.0.1")
+    monkeypatch.setattr("lesionscope.app.pipeline.remote.link.RELEASE", "0.0.1")
     with (
         closing(Viewer(bench.address, bench.keys["viewer"])) as viewer,
         pytest.raises(OSError, match="same release"),

@@ -23,7 +23,7 @@ from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.records import LesionMap, Problem
 from lesionscope.app.pipeline import wire
 from lesionscope.app.pipeline.child import Child
-from lesionscope.app.slicer.igtl import crc64
+from lesionscope.app.pipeline.slicer.igtl import crc64
 from lesionscope.models.catalogue import find_model
 from lesionscope.models.runtime import Network
 
@@ -73,7 +73,7 @@ def serve():
                 stack.enter_context(closing(FakeController(setup))),
                 ("127.0.0.1", free_port()),
             )
-            server = stack.enter_context(closing(Child("lesionscope.app.slicer.server")))
+            server = stack.enter_context(closing(Child("lesionscope.app.pipeline.slicer.server")))
             server.tell((controller.addresses, address))
             server.answer(bool)
             return controller, server, lambda: stack.enter_context(closing(Slicer(address)))

@@ -19,9 +19,9 @@ from support.network import free_port
 from lesionscope.app.control.messages import Image
 from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.control.rig import load_rig
+from lesionscope.app.pipeline.remote.keys import load_keys, make_keys
+from lesionscope.app.pipeline.remote.messages import GatewaySettings
 from lesionscope.app.pipeline.session import Extras, launch
-from lesionscope.app.remote.keys import load_keys, make_keys
-from lesionscope.app.remote.messages import GatewaySettings
 from lesionscope.models.catalogue import find_model
 
 # An operator who stays after a fault, as the window does.
@@ -30,7 +30,7 @@ import sys
 from pathlib import Path
 from lesionscope.app.control import messages as m, plan, rig
 from lesionscope.app.pipeline.session import Extras, launch
-from lesionscope.app.remote import keys, messages
+from lesionscope.app.pipeline.remote import keys, messages
 
 own_keys = keys.load_keys(Path("controller.key"), "controller")
 gateway = messages.GatewaySettings(("192.0.2.1", 5000), own_keys, True)

@@ -5,12 +5,13 @@ import tempfile
 import threading
 from types import SimpleNamespace
 
-import benchmark_day
-import benchmark_pipeline
 import numpy as np
 import pytest
 import zmq
-from support import fault_sweep, operator
+from benchmarks import day as benchmark_day
+from benchmarks import fault_sweep
+from benchmarks import pipeline as benchmark_pipeline
+from support import operator
 from support.canned import WAVELENGTHS_NM, Checker, checksum
 from support.virtual_lab import VirtualLab
 

@@ -1,4 +1,4 @@
-"""Whole runs through the installed command. tests/benchmark_stopping.py times the same ways of ending."""
+"""Whole runs through the installed command. tests/benchmarks/stopping.py times the same ways of ending."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from support.instruments import wait_until
 
 from lesionscope.app import api
 from lesionscope.app.control.plan import Plan, Sonication
-from lesionscope.app.storage.recording import Recording
+from lesionscope.app.recording.reader import Recording
 
 
 @pytest.fixture(scope="module")

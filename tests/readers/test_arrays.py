@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 from support.files import brightest, line, record, write_mat
 
-from lesionscope.app.readers import Hints, open_file, reconstruct
+from lesionscope.app.formats.readers import Hints, open_file, reconstruct
 
 GEOMETRY = ("--rate-mhz", 40, "--pitch-mm", 0.3)
 STACK = np.random.default_rng(0).uniform(0, 900, (3, 20, 30)).astype(np.float32)

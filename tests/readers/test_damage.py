@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.files import record, write_ipasc, write_mat
 
-from lesionscope.app.readers import Hints, open_file
+from lesionscope.app.formats.readers import Hints, open_file
 
 DATA = record()[:6, 225:255].astype(np.int16)
 CHANNELS = Hints(rate_mhz=40, pitch_mm=0.3)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from support.files import brightest, line, loaded, record, write_ipasc
 
-from lesionscope.app.readers import Hints, open_file, reconstruct, stored
+from lesionscope.app.formats.readers import Hints, open_file, reconstruct, stored
 
 ONE = record()[..., None, None]
 POINT = pytest.approx((2, 7), abs=0.08)

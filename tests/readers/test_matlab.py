@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.io.matlab
 
-from lesionscope.app.readers.matlab import Mat5, Mat73
+from lesionscope.app.formats.readers.matlab import Mat5, Mat73
 
 
 def sample(name):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from support.files import line, record, write_ipasc
 
-from lesionscope.app.imaging.beamformer import Beamformer
-from lesionscope.app.imaging.focusing import BathFocusing
+from lesionscope.app.imaging.beamforming.beamformer import Beamformer
+from lesionscope.app.imaging.beamforming.focusing import BathFocusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.drivers.probe import L7_4
 from lesionscope.models.card import METADATA_KEY, Card

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lesionscope.app.readers.source import Notes
-from lesionscope.app.readers.tables import read_energies
+from lesionscope.app.formats.readers.source import Notes
+from lesionscope.app.formats.readers.tables import read_energies
 
 
 @pytest.fixture(scope="module")

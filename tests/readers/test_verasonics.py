@@ -9,7 +9,7 @@ import pytest
 import scipy.io
 from support.files import SPEED, brightest, bursts, line, write_mat
 
-from lesionscope.app.readers import open_file
+from lesionscope.app.formats.readers import open_file
 
 MHZ = 62.5 / 12
 WAVE_MM = SPEED / MHZ

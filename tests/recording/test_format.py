@@ -14,9 +14,9 @@ from support.recordings import PLAN, START_S, TINY, made_up_run, made_up_shot, r
 
 from lesionscope.app.control.messages import State
 from lesionscope.app.imaging.records import Problem
-from lesionscope.app.replay.sonications import deliveries
-from lesionscope.app.storage import layout
-from lesionscope.app.storage.recording import Recording
+from lesionscope.app.recording import layout
+from lesionscope.app.recording.reader import Recording
+from lesionscope.app.recording.sonications import deliveries
 from lesionscope.models.catalogue import find_model
 
 FORMAT_1 = Path(__file__).with_name("format1.sql").read_text("utf-8")
@@ -38,7 +38,10 @@ def read_all(folder):
 def test_format_1_still_opens(tmp_path):
     """format1.sql is what the first release wrote. Never write it again: mend the reader."""
     shots, maps, status, rig, (delivery,) = read_all(restore(tmp_path))
-    assert [(shot.number, shot.wavelength_nm, shot.half) for shot in shots[:2]] == [(0, 780, 0), (1, 780, 1)]
+    assert [(shot.number, shot.wavelength_nm, shot.aperture) for shot in shots[:2]] == [
+        (0, 780, 0),
+        (1, 780, 1),
+    ]
     assert shots[0].samples.tolist() == [[-4, -3, -2, -1], [0, 1, 2, 3]] and shots[0].echo.shape == (4, 4)
     assert [shot.problem for shot in shots[1:]] == [
         *(Problem.MOVING, Problem.REFILLING, Problem.TUNING, Problem.WAVELENGTH, Problem.ENERGY),

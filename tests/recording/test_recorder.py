@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from recording.hard_kills import StandIn, kill_once
+from benchmarks.hard_kills import StandIn, kill_once
 from support.recordings import (
     START_S,
     TINY,
@@ -20,9 +20,9 @@ from lesionscope.app.control.messages import Event
 from lesionscope.app.pipeline import wire
 from lesionscope.app.pipeline.recorder import Recorder
 from lesionscope.app.pipeline.session import launch
-from lesionscope.app.storage import layout
-from lesionscope.app.storage.recording import Recording
-from lesionscope.app.storage.writer import create_recording
+from lesionscope.app.recording import layout
+from lesionscope.app.recording.reader import Recording
+from lesionscope.app.recording.writer import create_recording
 
 
 def numbers_in(folder):

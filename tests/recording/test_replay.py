@@ -21,10 +21,10 @@ from support.recordings import (
 from lesionscope.app.control.messages import Event, State
 from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Problem
-from lesionscope.app.replay.changes import Changes
-from lesionscope.app.replay.headless import reprocess
-from lesionscope.app.replay.player import Player
-from lesionscope.app.storage import layout
+from lesionscope.app.recording import layout
+from lesionscope.app.recording.changes import Changes
+from lesionscope.app.recording.player import Player
+from lesionscope.app.recording.reprocess import reprocess
 from lesionscope.models.catalogue import WEIGHTS
 
 
@@ -171,7 +171,7 @@ def test_an_hour_costs_no_more_work_or_memory_than_a_minute(tmp_path, monkeypatc
 
 def test_replay_loads_nothing_that_could_reach_an_instrument(ablation):
     script = (
-        "import sys, pathlib; from lesionscope.app.replay.player import Player\n"
+        "import sys, pathlib; from lesionscope.app.recording.player import Player\n"
         "player = Player(pathlib.Path(sys.argv[1])); player.speed = 0; player.seek(3); player.rig\n"
         "while not player.settled: player.poll(0.1)\n"
         "player.close(); print(*sys.modules)"

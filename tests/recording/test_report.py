@@ -11,7 +11,7 @@ from PIL import Image
 from support.recordings import NOTE, made_up_run, record, status_at
 
 from lesionscope.app.control.messages import Event
-from lesionscope.app.storage import layout
+from lesionscope.app.recording import layout
 
 
 class Page(HTMLParser):

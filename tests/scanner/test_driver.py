@@ -88,7 +88,7 @@ def test_transcript(scripted):
     driver.stop()
     driver.start(None)
     driver.close()
-    assert (shot.count, shot.time_s, shot.half) == (7, 1.0, 1)
+    assert (shot.count, shot.time_s, shot.aperture) == (7, 1.0, 1)
     assert shot.samples.tolist() == [[1, 2, 3], [-1, -2, -32768]]
     assert shot.echo.tolist() == [[10, 11], [12, 13], [14, 15], [16, 32767]]
     assert [request.hex(" ", 4) for request in heard] == [

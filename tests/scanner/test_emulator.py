@@ -46,7 +46,7 @@ def test_data_and_nominal_times_arrive_unchanged(emulator, driver):
     for count in range(120):  # 6 s, so through the time tag's wrap
         assert flash(emulator, began + count * 0.05).qswitch_delay_us == 235
         capture = driver.read(10)
-        assert (capture.count, capture.half) == (count, count % 2)
+        assert (capture.count, capture.aperture) == (count, count % 2)
         assert np.array_equal(capture.samples, SHOT)
         assert np.array_equal(capture.echo, ECHO) if count % 4 == 3 else capture.echo is None
         times.append(capture.time_s)
@@ -72,7 +72,7 @@ def test_a_timed_out_wait_moves_the_half_but_not_the_count(emulator, driver):
     driver.start(None)
     now = time.perf_counter()
     first, second = flash(emulator, now), flash(emulator, now + 0.3)
-    assert (second.count, second.half, second.qswitch_delay_us) == (1, first.half, None)
+    assert (second.count, second.aperture, second.qswitch_delay_us) == (1, first.aperture, None)
 
 
 def test_a_host_that_does_not_read_neither_blocks_nor_fills_memory(emulator, driver):

@@ -148,7 +148,7 @@ def test_data_keeps_its_elements_through_a_scrambling_adapter(launch, options, e
     captures = take(driver, 14)
     for count, capture in enumerate(captures):
         half = count % 2
-        assert (capture.count, capture.half) == (count, half)
+        assert (capture.count, capture.aperture) == (count, half)
         np.testing.assert_array_equal(capture.samples, record(range(64 * half, 64 * half + 64), 2048, 1))
         if (count + 1) % echo_every:
             assert capture.echo is None
@@ -187,7 +187,7 @@ def test_start_and_stop_repeat_with_a_new_delay_and_across_connections(launch):
         fired = len(vantage.log("trigger_out"))
         driver.start(delay_us)
         driver.poll()
-        assert [(c.count, c.half) for c in take(driver, 3)] == [(0, 0), (1, 1), (2, 0)]
+        assert [(c.count, c.aperture) for c in take(driver, 3)] == [(0, 0), (1, 1), (2, 0)]
         driver.stop()
         vantage.assert_parked()
         assert {round(p["after_us"], 3) for p in vantage.log("trigger_out")[fired:]} == {delay_us} - {None}
@@ -287,7 +287,7 @@ def test_waiting_for_a_delay_generator_counts_nothing(launch):
     vantage.unset("no_lamp")
     first = take(driver, 1)[0]
     half = len(vantage.log("trigger_timeout")) % 2
-    assert (first.count, first.half) == (0, half)
+    assert (first.count, first.aperture) == (0, half)
     assert first.samples[0, 2] == 6400 * half + 2 - 5000
     assert vantage.log("trigger_out") == []
 

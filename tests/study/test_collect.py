@@ -12,8 +12,8 @@ from lesionscope.app.control.messages import Arm, Event, Image, Move, Start, Sta
 from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.control.rig import Imaging
 from lesionscope.app.control.stopping import KEEP_OUT
-from lesionscope.app.imaging.beamformer import Beamformer
-from lesionscope.app.imaging.focusing import BathFocusing
+from lesionscope.app.imaging.beamforming.beamformer import Beamformer
+from lesionscope.app.imaging.beamforming.focusing import BathFocusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.records import Problem, Shot
 from lesionscope.app.pipeline.client import Client, RigFaultError
@@ -89,7 +89,7 @@ class ScriptedClient(Client):
         shot = Shot(
             number=number,
             wavelength_nm=nm,
-            half=half,
+            aperture=half,
             energy_mj=energy_mj,
             stage_mm=self.status.stage_mm,
             samples=samples.round().astype(np.int16),

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from lesionscope.app.control.rig import Imaging, Limits, Timing
-from lesionscope.app.demo.rig import rig_for
 from lesionscope.app.pipeline.child import announce, attach
+from lesionscope.app.simulation.rig import rig_for
 from lesionscope.sim.emulators import bench as emulators
 from lesionscope.sim.emulators import galil
 

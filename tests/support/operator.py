@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lesionscope.app.control.files import checked
+from lesionscope.app.common.settings import checked
 from lesionscope.app.control.messages import Alive
 from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.control.rig import Rig
@@ -44,6 +44,6 @@ def summary_of(shot, lesions=(), age_s=1.5):
 def mis_tagged(shot, energy_tolerance):
     """Whether a shot would enter a map under tags that are not its own."""
     wavelength_nm, energy_uj, half, _ = shot.samples[0, :4]
-    right = (shot.wavelength_nm, shot.half) == (wavelength_nm, half)
+    right = (shot.wavelength_nm, shot.aperture) == (wavelength_nm, half)
     right = right and np.isclose(shot.energy_mj, energy_uj / 1000, rtol=energy_tolerance)
     return not summary_of(shot).problem and not right

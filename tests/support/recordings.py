@@ -9,17 +9,17 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from lesionscope.app.control.files import checked
+from lesionscope.app.common.settings import checked
 from lesionscope.app.control.messages import Event, Health, Progress, State, Status
 from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.control.rig import Imaging, Rig
-from lesionscope.app.demo.virtual import VirtualRig
-from lesionscope.app.imaging.focusing import Focusing
+from lesionscope.app.imaging.beamforming.focusing import Focusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Lesion, LesionMap, Problem, Setup, Shot, Summary
 from lesionscope.app.pipeline.recorder import Recorder
-from lesionscope.app.storage.writer import create_recording
+from lesionscope.app.recording.writer import create_recording
+from lesionscope.app.simulation.virtual import VirtualRig
 from lesionscope.drivers.probe import Probe, Sampling
 from lesionscope.sim.world import FOCUS_MM, World
 
@@ -64,7 +64,7 @@ def made_up_shot(number, setup=TINY, **changes):
         time_s=time_s,
         received_s=time_s + 0.003,
         wavelength_nm=setup.wavelengths_nm[number // 2 % len(setup.wavelengths_nm)],
-        half=number % 2,
+        aperture=number % 2,
         energy_mj=10.0 + number % 3,
         stage_mm=0.0,
         samples=rng.integers(-999, 999, (elements // 2, setup.sampling.samples), np.int16),

@@ -4,7 +4,7 @@ import os
 import runpy
 import time
 
-from lesionscope.app.storage.writer import Writer
+from lesionscope.app.recording.writer import Writer
 
 write, written_mb = Writer.write, 0.0
 

@@ -22,13 +22,13 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run_closed_loop(args: argparse.Namespace) -> None:
-    from ...bench.closed_loop import closed_loop
+    from ...simulation.closed_loop import closed_loop
 
     options.print_figures(closed_loop(args.blocks, args.seed, args.wavelengths), args.json)
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...bench.stages import LABELS, time_stages
+    from ...simulation.stages import LABELS, time_stages
 
     figures = time_stages()
     if args.json:

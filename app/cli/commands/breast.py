@@ -70,7 +70,7 @@ def view(paths: list[Path], model: Path | None, pixel_mm: float | None) -> int:
     from ...gui.application import create_application
 
     application = create_application()
-    from ...gui.breast import BreastWindow
+    from ...gui.breast.window import BreastWindow
 
     window = BreastWindow(load_method("network", model), pixel_mm)
     window.open(paths)

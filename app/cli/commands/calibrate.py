@@ -40,10 +40,10 @@ def run(args: argparse.Namespace) -> None:
         return
     if args.output and (args.output.suffix.lower() != ".png" or not args.output.parent.is_dir()):
         raise ValueError(f"{args.output} must be a .png file in a folder that exists")
+    from ...formats.reports.focus import save_focus
     from ...imaging.grid import Grid
     from ...imaging.hot_spot import locate_focus
     from ...pipeline.calibration import heat_and_compare
-    from ...reports.focus import save_focus
 
     if rig.simulated:
         print("SIMULATION")

@@ -17,7 +17,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     options.check_live_options(args)
-    from ...demo.run import run_demo
+    from ..demo import run_demo
 
     figures = run_demo(
         args.seed,

@@ -5,6 +5,7 @@ import importlib
 import math
 from pathlib import Path
 
+from ...common.extras import require_extra
 from .. import options
 
 NEEDS = {"ipasc": (), "nifti": ("nibabel",), "dicom": ("highdicom",), "video": ()}
@@ -38,15 +39,15 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     mp4 = args.format == "video" and args.output.suffix.lower() == ".mp4"
-    options.require_extra("formats", *NEEDS[args.format], *["av"] * mp4)
+    require_extra("formats", *NEEDS[args.format], *["av"] * mp4)
     if args.every and args.format == "ipasc":
         raise ValueError("--every chooses images, and IPASC holds every sweep: use --start and --end")
-    from ...export.selection import Selection
-    from ...storage.recording import Recording
+    from ...formats.export.selection import Selection
+    from ...recording.reader import Recording
 
     selection = Selection(args.start, args.end, args.every)
     with Recording(args.folder) as recording:
         recording.protect(args.output)
-        export = importlib.import_module(f"...export.{args.format}", __package__).export
+        export = importlib.import_module(f"...formats.export.{args.format}", __package__).export
         for path in export(recording, args.output, selection):
             print(f"Wrote {path}")

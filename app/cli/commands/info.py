@@ -19,11 +19,11 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...readers.geometry import Acquisition
-    from ...readers.opening import open_file
-    from ...readers.planning import Imaging, plan
-    from ...readers.reconstruction import note_averaging
-    from ...readers.source import IncompleteError
+    from ...formats.readers.geometry import Acquisition
+    from ...formats.readers.opening import open_file
+    from ...formats.readers.planning import Imaging, plan
+    from ...formats.readers.reconstruction import note_averaging
+    from ...formats.readers.source import IncompleteError
 
     try:
         with open_file(args.file, hints_from(args)) as source:

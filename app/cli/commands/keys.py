@@ -14,7 +14,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...remote.keys import make_keys
+    from ...pipeline.remote.keys import make_keys
 
     uses = ("run RIG.toml --listen", "processor", "view")
     for path, use in zip(make_keys(args.folder), uses, strict=True):

@@ -16,10 +16,10 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads would spin
+    from ...pipeline.remote.keys import load_keys
     from ...pipeline.session import checked_provider
-    from ...remote.keys import load_keys
 
     keys, provider = load_keys(args.keys, "processor"), checked_provider(args.provider)
-    from ...remote.processor import serve_runs
+    from ...pipeline.remote.processor import serve_runs
 
     serve_runs(args.address, keys, provider)

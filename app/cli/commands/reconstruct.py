@@ -32,9 +32,9 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...readers.opening import open_file
-    from ...readers.reconstruction import reconstruct
-    from ...readers.results import image_result, write_results
+    from ...formats.readers.opening import open_file
+    from ...formats.readers.reconstruction import reconstruct
+    from ...formats.readers.results import image_result, write_results
 
     if args.unmix and args.coherence:
         raise ValueError("--coherence distorts spectra, so it does not go with --unmix")

@@ -24,20 +24,20 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.headless:
-        from ...replay.changes import Changes
-        from ...replay.headless import reprocess
+        from ...recording.changes import Changes
+        from ...recording.reprocess import reprocess
 
         options.print_figures(reprocess(args.folder, Changes(args.model, args.sound_speed)), args.json)
         return
     if args.json:
         raise ValueError("--json goes with --headless")
     from ...gui.application import create_application
-    from ...replay.player import Player
+    from ...recording.player import Player
 
     with closing(Player(args.folder)) as player:
         player.reprocess(args.model, args.sound_speed)
         create_application()
-        from ...gui.console import show_until_closed
-        from ...gui.replay import ReplayConsole
+        from ...gui.console.launch import show_until_closed
+        from ...gui.console.replay import ReplayConsole
 
         show_until_closed(ReplayConsole(player))

@@ -24,18 +24,18 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"{args.output} must end in .html, .pdf or .csv")
     if args.every_map and kind != ".csv":
         raise ValueError("--every-map goes with an output that ends in .csv")
-    from ...storage.recording import Recording
+    from ...recording.reader import Recording
 
     with Recording(args.folder) as recording:
         if kind == ".csv":
-            from ...reports.measurements import write_csv
+            from ...formats.reports.measurements import write_csv
 
             write_csv(recording, args.output, every_map=args.every_map)
         else:
-            from ...reports.account import account_of, write_html
+            from ...formats.reports.account import account_of, write_html
 
             if kind == ".pdf":
-                from ...reports.pdf import write_pdf
+                from ...formats.reports.pdf import write_pdf
 
                 write_pdf(account_of(recording), args.output)
             else:

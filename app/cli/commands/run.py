@@ -39,9 +39,9 @@ def run(args: argparse.Namespace) -> None:
     from ...control.plan import check_plan, load_plan
     from ...control.rig import load_rig
     from ...pipeline.headless import drive, say
+    from ...pipeline.remote.keys import load_keys
+    from ...pipeline.remote.messages import GatewaySettings
     from ...pipeline.session import default_log, launch
-    from ...remote.keys import load_keys
-    from ...remote.messages import GatewaySettings
 
     rig, plan, seconds = load_rig(args.rig), args.plan and load_plan(args.plan), args.seconds
     if args.arm:
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
             from ...gui.application import create_application
 
             create_application()
-            from ...gui.console import run_console
+            from ...gui.console.launch import run_console
 
             figures = run_console(client, rig=rig, plan=plan, seconds=seconds)
     if args.headless or args.json:

@@ -22,9 +22,9 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...readers.opening import open_file
-    from ...readers.results import Result, lesion_result, write_results
-    from ...readers.segmentation import Segmentation, segment
+    from ...formats.readers.opening import open_file
+    from ...formats.readers.results import Result, lesion_result, write_results
+    from ...formats.readers.segmentation import Segmentation, segment
 
     lines: list[str] = []
     poses = itertools.count(1)

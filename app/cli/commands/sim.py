@@ -40,6 +40,6 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...demo.standalone import serve
+    from ...simulation.standalone import serve
 
     serve(args.folder, args.seed, args.fault, timer=args.timer, tuner=args.tuner, warm_up_s=args.warm_up)

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ..options import Subparsers, between, require_extra, seed
+from ...common.extras import require_extra
+from ..options import Subparsers, between, seed
 
 
 def add_parser(subparsers: Subparsers) -> None:

@@ -16,8 +16,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ...pipeline.headless import say
-    from ...remote.keys import load_keys
-    from ...remote.viewer import Viewer, watch
+    from ...pipeline.remote.keys import load_keys
+    from ...pipeline.remote.viewer import Viewer, watch
 
     keys = load_keys(args.keys, "viewer")
     options.check_live_options(args)
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
                 say("SIMULATION")
             figures = watch(viewer, args.seconds)
         else:
-            from ...gui.viewer import run_viewer
+            from ...gui.console.viewer import run_viewer
 
             figures = run_viewer(viewer, args.seconds)
     if args.headless or args.json:

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ...common.extras import require_extra
 from .. import options
 
 
@@ -24,7 +25,7 @@ def add_family(parser: argparse.ArgumentParser) -> None:
 
 
 def require_training() -> None:
-    options.require_extra("train", "torch", "onnx", "onnxscript", "safetensors", "sklearn", "skl2onnx")
+    require_extra("train", "torch", "onnx", "onnxscript", "safetensors", "sklearn", "skl2onnx")
 
 
 def check_output(path: Path, overwrite: bool) -> None:

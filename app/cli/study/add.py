@@ -21,7 +21,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from ...storage.recording import Recording
+    from ...recording.reader import Recording
     from ...study.importing import add_frames
     from ...study.store import Study
 

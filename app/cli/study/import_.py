@@ -37,8 +37,8 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("a study is focused alike throughout: find the sound speed once, with reconstruct")
     if args.bmode and (args.mask or args.averages):
         raise ValueError("--mask and --averages go with the photoacoustic data, not with --bmode")
-    from ...readers.opening import open_file
-    from ...readers.planning import Imaging
+    from ...formats.readers.opening import open_file
+    from ...formats.readers.planning import Imaging
     from ...study.importing import import_bmode, import_file
     from ...study.store import Study, checked_name
 

@@ -11,7 +11,7 @@ from PyQt6.QtGui import QMouseEvent, QTransform
 from PyQt6.QtWidgets import QGraphicsEllipseItem
 
 from ...imaging.grid import Grid
-from ...replay.shading import decibels, top_of
+from ...recording.shading import decibels, top_of
 from ...study.labelling import Point
 from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, Labels
 from ...study.photograph import Alignment

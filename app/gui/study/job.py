@@ -19,8 +19,7 @@ from PyQt6.QtCore import (
 from PyQt6.QtGui import QFontDatabase, QKeyEvent
 from PyQt6.QtWidgets import QPlainTextEdit, QProgressBar, QVBoxLayout, QWidget
 
-from ...cli import supervised
-from ...cli.main import INTERRUPTED
+from ...common import jobs
 from .widgets import Message, button, row
 
 BEAT_MS = 200
@@ -69,10 +68,10 @@ class JobPanel(QWidget):
 
     def start(self, *arguments: object, watched: bool = False, emits: bool = False) -> None:
         """One that `emits` is stopped by Escape in any window, and a `watched` one also if this one hangs."""
-        job = supervised.Job([str(each) for each in arguments], watched)
+        job = jobs.Job([str(each) for each in arguments], watched)
         self.log.appendPlainText(f"> lesionscope {shlex.join(job.arguments)}")
         self._partial, self._last_line, self._stopped, self.watched = "", "", False, watched
-        self._process.start(sys.executable, ["-P", "-u", "-m", supervised.__name__])
+        self._process.start(sys.executable, ["-P", "-u", "-m", jobs.RUNNER])
         if not self._process.waitForStarted():
             raise OSError(f"cannot start {sys.executable}: {self._process.errorString()}")
         self._process.write(msgspec.json.encode(job) + b"\n")
@@ -89,7 +88,7 @@ class JobPanel(QWidget):
             if self._stopped:
                 self._process.closeWriteChannel()
             else:
-                self._process.write(supervised.STOP)
+                self._process.write(jobs.STOP)
             self._stopped = True
             self.message.say("Stopping… Press Stop again to force it.")
             if wait and not self._process.waitForFinished(STOPPING_MS):
@@ -141,7 +140,7 @@ class JobPanel(QWidget):
         _, failed, reason = self._last_line.partition(": error: ")
         if clean and code == 0:
             self.message.say("Finished.")
-        elif clean and code == INTERRUPTED:
+        elif clean and code == jobs.INTERRUPTED:
             self.message.say("Stopped. What was finished is saved.")
         elif failed:
             self.message.say(reason, error=True)

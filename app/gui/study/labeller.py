@@ -16,7 +16,7 @@ from PyQt6.QtWidgets import (
 )
 
 from ....models.catalogue import WEIGHTS
-from ...replay.shading import BMODE_RANGE_DB, PHOTOACOUSTIC_RANGE_DB
+from ...recording.shading import BMODE_RANGE_DB, PHOTOACOUSTIC_RANGE_DB
 from ...study.labelling import Point, Sheet, previous_labels, propose
 from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, describe, read_mask
 from ...study.photograph import add_photograph

@@ -1,0 +1,1 @@
+"""What several layers share: safe writing, checked settings files and progress."""

@@ -1,1 +1,0 @@
-"""The simulator put to work as a rig."""

@@ -1,0 +1,1 @@
+"""Other programs' files: readers, exports and reports."""

@@ -1,0 +1,116 @@
+"""Which part of a recording is exported, and under which names."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from numpy.typing import NDArray
+
+from ...common.progress import progress
+from ...common.writing import replacing
+from ...imaging.records import SAME_PLACE_MM, LesionMap, Summary
+from ...recording.reader import Recording, Spell
+from ...recording.render import Renderer
+
+
+@dataclass(frozen=True)
+class Selection:
+    """In seconds from the first shot."""
+
+    start_s: float = 0.0
+    end_s: float = math.inf
+    every_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.start_s < self.end_s:
+            raise ValueError("the start must come before the end")
+
+    def span_s(self, recording: Recording) -> tuple[float, float]:
+        """On the run's clock."""
+        return recording.start_s + self.start_s, min(recording.start_s + self.end_s, recording.end_s)
+
+
+class Moment(NamedTuple):
+    name: str
+    spell: Spell
+    map: LesionMap
+    images: dict[str, NDArray]  # (z, x) envelopes, by name
+
+
+def model_mark(spell: Spell) -> str:
+    """For what a model drew, which on measured data nothing else would mark."""
+    return "model trained on simulation" if spell.card and spell.card.simulated else ""
+
+
+def moments(recording: Recording, selection: Selection, *, only_last: bool = False) -> Iterator[Moment]:
+    """The last map before each sonication, each move and the end; or else one every `every_s`."""
+    from_s, to_s = selection.span_s(recording)
+    valid = (summary for summary in recording.summaries(from_s, to_s) if not summary.problem)
+    chosen: dict[int, Summary] = {}
+    if every_s := selection.every_s:
+        for _, group in itertools.groupby(valid, lambda summary: (summary.time_s - from_s) // every_s):
+            summary = next(group)
+            chosen[summary.shot] = summary
+    else:
+        began_s = [event.time_s for event in recording.events() if event.kind == "sonication_began"]
+        for summary, later in itertools.pairwise(itertools.chain(valid, [None])):
+            assert summary
+            if (
+                not later
+                or abs(later.stage_mm - summary.stage_mm) > SAME_PLACE_MM
+                or bisect.bisect_left(began_s, summary.time_s) < bisect.bisect_left(began_s, later.time_s)
+            ):
+                chosen[summary.shot] = summary
+    if not chosen:
+        raise ValueError(f"{recording.folder} holds no image in that time")
+    renderer = Renderer(recording)
+    for summary in progress(list(chosen.values())[-1 if only_last else 0 :], "maps"):
+        spell, stored, made = recording.spell_of(summary.shot), recording.map(summary), renderer.map(summary)
+        images = {} if stored.bmode is None else {"bmode": stored.bmode}
+        if made.images is not None:
+            images |= {
+                f"{nm:g}nm": each for nm, each in zip(spell.setup.wavelengths_nm, made.images, strict=True)
+            }
+        if images:
+            yield Moment(f"{summary.time_s - recording.start_s:08.3f}s", spell, stored, images)
+
+
+@contextmanager
+def outputs(
+    out: Path, suffixes: tuple[str, ...], written: list[Path]
+) -> Iterator[Callable[[str, str], Path]]:
+    """Yields a function from a moment's and an image's names to a scratch file. All appear, or none.
+
+    If `out` has one of the suffixes, it is the first file, with the others beside it; else a folder.
+    """
+    suffix = suffix_of(out, suffixes)
+    if not suffix and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise FileExistsError(f"{out} must be a new or empty folder, or a file that ends in {suffixes[0]}")
+    made = not suffix and not out.exists()
+    if made:
+        out.mkdir()
+    try:
+        with ExitStack() as stack:
+
+            def scratch(moment: str, name: str) -> Path:
+                if not suffix:
+                    written.append(out / f"{moment}-{name}{suffixes[0]}")
+                else:
+                    written.append(
+                        out.with_name(f"{out.name[: -len(suffix)]}-{name}{suffix}") if written else out
+                    )
+                return stack.enter_context(replacing(written[-1]))
+
+            yield scratch
+    finally:
+        if made and not any(out.iterdir()):
+            out.rmdir()
+
+
+def suffix_of(out: Path, suffixes: tuple[str, ...]) -> str | None:
+    return next((suffix for suffix in suffixes if out.name.lower().endswith(suffix)), None)

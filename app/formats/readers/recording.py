@@ -1,0 +1,54 @@
+"""One of our own recordings, as it stood just before each move of the stage and at its end."""
+
+import itertools
+import math
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ...recording.reader import Recording
+from ...recording.sweeps import sweeps
+from .describe import acquisition, label
+from .geometry import place
+from .source import Frame, Hints, Notes, Source
+
+
+def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
+    recording = stack.enter_context(Recording(path))
+    if not (spells := recording.imaged_spells()):
+        raise ValueError("the recording holds no shots")
+    setup, notes = spells[-1].setup, Notes({"format": f"a recording by {recording.software}"})
+    probe, sampling, focusing = setup.probe, setup.sampling, setup.focusing
+    if len(spells) > 1:
+        notes.assume(f"only the shots under the last of its {len(spells)} imaging settings are wanted")
+    # Tissue changes under HIFU, so a whole stay's mean would show a lesion that never was.
+    notes.assume(f"the last {setup.averages} sweeps at each position are wanted, as in the live map")
+    frames = []
+    for stay, group in itertools.groupby(
+        sweeps(recording, spells[-1], -math.inf, math.inf), lambda s: s.stay
+    ):
+        last = deque(group, setup.averages)
+        pose = (round(last[0].stage_mm, 3), 0.0, 0.0)
+        frames += [
+            Frame(partial(pair.samples, recording), wavelength, pair.energies_mj(probe.elements), pose, stay)
+            for sweep in last
+            for wavelength, pair in enumerate(sweep.pairs)
+        ]
+    if not frames:
+        raise ValueError("the recording holds no complete sweep of the wavelengths")
+    notes.understood["pulse energies"] = "recorded with each shot"
+    frames, wavelengths_nm = label(frames, setup.wavelengths_nm, hints, notes)
+    found: dict[str, float | None] = {
+        "rate_mhz": sampling.rate_mhz,
+        "first_sample_us": sampling.first_sample_us,
+        "sound_speed_m_per_s": focusing.sound_speed_m_per_s,
+        "lens_delay_us": probe.lens_delay_us,
+    }
+    shape, array = (probe.elements, sampling.samples), place(np.outer(probe.element_x_mm, (1, 0, 0)))
+    layout = acquisition(shape, found, hints, notes, array=array, band_mhz=probe.band_mhz, echo=False)
+    layout = replace(layout, focusing=focusing)
+    return Source(path, layout, frames, wavelengths_nm, notes, simulated=recording.simulated)

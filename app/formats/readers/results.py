@@ -1,0 +1,111 @@
+"""Write each pose's arrays and figure: all of them, or none."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...common.writing import replacing
+from ...imaging.records import THRESHOLD
+from ...imaging.unmixing import unmix
+from .figure import GREY, HEAT, Panel, draw
+from .reconstruction import Images
+from .segmentation import Segmentation
+from .source import Source
+
+FORMAT_VERSION = 1
+MAX_PANELS = 6
+RANGE_DB = 40
+
+
+class Result(NamedTuple):
+    images: Images
+    panels: list[Panel]
+    arrays: dict[str, Any]
+    remark: str = ""
+
+
+def image_result(images: Images, *, echo: bool = False, unmixed: bool = False) -> Result:
+    count = len(images.image)
+    shown = np.linspace(0, count - 1, min(count, MAX_PANELS // (1 + unmixed))).round().astype(int)
+    peak, panels = images.image.max(), []
+    for index in shown:
+        nm = images.wavelengths_nm[index]
+        title = "B-mode" if echo else f"Photoacoustic image {index + 1}" if math.isnan(nm) else f"{nm:g} nm"
+        panels.append(_decibels(title, images.image[index], peak, GREY if echo else HEAT))
+    remark = f"{len(shown)} of {count} wavelengths shown" if len(shown) < count else ""
+    if not unmixed:
+        return Result(images, panels, {}, remark)
+    amounts = unmix(images.image, images.wavelengths_nm)
+    stack = np.stack(list(amounts.values()))
+    panels += [Panel(name, each / (stack.max() or 1), (0, 1), "relative") for name, each in amounts.items()]
+    remark = "; ".join(filter(None, [remark, "unmixed with no fluence correction"]))
+    return Result(images, panels, {"unmixed": stack, "chromophores": list(amounts)}, remark)
+
+
+def lesion_result(found: Segmentation) -> Result:
+    images, mask, card = found.images, found.probability > THRESHOLD, found.card
+    title = f"{images.wavelengths_nm[0]:g} nm, with the outline: {found.area_mm2:.2f} sq mm"
+    panels = [
+        _decibels(title, images.image[0], images.image[0].max(), GREY)._replace(outlined=mask),
+        Panel("Lesion probability", found.probability, (0, 1), ""),
+    ]
+    arrays = {"probability": found.probability, "mask": mask, "area_mm2": found.area_mm2}
+    arrays |= {"model": card.name, "model_trained_on_simulation": card.simulated}
+    return Result(images, panels, arrays, f"model {card.name}" + ", TRAINED ON SIMULATION" * card.simulated)
+
+
+def _decibels(title: str, image: NDArray, peak: float, colours: Sequence[tuple[int, int, int]]) -> Panel:
+    return Panel(title, 20 * np.log10(np.maximum(image / (peak or 1), 1e-6)), (-RANGE_DB, 0), "dB", colours)
+
+
+def write_results(results: Iterable[Result], source: Source, out: Path) -> list[Path]:
+    """OUT.npz and OUT.png for the first pose, OUT-pose2.npz and so on for the others."""
+    if out.name in ("", "..") or out.is_dir():
+        raise ValueError(f"{out} is a folder: name the output files, as in {out / 'result'}")
+    stem = out.stem if out.suffix.lower() in (".npz", ".png") else out.name
+    poses = len(source.scenes)
+    stems = [stem, *(f"{stem}-pose{number}" for number in range(2, poses + 1))]
+    paths = [out.with_name(name + suffix) for name in stems for suffix in (".npz", ".png")]
+    for path in paths:
+        if path.is_dir() or (path.exists() and path.samefile(source.path)):
+            raise ValueError(f"{path} is {'a folder' if path.is_dir() else 'the input'}: choose another -o")
+    with ExitStack() as stack:
+        scratch = [stack.enter_context(replacing(path)) for path in paths]
+        for number, result in enumerate(results):
+            images, focusing = result.images, result.images.focusing
+            arrays: dict[str, Any] = {
+                "format_version": FORMAT_VERSION,
+                "image": images.image,
+                "x_mm": images.grid.x_mm,
+                "z_mm": images.grid.z_mm,
+                "wavelengths_nm": images.wavelengths_nm,
+                "pose": images.pose,
+                "poses": poses,
+                "frames_averaged": images.averaged,
+                "simulated": images.simulated,
+                "assumed": np.array(source.notes.assumed, str),
+            }
+            facts = ["SIMULATED DATA"] * images.simulated
+            if poses > 1:
+                place = f" at ({', '.join(f'{mm:g}' for mm in images.pose[:3])}) mm" * bool(images.pose)
+                facts.append(f"pose {number + 1} of {poses}{place}")
+            facts += [f"mean of {images.averaged} frames"] * (images.averaged > 1)
+            if focusing and focusing.band_mhz:
+                kept = ("sound_speed_m_per_s", "time_zero_us", "band_mhz", "f_number")
+                arrays |= {name: getattr(focusing, name) for name in kept}
+                arrays["masked_channels"] = np.array(images.masked, int)
+                arrays["coherence"] = images.coherence
+                facts += ["coherence-weighted"] * images.coherence
+                low, high = focusing.band_mhz
+                facts += [f"{focusing.sound_speed_m_per_s:.0f} m/s", f"{low:.3g} to {high:.3g} MHz"]
+            np.savez(scratch[2 * number], **arrays, **result.arrays)
+            figure = draw(
+                result.panels, images.grid, source.path.name, "; ".join(filter(None, [*facts, result.remark]))
+            )
+            figure.save(scratch[2 * number + 1], compress_level=1)
+    return paths

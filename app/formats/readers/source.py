@@ -1,0 +1,145 @@
+"""What every reader returns: frames that are read on demand, and an account of what was understood."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...imaging.grid import Grid
+from .geometry import Acquisition
+
+Floats = NDArray[np.float32]
+MAX_FRAME_VALUES = 2**24
+MAX_SWEEP_VALUES = 2**27  # one frame or image at every wavelength, which is what memory must hold
+MAX_FILE_VALUES = 2**35
+MAX_FRAMES = 200_000
+MAX_METADATA_BYTES = 2**28
+MAX_VALUE = 1e15  # so that sums of squares fit single precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """What a file does not say, or says wrongly. A hint wins over the file."""
+
+    sound_speed_m_per_s: float | None = None
+    wavelengths_nm: tuple[float, ...] | None = None
+    energies: Path | str | None = None  # a table of pulse energies, and perhaps of wavelengths
+    mode: Literal["photoacoustic", "echo"] | None = None
+    rate_mhz: float | None = None
+    pitch_mm: float | None = None
+    radius_mm: float | None = None  # of an array given by its pitch: positive if convex, negative if concave
+    centre_mhz: float | None = None
+    first_sample_us: float | None = None
+    lens_delay_us: float | None = None
+    pixel_mm: float | None = None  # of an image stack
+    variable: str | None = None
+    axes: tuple[str, ...] | None = None
+    buffer: int | None = None  # Verasonics, from 1
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, "photoacoustic", "echo"):
+            raise ValueError(f"the mode is 'photoacoustic' or 'echo', not {self.mode!r}")
+        if self.wavelengths_nm is not None:  # scripts pass NumPy's arrays
+            object.__setattr__(self, "wavelengths_nm", tuple(map(float, np.ravel(self.wavelengths_nm))))
+
+
+class Frame(NamedTuple):
+    """One (element, time) record or (z, x) image. Only frames of one pose and scene are ever averaged."""
+
+    read: Callable[[], NDArray]
+    wavelength: int = 0  # into Source.wavelengths_nm
+    energy_mj: float | NDArray | None = None  # one value, or one for each element
+    pose: tuple[float, ...] = ()  # x1, x2 and x3 in mm, then any angles as the file gives them
+    scene: int = 0
+
+
+@dataclass
+class Notes:
+    understood: dict[str, str] = field(default_factory=dict)
+    assumed: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+    def assume(self, text: str) -> None:
+        if text not in self.assumed:
+            self.assumed.append(text)
+
+    def require_complete(self) -> None:
+        if self.missing:
+            raise IncompleteError(self)
+
+
+class IncompleteError(ValueError):
+    """The file is sound, but cannot be imaged without more hints."""
+
+    def __init__(self, notes: Notes) -> None:
+        super().__init__(f"the file does not give {'; '.join(notes.missing)}")
+        self.notes = notes
+
+
+@dataclass(frozen=True)
+class Source:
+    """An open file. Its frames can be read until the `with` block that opened it ends."""
+
+    path: Path
+    layout: Acquisition | Grid  # of channel data, or of ready images
+    frames: list[Frame]  # in the order that is quickest to read
+    wavelengths_nm: tuple[float, ...]  # NaN where unknown
+    notes: Notes
+    simulated: bool = False
+    closed: Event = field(default_factory=Event, repr=False)
+
+    @property
+    def scenes(self) -> list[list[Frame]]:
+        """The frames, in the groups that make one multi-wavelength image each."""
+        groups: dict[tuple[tuple[float, ...], int], list[Frame]] = {}
+        for frame in self.frames:
+            groups.setdefault((frame.pose, frame.scene), []).append(frame)
+        return list(groups.values())
+
+    def read(self, frame: Frame) -> Floats:
+        """A frame's values, per mJ where its energy is known."""
+        if self.closed.is_set():
+            raise ValueError(f"{self.path} is closed: read it inside the `with` block that opened it")
+        with blaming(self.path), np.errstate(all="ignore"):
+            values = frame.read().astype(np.float32, order="C")
+            if frame.energy_mj is not None:
+                values /= np.reshape(frame.energy_mj, (-1, 1))
+            if not -MAX_VALUE <= values.min() <= values.max() <= MAX_VALUE:
+                raise ValueError("its data holds NaN, infinite or absurdly large values")
+        return values
+
+
+def check_size(shape: tuple[int, int], wavelengths: int, frames: int) -> None:
+    """Refuse by declared size alone. `frames` counts those of all wavelengths."""
+    values = shape[0] * shape[1]
+    if not values * frames:
+        raise ValueError("its data is empty")
+    for what, count, limit in (
+        ("values in a frame", values, MAX_FRAME_VALUES),
+        ("values in one frame of every wavelength", values * wavelengths, MAX_SWEEP_VALUES),
+        ("frames", frames, MAX_FRAMES),
+        ("values", values * frames, MAX_FILE_VALUES),
+    ):
+        if count > limit:
+            raise ValueError(f"it declares {count:,} {what}, and the limit is {limit:,}")
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn a failure to read into a ValueError that names the file."""
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error, IncompleteError):
+            error.args = (f"{path}: {error}",)
+            raise
+        raise ValueError(f"{path}: {error}") from error
+    except (ImportError, Warning):
+        raise
+    except Exception as error:  # decoders raise all kinds when bytes are not what the format promises
+        raise ValueError(f"{path} is truncated, damaged or not laid out as expected: {error}") from error

@@ -1,0 +1,1 @@
+"""The operator's console, for live runs and replays."""

@@ -1,0 +1,104 @@
+"""The operator's commands, and what is known of their fate. No Qt here."""
+
+import math
+from collections.abc import Callable
+
+from ...control.messages import Arm, Command, Disarm, Image, Start, State, Stop
+from ...pipeline.client import Client, RefusedError, RigFaultError
+from .draft import Draft
+
+REPLY_S = 0.025  # the window waits no longer; a later refusal still comes, as an event
+MOMENT_S = 0.5
+UNHOMED = "home the stage first, with Go on the Rig tab, and then place the targets"
+OFF = (State.SAFE, State.FAULT)
+
+
+class Commands:
+    """With `guided`, which is for the demo alone, Start also images and arms."""
+
+    def __init__(
+        self, client: Client, draft: Draft, complain: Callable[[str], None], *, guided: bool
+    ) -> None:
+        self._client, self._draft, self._complain, self.guided = client, draft, complain, guided
+        self._steps: list[type] = []  # that a guided Start has still to take
+        self._stop_sent_s: float | None = None  # until the controller has shown that it heard
+        self._confirmed_s = client.now_s()
+
+    @property
+    def starting(self) -> bool:
+        return bool(self._steps)
+
+    def send(self, command: Command) -> bool:
+        """Returns False if it was refused."""
+        try:
+            self._client.send(command, REPLY_S)
+        except RefusedError as error:
+            self.refused(str(error))
+            return False
+        except RigFaultError:
+            pass  # the status will show what became of it, or `unknown` will say that nothing is known
+        return True
+
+    def refused(self, reason: str) -> None:
+        self._steps = []
+        self._complain(reason)
+
+    def stop(self) -> None:
+        self._steps = []
+        self._stop_sent_s = self._stop_sent_s or self._client.now_s()
+        self.send(Stop())
+
+    def disarm(self) -> None:
+        self._steps = []
+        self.send(Disarm())
+
+    def arm(self) -> None:
+        if problem := self._draft.problem():
+            self.refused(problem)
+        else:
+            self.send(Arm(self._draft.to_arm()))
+
+    def start(self) -> None:
+        status = self._client.status
+        if self.guided and status.state is not State.ARMED:
+            self._steps = [Image, Arm, Start] if self._draft.remaining else [Image]
+        elif status.plan and status.plan != self._draft.plan(self._draft.remaining):
+            self.disarm()
+            self.refused("the plan was edited while it was being armed: arm it again")
+        else:
+            self.send(Start())
+
+    def step(self) -> None:
+        """Call after each poll."""
+        client, status = self._client, self._client.status
+        if status.state in OFF and status.time_s > (self._stop_sent_s or math.inf):
+            self._stop_sent_s = None
+        if (
+            not status.unconfirmed or self._confirmed_s == -math.inf
+        ):  # the clock is unknown until the first status
+            self._confirmed_s = client.now_s()
+        if status.state is State.FAULT or (client.lost and status.health):
+            self._steps = []
+        if self._steps and client.ready_for(self._steps[0]):
+            {Image: lambda: self.send(Image()), Arm: self.arm, Start: self.start}[self._steps.pop(0)]()
+
+    def refusal(self, name: str) -> str | None:
+        """Why this command cannot be given now."""
+        status = self._client.status
+        if self._client.lost or not status.health:
+            return "the controller is not answering" if status.health else "the controller is starting"
+        if name == "Start" and self.starting:
+            return "it is starting already"
+        if name == "Start" and self.guided and status.state in (State.SAFE, State.IMAGING):
+            return status.refusals.get("Image") if status.state is State.SAFE else self._draft.problem()
+        if name == "Arm" and status.unhomed and status.state is State.IMAGING:
+            return UNHOMED
+        return status.refusals.get(name) or (self._draft.problem() if name == "Arm" else None)
+
+    def unknown(self) -> str | None:
+        now_s, status = self._client.now_s(), self._client.status
+        if self._client.lost or (self._stop_sent_s and now_s - self._stop_sent_s > MOMENT_S):
+            return "the controller is not answering"
+        if status.unconfirmed and now_s - self._confirmed_s > MOMENT_S:
+            return f"no confirmation from: {', '.join(status.unconfirmed)}"
+        return None

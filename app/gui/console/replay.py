@@ -1,0 +1,209 @@
+"""The console on a recording: a timeline in place of the rig's controls."""
+
+import math
+from concurrent.futures import Future
+
+from PyQt6.QtCore import QRectF, Qt
+from PyQt6.QtGui import QCloseEvent, QColor, QMouseEvent, QPainter, QPaintEvent, QShortcut, QTextCursor
+from PyQt6.QtWidgets import QComboBox, QLineEdit, QSlider
+
+from ...control.messages import Event
+from ...recording.clock import clock
+from ...recording.player import Checked, Player
+from ...recording.reader import Recording
+from .. import theme
+from ..widgets import Card, button, fields, label, model_field, number, row, sentence
+from .charts import SPANS_S
+from .history import GROWTH, SAMPLE_S, sample
+from .panels import MAX_LOG_LINES
+from .window import Window
+
+POLL_MS = 15
+RECALLED_AT_ONCE = 100
+SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16)
+MARKS = {"fault": theme.RED, "note": theme.ACCENT}
+
+
+class Timeline(QSlider):
+    """In milliseconds. Sonications, faults and notes are marked along it, and a click jumps."""
+
+    def __init__(self, player: Player) -> None:
+        super().__init__(Qt.Orientation.Horizontal)
+        self.setRange(0, max(round(1000 * player.duration_s), 1))
+        self.setSingleStep(50)
+        self.setPageStep(5000)
+        self.setMinimumHeight(30)
+        self.setAccessibleName("Timeline")
+        self.spans: list[tuple[float, float, str]] = []
+        for event in player.events:
+            at_ms = 1000 * (event.time_s - player.start_s)
+            if event.kind == "sonication_ended":
+                self.spans.append((at_ms - 1000 * event.details["elapsed_s"], at_ms, theme.ORANGE))
+            elif event.kind in MARKS:
+                self.spans.append((at_ms, at_ms, MARKS[event.kind]))
+
+    def paintEvent(self, ev: QPaintEvent | None) -> None:
+        per_ms = (self.width() - 14) / self.maximum()  # less the handle
+        with QPainter(self) as painter:
+            for from_ms, to_ms, colour in self.spans:
+                painter.fillRect(
+                    QRectF(7 + per_ms * from_ms, 1, max(per_ms * (to_ms - from_ms), 3), 5), QColor(colour)
+                )
+        super().paintEvent(ev)
+
+    def mousePressEvent(self, ev: QMouseEvent | None) -> None:
+        if ev:
+            self.setValue(round((ev.position().x() - 7) / (self.width() - 14) * self.maximum()))
+        super().mousePressEvent(ev)
+
+
+class ReplayConsole(Window):
+    def __init__(self, player: Player) -> None:
+        super().__init__(player, "SIMULATION" if player.simulated else "", ("Inspect", "Caliper"))
+        self.player = player
+        self.setWindowTitle(f"{self.windowTitle()} · REPLAY of {player.folder.name}")
+        self.timer.setInterval(POLL_MS)
+        self.banner.recorded = True
+        self.footer.hide_figures("Rate", "Latency")
+        self.log.entry.hide()
+        for event in player.events[-MAX_LOG_LINES:]:
+            self.log.add(event.kind, event.text, clock(event.time_s - player.start_s))
+        self.timeline, self.position = Timeline(player), label()
+        self.position.setFixedWidth(
+            self.fontMetrics().horizontalAdvance(f"0{clock(player.duration_s)} / " * 2)
+        )
+        self.timeline.valueChanged.connect(lambda at_ms: self._seek(at_ms / 1000))
+        self.play, self.speed = button("Pause", self._toggle, "command"), QComboBox()
+        self.play.setFixedWidth(7 * self.fontMetrics().height())
+        self.play.setMinimumHeight(2 * self.fontMetrics().height())
+        self.speed.addItems(f"{each:g}×" for each in SPEEDS)
+        self.speed.setCurrentIndex(SPEEDS.index(1))
+        self.speed.setAccessibleName("Speed")
+        self.speed.currentIndexChanged.connect(lambda: player.speed and self._run())
+        self.banner.path.addLayout(
+            row(self.play, self.speed, self.timeline, self.position, grow=self.timeline)
+        )
+        QShortcut(Qt.Key.Key_Space, self).activated.connect(self._toggle)
+        self._checking: Future[Checked] | None = None
+        self._add_reprocessing()
+        self.log.text.moveCursor(QTextCursor.MoveOperation.Start)
+        self._recording = Recording(player.folder)
+        self._recalled: dict[int, tuple[float, ...]] = {}
+
+    def shown_at_s(self) -> float:
+        """A map that is still being made is not a stale one."""
+        player = self.player
+        return player.map.summary.time_s if player.map and not player.settled else player.now_s()
+
+    def take_event(self, event: Event) -> None:
+        """The log holds them all from the start."""
+
+    def refresh(self) -> None:
+        super().refresh()
+        player = self.player
+        if player.position_s >= player.duration_s:
+            self.stop()
+        if not self.timeline.isSliderDown():
+            self.timeline.blockSignals(True)
+            self.timeline.setValue(round(1000 * player.position_s))
+            self.timeline.blockSignals(False)
+        self.position.setText(f"{clock(player.position_s)} / {clock(player.duration_s)}")
+        self.play.setText("Pause" if player.speed else "Play")
+        origin = f"these maps are {'reprocessed' if player.changes else 'the recorded ones'}"
+        self.origin.setText(sentence("loading…" if self._checking else player.problem or origin))
+        # The tab may be hidden, and a snapshot must not pass for the recorded run.
+        self.banner.mark.setText(
+            marks := " · ".join(["SIMULATION"] * player.simulated + ["REPROCESSED"] * bool(player.changes))
+        )
+        self.banner.mark.setVisible(bool(marks))
+
+    def draw_growth(self) -> None:
+        if not self.player.changes:
+            self._recall_growth()
+        super().draw_growth()
+
+    def closeEvent(self, a0: QCloseEvent | None) -> None:
+        super().closeEvent(a0)
+        self._recording.close()
+
+    def stop(self) -> None:
+        self.player.speed = 0
+
+    def _recall_growth(self) -> None:
+        """From the recorded measurements, so that a jump or a fast replay leaves no hole in the curves."""
+        last, recalled, fetched = int(self.player.position_s / SAMPLE_S), {}, 0
+        for index in range(last, max(last - round(SPANS_S[-1] / SAMPLE_S), -1), -1):
+            if (fetched := fetched + (index not in self._recalled)) > RECALLED_AT_ONCE:
+                break
+            recalled[index] = self._recalled.get(index) or self._sample(
+                self.player.start_s + index * SAMPLE_S
+            )
+        self._recalled = recalled
+        self.history.growth.clear()
+        self.history.growth.extend(reversed(recalled.values()))
+
+    def _sample(self, time_s: float) -> tuple[float, ...]:
+        summary = self._recording.summary_at(time_s)
+        if summary and time_s - summary.time_s < SAMPLE_S:
+            return time_s, *sample(summary, self._recording.status_at(time_s))[1:]
+        return time_s, *[math.nan] * (len(GROWTH) - 1)
+
+    def _run(self) -> None:
+        self.player.speed = SPEEDS[self.speed.currentIndex()]
+
+    def _toggle(self) -> None:
+        if self.player.speed:
+            self.stop()
+        else:
+            if self.player.position_s >= self.player.duration_s:
+                self._seek(0)
+            self._run()
+        self.refresh()
+
+    def _seek(self, position_s: float) -> None:
+        self.player.seek(position_s)
+        self.pixel.samples.clear()
+
+    def _add_reprocessing(self) -> None:
+        self.model, self.sound_speed = QLineEdit(), number(999, 2500, "m/s", 0, lowest_means="as recorded")
+        self.model.setPlaceholderText("as recorded")
+        if changes := self.player.changes:
+            self.model.setText(changes.model)
+            self.sound_speed.setValue(changes.sound_speed_m_per_s or 0)
+        self.origin, self.problem = label("", "title", wrap=True), label("", "warning", wrap=True)
+        self.apply, self.revert = button("Reprocess", self._reprocess), button("As recorded", self._revert)
+        (page := Card()).fill(
+            self.origin,
+            model_field(self.model),
+            fields({"Sound speed": self.sound_speed}, 1),
+            row(self.apply, self.revert),
+            self.problem,
+            None,
+            style="page",
+        )
+        self.add_tab("Reprocess", page, 0)
+
+    def _revert(self) -> None:
+        self.model.clear()
+        self.sound_speed.setValue(0)
+        self._reprocess()
+
+    def _reprocess(self) -> None:
+        speed = self.sound_speed.value()
+        self.problem.clear()
+        self._checking = self.player.check(
+            self.model.text().strip() or None, speed if speed > self.sound_speed.minimum() else None
+        )
+
+    def after_poll(self) -> None:
+        if not (self._checking and self._checking.done()):
+            return
+        checking, self._checking, before = self._checking, None, self.player.changes
+        try:
+            self.player.adopt(checking.result())
+        except (ValueError, OSError) as error:
+            self.problem.setText(sentence(str(error)))
+        if self.player.changes != before:
+            self.history.growth.clear()
+            self.history.lesions.clear()
+            self.pixel.samples.clear()

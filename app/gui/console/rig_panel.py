@@ -1,0 +1,105 @@
+"""The imaging settings and the stage's jog."""
+
+from pathlib import Path
+
+from PyQt6.QtWidgets import QLineEdit
+
+from ....models.catalogue import WEIGHTS, find_model, listed
+from ...common.settings import checked, to_tables
+from ...control.messages import Image, Move, Status
+from ...control.rig import Imaging, Rig
+from ..widgets import Card, allow, button, fields, label, model_field, number, row, sentence
+from .commands import Commands
+
+JOGS_MM = (-1.0, -0.1, 0.1, 1.0)
+
+
+def _short_name(model: str) -> str:
+    """A shipped model goes by its kind, which then follows the wavelengths."""
+    return Path(model).stem.partition("-")[0] if Path(model).parent == WEIGHTS.resolve() else model
+
+
+class RigPanel(Card):
+    def __init__(self, rig: Rig, commands: Commands, status: Status) -> None:
+        super().__init__()
+        self._imaging, self._commands, self._status = rig.imaging, commands, status
+        self.wavelengths = QLineEdit(listed(rig.imaging.wavelengths_nm, ", "))
+        self.averages = number(0, 1000, "", 0, lowest_means="automatic")
+        self.averages.setValue(rig.imaging.averages or 0)
+        self.model = QLineEdit(_short_name(rig.imaging.model or ""))
+        self.model.setPlaceholderText("none: images only")
+        self.apply = button("Image with these settings", self._apply)
+        self.problem, self.in_use = label("", "warning", wrap=True), label("", "muted", wrap=True)
+        self.position, self.stage_note = label(), label("", "muted", wrap=True)
+        self.jogs = {
+            mm: button(f"{mm:+g}", lambda mm=mm: self._move(self._status.stage_mm + mm)) for mm in JOGS_MM
+        }
+        self.destination = number(*rig.travel_mm, "mm")
+        self.go = button("Go", lambda: self._move(self.destination.value()))
+        self.fill(
+            fields({"Wavelengths (nm)": self.wavelengths, "Averages": self.averages}, 2),
+            model_field(self.model),
+            self.apply,
+            self.in_use,
+            self.problem,
+            row(label("Stage", "title"), None, self.position),
+            row(*self.jogs.values(), spacing=4),
+            row(label("Move to", "muted"), self.destination, self.go, grow=self.destination),
+            self.stage_note,
+            None,
+            style="page",
+        )
+
+    def refresh(self, status: Status) -> None:
+        self._status = status
+        self.position.setText(f"{status.stage_mm:.2f} mm")
+        allow(self.apply, self._commands.refusal("Image"))
+        refusal = self._commands.refusal("Move")
+        unhomed = (
+            "the stage is not homed: Go homes it first, which may take it to an end of its travel"
+            * status.unhomed
+        )
+        allow(self.go, refusal)
+        for each in self.jogs.values():
+            allow(each, refusal or unhomed or None)
+        self.stage_note.setText(sentence(refusal or unhomed or "moving the stage disarms the plan"))
+        if setup := status.setup:
+            self.in_use.setText(
+                f"In use: {len(setup.wavelengths_nm)} wavelengths, "
+                f"{setup.averages} averages, {setup.averages * setup.sweep_s:.1f} s of shots in a map"
+            )
+
+    def _move(self, stage_mm: float) -> None:
+        self._commands.send(Move(round(stage_mm, 3)))
+
+    def _apply(self) -> None:
+        try:
+            imaging = self._read()
+        except (ValueError, OSError) as error:
+            self.problem.setText(sentence(str(error)))
+        else:
+            self.problem.clear()
+            self._commands.send(Image(imaging))
+
+    def _read(self) -> Imaging:
+        try:
+            wavelengths_nm = [float(word) for word in self.wavelengths.text().replace(",", " ").split()]
+        except ValueError:
+            raise ValueError("give the wavelengths as numbers, such as 780, 775") from None
+        changes = {
+            "wavelengths_nm": wavelengths_nm,
+            "averages": round(self.averages.value()) or None,
+            "model": self.model.text().strip() or None,
+        }
+        imaging = checked(to_tables(self._imaging) | changes, Imaging, "imaging")
+        if imaging.model:
+            path, setup, card = (
+                find_model(imaging.model, imaging.wavelengths_nm),
+                self._status.setup,
+                self._status.card,
+            )
+            if setup and card and str(path) == setup.model and card.wavelengths_nm != imaging.wavelengths_nm:
+                raise ValueError(
+                    f"this model is for {listed(card.wavelengths_nm)} nm: choose another, or none"
+                )
+        return imaging

@@ -1,0 +1,119 @@
+"""The beamformer's inner loops. A field is (block of columns, summed row, real or imaginary, lane)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....models.jit import kernel
+from .lanes import LANES, PAIR, Floats, add_scaled, claim, load, modulus, store, zeros
+
+Indices = NDArray[np.int32]
+STRIP_ROWS = 16
+GROUP = 8
+
+
+@kernel
+def delay_and_sum(
+    analytic: Floats,
+    starts: Indices,
+    weights: Floats,
+    spans: Indices,
+    phases: int,
+    first_column: int,
+    sources: Indices,
+    mix: Floats,
+    to_baseband: Floats,
+    field: Floats,
+    claimed: NDArray,
+) -> None:
+    """Sum onto columns that lie `phases` to a pitch, then interpolate across to the grid's columns.
+
+    Column c is c / phases pitches from element 0. `starts`, into flat `analytic`, and `weights` are indexed
+    by row and by the distance in columns between pixel and element. `spans` is (block, row, start or
+    stop): the elements, as a block's first lane counts them, that have any weight.
+    """
+    run, blocks, rows = analytic.shape[2], len(spans), len(starts)
+    width = blocks * phases * PAIR
+    sums = np.empty((STRIP_ROWS, width), np.float32)  # (row, block, phase, real or imaginary, lane)
+    # The deepest rows have the widest aperture, so they go first and the threads end together.
+    while True:
+        bottom = rows - claim(claimed) * STRIP_ROWS
+        if bottom <= 0:
+            return
+        top = max(bottom - STRIP_ROWS, 0)
+        for at in range(0, sums.size, LANES):
+            store(sums, at, zeros())
+        for block in range(blocks):
+            origin = first_column + block * phases * LANES
+            lowest, highest = spans[block, top, 0], spans[block, top, 1]
+            for z in range(top, bottom):
+                lowest, highest = min(lowest, spans[block, z, 0]), max(highest, spans[block, z, 1])
+            # A few elements at a time, so that successive rows find their samples in the level 1 cache.
+            for low in range(lowest, highest, GROUP):
+                for row in range(bottom - top):
+                    z = np.uintp(top + row)
+                    start, stop = max(low, spans[block, z, 0]), min(low + GROUP, spans[block, z, 1])
+                    for phase in range(phases):
+                        total = row * width + (block * phases + phase) * PAIR
+                        real, imaginary = load(sums, total), load(sums, total + LANES)
+                        for element in range(start, stop):
+                            # Pixels a pitch apart see successive elements with one delay: a row, read whole.
+                            distance = np.uintp(abs(element * phases - origin - phase))
+                            at = starts[z, distance] + element
+                            early, late = weights[z, distance, 0], weights[z, distance, 1]
+                            real = add_scaled(real, early, load(analytic, at))
+                            imaginary = add_scaled(imaginary, early, load(analytic, at + run))
+                            real = add_scaled(real, late, load(analytic, at + 2 * run))
+                            imaginary = add_scaled(imaginary, late, load(analytic, at + 3 * run))
+                        store(sums, total, real)
+                        store(sums, total + LANES, imaginary)
+        for block in range(len(sources)):
+            for row in range(bottom - top):
+                real, imaginary = zeros(), zeros()
+                for tap in range(sources.shape[1]):
+                    shares, at = load(mix, (block * sources.shape[1] + tap) * LANES), sources[block, tap]
+                    real = add_scaled(real, sums[row, np.uintp(at)], shares)
+                    imaginary = add_scaled(imaginary, sums[row, np.uintp(at + LANES)], shares)
+                cos, sin = to_baseband[top + row, 0], to_baseband[top + row, 1]
+                at = (block * rows + top + row) * PAIR
+                store(field, at, add_scaled(add_scaled(zeros(), cos, real), -sin, imaginary))
+                store(field, at + LANES, add_scaled(add_scaled(zeros(), sin, real), cos, imaginary))
+
+
+@kernel
+def mix_to_envelope(
+    fields: Floats,
+    chosen: Indices,
+    weights: Floats,
+    sources: Indices,
+    mix: Floats,
+    image: Floats,
+    claimed: NDArray,
+) -> None:
+    """Add up weighted fields, interpolate down to the grid's rows, and take the modulus."""
+    rows, columns = image.shape
+    blocks, size = fields.shape[1], fields.shape[2] * PAIR
+    mixed, spare = np.empty(size, np.float32), np.empty(LANES, np.float32)
+    while True:
+        block = claim(claimed)
+        if block >= blocks:
+            return
+        for at in range(0, size, LANES):
+            total = zeros()
+            for term in range(len(chosen)):
+                total = add_scaled(
+                    total, weights[term], load(fields, (chosen[term] * blocks + block) * size + at)
+                )
+            store(mixed, at, total)
+        left = block * LANES
+        for row in range(rows):
+            real, imaginary = zeros(), zeros()
+            for tap in range(1 if mix[row, 0] == 1 else mix.shape[1]):
+                at = sources[row, tap] * PAIR
+                real = add_scaled(real, mix[row, tap], load(mixed, at))
+                imaginary = add_scaled(imaginary, mix[row, tap], load(mixed, at + LANES))
+            if left + LANES <= columns:
+                store(image, row * columns + left, modulus(real, imaginary))
+            else:
+                store(spare, 0, modulus(real, imaginary))
+                for lane in range(columns - left):
+                    image[row, left + lane] = spare[lane]

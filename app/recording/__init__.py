@@ -1,0 +1,1 @@
+"""A run's recording: write it, read it, play it back and process it again."""

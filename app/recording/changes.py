@@ -1,0 +1,43 @@
+"""What may differ from the run when its shots are processed again."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ...models.card import Card
+from ...models.catalogue import find_model
+from ..common.settings import checked
+from ..imaging.beamforming.focusing import Focusing
+from ..imaging.records import Setup
+from .reader import Spell
+
+
+class Changes(msgspec.Struct, frozen=True):
+    """None keeps what was recorded."""
+
+    model: str | None = None
+    sound_speed_m_per_s: float | None = None
+
+    def applied_to(self, spell: Spell) -> Setup:
+        setup = spell.setup
+        if self.model:
+            setup = replace(setup, model=str(find_model(self.model, setup.wavelengths_nm)))
+        elif setup.model and hashlib.sha256(Path(setup.model).read_bytes()).hexdigest() != spell.model_sha256:
+            raise ValueError(f"{setup.model} is no longer the model that the run used")
+        if self.sound_speed_m_per_s is not None:
+            table = msgspec.structs.asdict(setup.focusing) | {"sound_speed_m_per_s": self.sound_speed_m_per_s}
+            setup = replace(setup, focusing=checked(table, Focusing, "cannot reprocess"))
+        return setup
+
+    def checked(self, spell: Spell) -> tuple[Setup, Card | None]:
+        """The setup and its model's card. Raises if the model does not suit the data."""
+        from ...models.segmenter import Segmenter
+
+        setup, card = self.applied_to(spell), None
+        if setup.model:
+            card = Segmenter(
+                Path(setup.model), setup.wavelengths_nm, setup.grid.shape, setup.grid.pixel_mm, 1
+            ).card
+        return setup, card

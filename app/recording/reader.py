@@ -1,0 +1,312 @@
+"""Read a recording: finished, killed or still growing. Nothing is loaded until it is asked for."""
+
+import math
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec.json import decode
+
+from ...models.card import Card
+from ..common.settings import checked
+from ..control.messages import Event, Health, Progress, State, Status
+from ..control.plan import Plan
+from ..control.rig import Rig
+from ..imaging.records import LesionMap, Problem, Setup, Shot, Summary
+from . import layout
+
+MAX_PIXELS = 1 << 26  # over all the wavelengths of one map
+LAST = 2**63 - 1
+Item = TypeVar("Item")
+SUMMARIES = (
+    "SELECT shot, time_s, received_s, oldest_s, stage_mm, energy_mj, snr_db, shots, shots_lost,"
+    " maps_withheld, maps_skipped, maps.problem, lesions FROM shots JOIN maps USING (shot)"
+)
+
+
+class Spell(msgspec.Struct, frozen=True):
+    """A stretch of the run under one setup, whose `model` is the copy in the recording."""
+
+    id: int
+    setup: Setup
+    model_sha256: str | None
+    card: Card | None
+
+
+class Tags(NamedTuple):
+    """A shot without its samples."""
+
+    shot: int
+    time_s: float
+    wavelength_nm: float
+    aperture: int
+    energy_mj: float
+    stage_mm: float
+    problem: Problem | None
+
+
+def is_recording(path: Path) -> bool:
+    return (path / layout.DATABASE).is_file()
+
+
+def _problem(code: str | None) -> Problem | None:
+    return Problem[code.upper()] if code else None
+
+
+def _number(value: Any) -> float:
+    return math.nan if value is None else float(value)  # SQLite stores NaN as NULL
+
+
+def _tags(row: sqlite3.Row) -> Tags:
+    return Tags(
+        shot=row["shot"],
+        aperture=(0, 1).index(row["half"]),
+        problem=_problem(row["problem"]),
+        **{key: _number(row[key]) for key in ("time_s", "wavelength_nm", "energy_mj", "stage_mm")},
+    )
+
+
+def _summary(row: sqlite3.Row) -> Summary:
+    converted = {
+        "energy_mj": _number(row["energy_mj"]),
+        "snr_db": _number(row["snr_db"]),
+        "problem": _problem(row["problem"]),
+        "lesions": row["lesions"] and decode(row["lesions"]),
+    }
+    return msgspec.convert(dict(row) | converted, Summary)
+
+
+class Recording:
+    """Times are on the run's clock. Use each instance from one thread."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder = folder.parent if folder.name == layout.DATABASE else folder
+        if not is_recording(folder):
+            lack = f"it holds no {layout.DATABASE}" if folder.is_dir() else "there is no such folder"
+            raise FileNotFoundError(f"{folder} is not a recording: {lack}")
+        with self._reading():
+            self._database = layout.connect(folder, "ro")
+        self._database.row_factory = sqlite3.Row
+        try:
+            self._load()
+        except ValueError:
+            self.close()
+            raise
+
+    def _load(self) -> None:
+        if self._value("PRAGMA application_id") != layout.APPLICATION_ID:
+            raise ValueError(f"{self.folder / layout.DATABASE} is not a LesionScope recording")
+        if (version := self._value("PRAGMA user_version")) > layout.VERSION:
+            raise ValueError(f"{self.folder} is in recording format {version}: it needs a newer LesionScope")
+        for view in self._select(lambda row: row[0], "SELECT name FROM sqlite_master WHERE type = 'view'"):
+            if f"TABLE {view.lower()} (" in layout.SCHEMA:  # a query of it might never end
+                raise ValueError(f"the recording {self.folder} is damaged: {view} is not a table")
+        about = dict(self._select(lambda row: (row[0], decode(row[1])), "SELECT key, value FROM about"))
+        self.spells = {each.id: each for each in self._select(self._spell, "SELECT * FROM setups")}
+        first_s = [self._value(f"SELECT min(time_s) FROM {table}") for table in ("shots", "states")]
+        last_s = [
+            self._value(f"SELECT max(time_s) FROM {table}")
+            for table in ("shots", "states", "events WHERE text != ''")
+        ]
+        with self._reading():
+            self.software, self.rig_tables = str(about["software"]), about["rig"]
+            self.simulated = bool(self.rig_tables["simulated"])
+            self.finished = bool(about.get("finished"))  # if not, the run was killed or is still going
+            self._clock_zero_unix_s = float(about.get("clock_zero_unix_s", 0.0))
+            self.start_s = float(next((each for each in first_s if each is not None), 0.0))
+            self.end_s = float(max([self.start_s, *(each for each in last_s if each is not None)]))
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def rig(self) -> Rig:
+        return checked(self.rig_tables, Rig, f"the rig of {self.folder}")
+
+    def date(self, time_s: float) -> datetime:
+        with self._reading():
+            return datetime.fromtimestamp(self._clock_zero_unix_s + time_s, UTC)
+
+    def protect(self, out: Path) -> None:
+        """Raise if writing to this path would replace a part of a recording."""
+        if (
+            out.name.startswith(layout.DATABASE)
+            or out.resolve().parent == (self.folder / layout.MODELS).resolve()
+        ):
+            raise ValueError(f"{out} belongs to the recording: choose another output")
+
+    def count_shots(self) -> int:
+        return self._value("SELECT count(*) FROM shots")
+
+    def shot_range(self, spell: Spell) -> range:
+        """The numbers from its first shot to its last."""
+        query = "SELECT min(shot), max(shot) + 1 FROM shots WHERE setup = ? GROUP BY setup"
+        return self._one(lambda row: range(*row), query, spell.id) or range(0)
+
+    def imaged_spells(self) -> list[Spell]:
+        return [spell for spell in self.spells.values() if self.shot_range(spell)]
+
+    def shot_from(self, time_s: float) -> int:
+        """The number of the first shot at or after this time."""
+        shot = self._value("SELECT shot FROM shots WHERE time_s >= ? ORDER BY time_s LIMIT 1", time_s)
+        return LAST if shot is None else shot
+
+    def spell_of(self, shot: int) -> Spell:
+        with self._reading():
+            return self.spells[
+                self._database.execute("SELECT setup FROM shots WHERE shot = ?", (shot,)).fetchone()[0]
+            ]
+
+    def shots(self, first: int = 0, last: int = LAST) -> Iterator[tuple[Spell, Shot]]:
+        query = "SELECT * FROM shots JOIN channels USING (shot) WHERE shot BETWEEN ? AND ? ORDER BY shot"
+        return self._select(self._shot, query, first, last)
+
+    def shot(self, number: int) -> Shot:
+        for _, shot in self.shots(number, number):
+            return shot
+        raise ValueError(f"the recording {self.folder} lacks the samples of shot {number}")
+
+    def tags(self, spell: Spell, from_s: float, to_s: float) -> Iterator[Tags]:
+        query = "SELECT * FROM shots WHERE setup = ? AND time_s BETWEEN ? AND ? ORDER BY shot"
+        return self._select(_tags, query, spell.id, from_s, to_s)
+
+    def summaries(self, from_s: float = -math.inf, to_s: float = math.inf) -> Iterator[Summary]:
+        return self._select(
+            _summary, f"{SUMMARIES} WHERE time_s BETWEEN ? AND ? ORDER BY time_s", from_s, to_s
+        )
+
+    def summary(self, shot: int) -> Summary | None:
+        return self._one(_summary, f"{SUMMARIES} WHERE shot = ?", shot)
+
+    def summary_at(self, time_s: float, *, valid: bool = False) -> Summary | None:
+        """Of the newest map at that time or, with `valid`, of the newest that was not withheld."""
+        only = "AND maps.problem IS NULL" * valid
+        return self._one(
+            _summary, f"{SUMMARIES} WHERE time_s <= ? {only} ORDER BY time_s DESC LIMIT 1", time_s
+        )
+
+    def probability_levels(self, shot: int) -> np.ndarray | None:
+        return self._one(
+            lambda row: layout.unpack_levels(row[0], self.spell_of(shot).setup.grid.shape),
+            "SELECT probability FROM pixels WHERE shot = ? AND probability IS NOT NULL",
+            shot,
+        )
+
+    def map(self, summary: Summary) -> LesionMap:
+        """As stored, so without its photoacoustic images: `replay.render.Renderer` makes those."""
+
+        def unpack(row: sqlite3.Row) -> LesionMap:
+            grid, surface_mm, levels = (
+                self.spell_of(summary.shot).setup.grid,
+                row["surface_mm"],
+                row["levels"],
+            )
+            stored = self.probability_levels(summary.shot)
+            return LesionMap(
+                summary=summary,
+                probability=None if stored is None else stored / np.float32(255),
+                bmode=None if levels is None else layout.unpack_bmode(row["peak"], levels, grid.shape),
+                surface_mm=None
+                if surface_mm is None
+                else np.frombuffer(surface_mm, "<f4").reshape(grid.columns),
+            )
+
+        query = (
+            "SELECT surface_mm, peak, levels FROM pixels LEFT JOIN bmodes ON bmodes.shot = bmode"
+            " WHERE pixels.shot = ?"
+        )
+        return self._one(unpack, query, summary.shot) or LesionMap(summary=summary)
+
+    def events(self, *, everything: bool = False) -> Iterator[Event]:
+        """Those with a text or, with `everything`, each command to an instrument and its answer as well."""
+        only = "" if everything else "WHERE text != ''"
+        return self._select(
+            lambda row: msgspec.convert(dict(row) | {"details": decode(row["details"])}, Event),
+            f"SELECT time_s, kind, text, details FROM events {only} ORDER BY time_s, rowid",
+        )
+
+    def status_at(self, time_s: float) -> Status:
+        query = (
+            "SELECT states.*, plans.plan AS tables FROM states LEFT JOIN plans ON plans.id = states.plan"
+            " WHERE time_s <= ? ORDER BY time_s DESC LIMIT 1"
+        )
+        then = self._one(lambda row: self._status(row, time_s), query, time_s)
+        return then or Status(time_s=time_s, state=State.SAFE)
+
+    def _status(self, row: sqlite3.Row, time_s: float) -> Status:
+        instruments, spell = decode(row["instruments"]), self.spells.get(row["setup"])
+        progress = {"index": row["sonication"], "elapsed_s": row["elapsed_s"], "energy_j": row["energy_j"]}
+        focus_mm = self.rig_tables["calibration"].get("focus_mm")
+        return Status(
+            time_s=time_s,
+            state=State[row["state"].upper()],
+            activity=row["activity"],
+            fault=row["fault"],
+            unconfirmed=tuple(role for role, each in instruments.items() if each["unconfirmed"]),
+            health={role: Health(each["identity"], each["problem"]) for role, each in instruments.items()},
+            setup=spell and spell.setup,
+            card=spell and spell.card,
+            focus_mm=focus_mm and tuple(focus_mm),
+            stage_mm=row["stage_mm"],
+            plan=row["tables"] and decode(row["tables"], type=Plan),
+            progress=None if row["sonication"] is None else msgspec.convert(progress, Progress),
+        )
+
+    def _spell(self, row: sqlite3.Row) -> Spell:
+        setup, sha256 = decode(row["settings"], type=Setup), row["model_sha256"]
+        if not 0 < len(setup.wavelengths_nm) * setup.grid.rows * setup.grid.columns <= MAX_PIXELS:
+            raise ValueError(f"a map must have between 1 and {MAX_PIXELS} pixels")
+        kept = msgspec.structs.replace(setup, model=sha256 and str(layout.model_path(self.folder, sha256)))
+        return Spell(row["id"], kept, sha256, row["model_card"] and decode(row["model_card"], type=Card))
+
+    def _shot(self, row: sqlite3.Row) -> tuple[Spell, Shot]:
+        spell = self.spells[row["setup"]]
+        setup, elements = spell.setup, spell.setup.probe.elements
+        tags, echo = _tags(row)._asdict(), row["echo"]
+        return spell, Shot(
+            number=tags.pop("shot"),
+            received_s=_number(row["received_s"]),
+            samples=np.frombuffer(row["samples"], "<i2").reshape(elements // 2, setup.sampling.samples),
+            echo=None
+            if echo is None
+            else np.frombuffer(echo, "<i2").reshape(elements, setup.echo_sampling.samples),
+            **tags,
+        )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (
+            sqlite3.Error,
+            zlib.error,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            OverflowError,
+        ) as error:
+            raise ValueError(f"the recording {self.folder} is damaged or cannot be read: {error}") from error
+
+    def _select(self, convert: Callable[[sqlite3.Row], Item], query: str, *values: Any) -> Iterator[Item]:
+        with self._reading():
+            yield from map(convert, self._database.execute(query, values))
+
+    def _one(self, convert: Callable[[sqlite3.Row], Item], query: str, *values: Any) -> Item | None:
+        return next(self._select(convert, query, *values), None)
+
+    def _value(self, query: str, *values: Any) -> Any:
+        return self._one(lambda row: row[0], query, *values)

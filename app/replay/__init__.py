@@ -1,1 +1,0 @@
-"""Play a recording back, or put its shots through the processor again."""

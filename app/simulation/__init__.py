@@ -1,0 +1,1 @@
+"""The simulator put to work: as a rig, and in benchmarks."""
