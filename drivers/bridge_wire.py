@@ -60,6 +60,7 @@ class Description(msgspec.Struct, frozen=True):
     probe: Probe
     sampling: Sampling
     echo_sampling: Sampling
+    apertures: int = 2
 
     def __post_init__(self) -> None:
         probe = self.probe

@@ -117,16 +117,21 @@ class Capture:
     count: int  # triggers acted on since `start`, from 0; a gap means lost data
     time_s: float  # on the scanner's own clock, which never wraps
     aperture: int  # 0 for the low-numbered elements
-    samples: NDArray[np.int16]  # (elements / 2, time)
+    samples: NDArray[np.int16]  # (elements / apertures, time)
     echo: NDArray[np.int16] | None = None  # (elements, time): a plane-wave frame taken within 2 ms after
 
 
 @runtime_checkable
 class Scanner(Instrument, Protocol):
-    """The three properties are known after `open`."""
+    """The properties are known after `open`."""
 
     @property
     def probe(self) -> Probe: ...
+
+    @property
+    def apertures(self) -> int:
+        """How many shots make a whole frame. Each receives the next equal block of the probe's elements."""
+        ...
 
     @property
     def sampling(self) -> Sampling: ...

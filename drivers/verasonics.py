@@ -51,6 +51,10 @@ class Verasonics:
         return self._described().probe
 
     @property
+    def apertures(self) -> int:
+        return self._described().apertures
+
+    @property
     def sampling(self) -> Sampling:
         return self._described().sampling
 
