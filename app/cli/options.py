@@ -73,6 +73,11 @@ def add_simulated_wavelengths(parser: argparse.ArgumentParser, note: str = "") -
     )
 
 
+def add_overwrite_option(parser: argparse.ArgumentParser, what: str = "the output") -> None:
+    """Pass `args.overwrite` on to `common.writing.check_output`."""
+    parser.add_argument("--overwrite", action="store_true", help=f"replace {what} if it exists")
+
+
 def add_watch_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--headless", action="store_true", help="do the same with no window")
     parser.add_argument(
