@@ -8,8 +8,9 @@ import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 
+from .head import Bowl
 from .jit import kernel
-from .tissue import CELL_MM, X_MM, Z_MM, Block, Floats
+from .tissue import ATTENUATION_AT_MHZ, CELL_MM, X_MM, Z_MM, Block, Floats
 
 BATH_C = 22.0
 LESION_CEM43_MIN = 240.0
@@ -19,23 +20,22 @@ MAX_STEP_S = CELL_MM**2 / (6 * DIFFUSIVITY_MM2_PER_S) * 0.99  # the explicit sch
 RINGS = 112
 COLD_K = 0.3
 
-FREQUENCY_MHZ, APERTURE_MM, FOCAL_LENGTH_MM = 5.0, 19.0, 15.0
 
-
-def focal_intensity(radius_mm: NDArray, beyond_focus_mm: NDArray) -> NDArray[np.float64]:
+def focal_intensity(bowl: Bowl, radius_mm: NDArray, beyond_focus_mm: NDArray) -> NDArray[np.float64]:
     """Relative (z, r) intensity of the bowl in muscle, by the Debye integral."""
-    k = 2 * np.pi * FREQUENCY_MHZ / 1.588
-    angle = (np.arange(160) + 0.5) / 160 * math.asin(APERTURE_MM / 2 / FOCAL_LENGTH_MM)
+    k = 2 * np.pi * bowl.frequency_mhz / 1.588
+    angle = (np.arange(160) + 0.5) / 160 * math.asin(bowl.aperture_mm / 2 / bowl.focal_length_mm)
     axial = np.exp(1j * k * np.outer(beyond_focus_mm, np.cos(angle))) * np.sin(angle)
     radial = scipy.special.j0(k * np.outer(np.sin(angle), radius_mm))
     return (np.real(axial) @ radial) ** 2 + (np.imag(axial) @ radial) ** 2
 
 
 @functools.lru_cache(maxsize=4)
-def _beam(focus_z_mm: float) -> Floats:
+def _beam(bowl: Bowl, focus_z_mm: float) -> Floats:
     """The share of the beam's power that crosses each (z, ring)."""
     radius_mm = (np.arange(4 * RINGS) + 0.5) * CELL_MM / 4
-    flux = (focal_intensity(radius_mm, Z_MM - focus_z_mm) * radius_mm).reshape(-1, RINGS, 4).sum(axis=2)
+    intensity = focal_intensity(bowl, radius_mm, Z_MM - focus_z_mm)
+    flux = (intensity * radius_mm).reshape(-1, RINGS, 4).sum(axis=2)
     return (flux / flux.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
@@ -50,15 +50,19 @@ class _Site:
 class Heat:
     """Maps are (z, x) on the tissue's grid."""
 
-    def __init__(self, block: Block, focus_z_mm: float) -> None:
-        self._block, self._focus_z_mm = block, focus_z_mm
+    def __init__(self, block: Block, bowl: Bowl, focus_z_mm: float) -> None:
+        self._block = block
+        self._bowl = bowl
+        self._focus_z_mm = focus_z_mm
         self._sites: dict[int, _Site] = {}
         self.rise_k = np.zeros(block.inside.shape, np.float32)
         self.dose_cem43_min = np.zeros_like(self.rise_k)
         self.coagulation = np.zeros_like(self.rise_k)  # 0 to 1, and a half at the lesion's edge
 
     def advance(self, seconds: float, energy_j: float, focus_x_mm: float) -> None:
-        block, focus = self._block, round((focus_x_mm - X_MM[0]) / CELL_MM)
+        """Let time pass while this much acoustic energy enters the tissue."""
+        block = self._block
+        focus = round((focus_x_mm - X_MM[0]) / CELL_MM)
         if energy_j > 0 and focus not in self._sites and 0 <= focus < len(X_MM) and block.inside[-1, focus]:
             # The bath holds the water at its own temperature beyond a thin, still layer.
             top_row = int(block.inside[:, focus].argmax()) - 2
@@ -71,8 +75,10 @@ class Heat:
             heated = column == focus and energy_j > 0
             source_k = np.zeros_like(site.rise_k)
             if heated:
-                loss = 2 * block.attenuation_np_per_m * CELL_MM / 1000
-                beam, factor = _beam(self._focus_z_mm), block.ablated_attenuation_factor
+                np_per_m = block.attenuation_np_per_m * self._bowl.frequency_mhz / ATTENUATION_AT_MHZ
+                loss = 2 * np_per_m * CELL_MM / 1000
+                beam = _beam(self._bowl, self._focus_z_mm)
+                factor = block.ablated_attenuation_factor
                 _absorb(
                     beam, self.coagulation, column, site.top_row + 2, loss, factor, energy_j / steps, source_k
                 )
@@ -112,6 +118,7 @@ def _absorb(
     energy_j: float,
     out_k: Floats,
 ) -> None:
+    """Fill (z, ring) `out_k` with the heating by `energy_j`, of which each row takes the share `loss`."""
     ring_j_per_k = 2 * np.pi * CELL_MM**3 * HEAT_CAPACITY_J_PER_MM3_K
     for row in range(top, len(beam)):
         absorbed_j = 0.0
@@ -177,6 +184,7 @@ def _cook(
 
 @kernel
 def _above_half(field: Floats, rows: NDArray, columns: NDArray) -> NDArray[np.bool_]:
+    """Where a (z, x) field is a half or more, at these fractional rows and columns."""
     out = np.zeros((len(rows), len(columns)), np.bool_)
     for i, row in enumerate(rows):
         if 0 <= row < field.shape[0] - 1:

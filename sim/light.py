@@ -19,12 +19,17 @@ def pulse_energy_mj(wavelength_nm: float) -> float:
 
 
 def ablated_absorption_per_cm(block: Block, wavelength_nm: float) -> NDArray[np.float64]:
-    """An assumption, as no table was found: smooth, the 760 nm peak nearly gone, and a low one at 840 nm."""
+    """Of each part of the tissue, once coagulated. It is an assumption, as no table was found.
+
+    The haem's spectrum is smooth, with a low peak at 840 nm, some methaemoglobin and some of what it was.
+    """
     native = absorption_per_cm(wavelength_nm)
+    surviving = absorption_per_cm(wavelength_nm - block.ablated_peak_shift_nm)[:3].copy()
+    surviving[0] += block.ablated_deoxygenation * (surviving[1] - surviving[0])
     denatured = 4.2 * (wavelength_nm / 800) ** -block.ablated_spectral_power
-    denatured *= 1 + 0.08 * np.exp(-(((wavelength_nm - 840) / 30) ** 2))
+    denatured *= 1 + block.ablated_peak_at_840_nm * np.exp(-(((wavelength_nm - 840) / 30) ** 2))
     denatured += block.ablated_methaemoglobin_share * (native[2] / 2 - denatured)
-    haem = denatured + block.ablated_native_share * (native[:3] - denatured)
+    haem = denatured + block.ablated_native_share * (surviving - denatured)
     return np.r_[block.ablated_absorption_factor * haem, native[3:]]
 
 

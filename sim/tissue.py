@@ -13,7 +13,7 @@ CELL_MM = 0.1
 X_MM = np.arange(-280, 280) * CELL_MM
 Z_MM = np.arange(260) * CELL_MM
 WATER_M_PER_S = 1482.0
-SCATTERERS_PER_MM2 = 40
+ATTENUATION_AT_MHZ = 5.0  # it is in proportion to frequency
 SURFACE_SPACING_MM = 0.04
 
 
@@ -35,7 +35,15 @@ class Family:
     ablated_absorption_factor: Range = (0.7, 2.3)
     ablated_graininess: Range = (0.8, 3.5)  # only fine structure radiates in the probe's band
     ablated_spectral_power: Range = (-0.5, 1.5)
-    ablated_native_share: Range = (0.05, 0.3)
+    ablated_native_share: Range = (0.05, 0.3)  # of the spectrum, 760 nm peak and all, that survives
+    ablated_methaemoglobin_share: Range = (0.0, 0.3)
+    ablated_peak_shift_nm: Range = (0.0, 0.0)
+    ablated_deoxygenation: Range = (0.0, 0.0)  # of what survives, which makes its 760 nm peak grow
+    ablated_peak_at_840_nm: Range = (0.08, 0.08)
+    tilt: Range = (-0.04, 0.04)  # of the surface
+    bloom_mm: Range = (0.1, 1.2)  # the thickness of the oxygenated top layer
+    bloom_oxygenation: Range = (0.1, 0.6)
+    surface_strength: Range = (0.35, 0.35)  # of the surface's line, beside the speckle
 
 
 @dataclass(frozen=True)
@@ -48,14 +56,22 @@ class Scatterers:
     column: NDArray[np.int32]
     absorbing: Floats  # each one's share of the local absorption
     reflecting: Floats
-    tissue_share: Floats  # of the straight path to the array; the rest is water
+    depth_mm: Floats  # under the surface
 
 
 class Block:
     """Maps are (z, x) on Z_MM by X_MM."""
 
-    def __init__(self, rng: np.random.Generator, focus_z_mm: float, family: Family) -> None:
+    def __init__(
+        self, rng: np.random.Generator, focus_z_mm: float, family: Family, scatterers_per_mm2: float = 40.0
+    ) -> None:
         self._rng = rng
+        # These traits have a stream of their own, so that fixing one leaves the rest of a seed's block alone.
+        draw = rng.spawn(1)[0].uniform
+        self.ablated_peak_shift_nm = draw(*family.ablated_peak_shift_nm)
+        self.ablated_deoxygenation = draw(*family.ablated_deoxygenation)
+        self.ablated_peak_at_840_nm = draw(*family.ablated_peak_at_840_nm)
+        self.surface_strength = draw(*family.surface_strength)
         draw = rng.uniform
         self.sound_speed_m_per_s = draw(*family.sound_speed_m_per_s)
         self.attenuation_np_per_m = draw(*family.attenuation_np_per_m)
@@ -66,25 +82,25 @@ class Block:
         self.ablated_graininess = draw(*family.ablated_graininess)
         self.ablated_spectral_power = draw(*family.ablated_spectral_power)
         self.ablated_native_share = draw(*family.ablated_native_share)
-        self.ablated_methaemoglobin_share = draw(0, 0.3)
+        self.ablated_methaemoglobin_share = draw(*family.ablated_methaemoglobin_share)
         self.ablated_echo_factor = draw(0.9, 1.6)
 
-        relief = draw(*family.surface_ripple_mm) * self._texture(3, 3)[0] + draw(-0.04, 0.04) * X_MM
+        relief = draw(*family.surface_ripple_mm) * self.texture(3, 3)[0] + draw(*family.tilt) * X_MM
         self.surface_mm = focus_z_mm - draw(*family.focus_under_surface_mm) + relief - relief[len(X_MM) // 2]
         self.surface_mm = np.maximum(self.surface_mm, 1.0)
         depth_mm = Z_MM[:, None] - self.surface_mm
         self.inside = (depth_mm >= 0) & (abs(X_MM - draw(-1, 1)) < draw(*family.width_mm) / 2)
 
         grain = draw(-0.6, 0.6)
-        fibres = self._texture(2.5, 0.2, grain)
-        marbling = self._texture(2.0, 0.45, grain)
+        fibres = self.texture(2.5, 0.2, grain)
+        marbling = self.texture(2.0, 0.45, grain)
         fat = np.clip(4 * (marbling - np.quantile(marbling, 1 - draw(*family.fat_share))), 0, 0.9)
-        haem = draw(*family.blood_equivalent) * np.exp(0.2 * self._texture(2, 1.5) + 0.2 * fibres) * (1 - fat)
+        haem = draw(*family.blood_equivalent) * np.exp(0.2 * self.texture(2, 1.5) + 0.2 * fibres) * (1 - fat)
         # Cut meat blooms: oxygen turns its top layer red, with a brown, oxidised band below.
-        bloom_mm = draw(0.1, 1.2) * np.exp(0.3 * self._texture(4, 4)[0])
-        oxygenation = draw(*family.oxygenation) + 0.1 * self._texture(1.5, 1)
-        oxygenation += draw(0.1, 0.6) * np.exp(-((depth_mm / bloom_mm) ** 2))
-        oxidised = draw(0, 0.08) * (np.exp(-((depth_mm / bloom_mm - 1.5) ** 2)) + self._texture(2, 2).clip(0))
+        bloom_mm = draw(*family.bloom_mm) * np.exp(0.3 * self.texture(4, 4)[0])
+        oxygenation = draw(*family.oxygenation) + 0.1 * self.texture(1.5, 1)
+        oxygenation += draw(*family.bloom_oxygenation) * np.exp(-((depth_mm / bloom_mm) ** 2))
+        oxidised = draw(0, 0.08) * (np.exp(-((depth_mm / bloom_mm - 1.5) ** 2)) + self.texture(2, 2).clip(0))
         for _ in range(rng.integers(6)):
             vessel = self._spot(draw(0.2, 0.7), depth_mm)
             haem += draw(0.05, 0.3) * vessel
@@ -96,10 +112,11 @@ class Block:
         reduced = haem * (1 - oxidised)
         parts = [reduced * oxygenation, reduced * (1 - oxygenation), haem * oxidised, 0.75 * (1 - fat), fat]
         self.composition = np.array(parts, np.float32)  # in the order of absorption.csv's columns
-        self.damage_offset_k = (1.5 * self._texture(0.7, 0.7) + 0.7 * fibres).astype(np.float32)
-        self.scatterers = self._scatter(np.exp(0.55 * fibres + 0.2 * self._texture(3, 2)) + 2 * fat)
+        self.damage_offset_k = (1.5 * self.texture(0.7, 0.7) + 0.7 * fibres).astype(np.float32)
+        echogenicity = np.exp(0.55 * fibres + 0.2 * self.texture(3, 2)) + 2 * fat
+        self.scatterers = self._scatter(echogenicity, scatterers_per_mm2)
 
-    def _texture(self, along_mm: float, across_mm: float, angle: float = 0.0) -> Floats:
+    def texture(self, along_mm: float, across_mm: float, angle: float = 0.0) -> Floats:
         """Unit-variance noise with these correlation lengths."""
         kz = 2 * np.pi * np.fft.fftfreq(len(Z_MM), CELL_MM)[:, None]
         kx = 2 * np.pi * np.fft.rfftfreq(len(X_MM), CELL_MM)
@@ -110,26 +127,31 @@ class Block:
         return (field - field.mean()) / field.std()
 
     def _spot(self, radius_mm: float, depth_mm: NDArray) -> NDArray:
+        """A (z, x) map that is 1 inside an oval at a random place under the surface, and 0 far from it."""
         x_mm, z_mm, stretch = self._rng.uniform((-15, 0.5, 0.6), (15, 8, 1.8))
         return 1 / (1 + ((((X_MM - x_mm) / stretch) ** 2 + (depth_mm - z_mm) ** 2) / radius_mm**2) ** 4)
 
-    def _scatter(self, echogenicity: NDArray) -> Scatterers:
+    def _scatter(self, echogenicity: NDArray, per_mm2: float) -> Scatterers:
         rng = self._rng
-        count = int(SCATTERERS_PER_MM2 * X_MM.size * Z_MM.size * CELL_MM**2)
+        count = int(per_mm2 * X_MM.size * Z_MM.size * CELL_MM**2)
         # The surface is a close-set row, which adds up to one coherent line.
         skin_x = np.arange(X_MM[0], X_MM[-1], SURFACE_SPACING_MM)
         x = np.r_[rng.uniform(X_MM[0], X_MM[-1], count), skin_x]
         surface = np.interp(x, X_MM, self.surface_mm)
         z = np.r_[rng.uniform(0, Z_MM[-1] - CELL_MM, count), surface[count:]]
-        absorbing = np.r_[rng.exponential(1, count), np.full(skin_x.size, 0.35)]
+        absorbing = np.r_[rng.exponential(1, count), np.full(skin_x.size, self.surface_strength)]
         row = np.ceil(z / CELL_MM + 0.5 * (np.arange(z.size) >= count)).astype(np.int32)
         column = np.rint((x - X_MM[0]) / CELL_MM).astype(np.int32)
         reflecting = echogenicity[row, column] * rng.standard_normal(z.size)
         reflecting[count:] = 1.5
         keep = np.flatnonzero(self.inside[row, column] & (z >= surface))
         keep = keep[np.lexsort((column[keep], row[keep]))]
-        x, z, absorbing, reflecting, share = (
-            values[keep].astype(np.float32)
-            for values in (x, z, absorbing, reflecting, 1 - surface / z.clip(0.1))
+        return Scatterers(
+            x_mm=x[keep].astype(np.float32),
+            z_mm=z[keep].astype(np.float32),
+            row=row[keep],
+            column=column[keep],
+            absorbing=absorbing[keep].astype(np.float32),
+            reflecting=reflecting[keep].astype(np.float32),
+            depth_mm=(z - surface)[keep].astype(np.float32),
         )
-        return Scatterers(x, z, row[keep], column[keep], absorbing, reflecting, share)

@@ -1,16 +1,18 @@
 """One block under the imaging head: what the scanner would receive, and what is truly ablated."""
 
+import dataclasses
+
 import numpy as np
 from numpy.typing import NDArray
 
-from ..drivers.probe import L7_4
-from .heat import BATH_C, FREQUENCY_MHZ, Heat
+from .head import PAPER, Head
+from .heat import BATH_C, Heat
 from .light import Light
-from .sound import CHANNELS, FULL_SCALE, SAMPLING, Arrivals, digitise, receive
-from .tissue import Block, Family, Floats
+from .motion import Motion, sample
+from .sound import FULL_SCALE, Arrivals, digitise, receive
+from .tissue import X_MM, Block, Family, Floats
 
-FOCUS_MM = (0.0, 9.0)  # (x, z) in the image: the HIFU head and the array move together
-NOISE_COUNTS = 150.0
+FOCUS_MM = PAPER.focus_mm
 COUNTS_PER_PRESSURE = 4000.0
 COUNTS_PER_ECHO = 1000.0
 CLUTTER_PER_MJ = 0.4
@@ -21,19 +23,27 @@ class World:
     """Seeded and clockless: time passes only in `advance`. A point at x in the image is at x + `stage_mm`."""
 
     def __init__(
-        self, seed: int, *, focus_mm: tuple[float, float] = FOCUS_MM, family: Family | None = None
+        self,
+        seed: int,
+        *,
+        head: Head = PAPER,
+        focus_mm: tuple[float, float] | None = None,
+        family: Family | None = None,
     ) -> None:
         block_rng, self._rng = np.random.default_rng(seed).spawn(2)
-        self.focus_mm = focus_mm
+        self.head = head
+        self.focus_mm = focus_mm or head.focus_mm
         self.stage_mm = 0.0
-        self.block = Block(block_rng, focus_mm[1], family or Family())
-        self.heat = Heat(self.block, focus_mm[1])
-        self._light = Light(self.block, self.heat)
-        self._element_gain = block_rng.normal(1, 0.05, (2, CHANNELS, 1)).astype(np.float32)
+        self.clutter_per_mj = CLUTTER_PER_MJ
+        focus_z_mm = self.focus_mm[1] - head.standoff_mm
+        self.block = Block(block_rng, focus_z_mm, family or Family(), head.scatterers_per_mm2)
+        self.heat = Heat(self.block, head.bowl, focus_z_mm)
+        self.light = Light(self.block, self.heat)
+        self._element_gain = block_rng.normal(1, 0.05, (head.apertures, head.channels, 1)).astype(np.float32)
         self._bubbles = 3 * block_rng.standard_normal(len(self.block.scatterers.x_mm), np.float32)
-        self._cached_at_mm = self.stage_mm
-        self._cache: dict[tuple[float | None, int], Arrivals] = {}
-        self._echoes: dict[int, Floats] = {}
+        self._motion: Motion | None = None
+        self._points = self.block.scatterers  # where they are now
+        self._forget_arrivals()
 
     def advance(self, seconds: float, energy_j: float = 0.0) -> None:
         """Let time pass while this much acoustic energy enters the tissue."""
@@ -41,46 +51,82 @@ class World:
         for _ in range(steps):
             self.heat.advance(seconds / steps, energy_j / steps, self.stage_mm + self.focus_mm[0])
 
+    def displace(self, slip_mm: tuple[float, float], shrinkage: float = 0.0, give_mm: float = 3.0) -> None:
+        """Shift the block by (x, z) from where it began, and shrink its present lesions (see `Motion`)."""
+        self._motion = Motion(self.heat.coagulation, slip_mm, shrinkage, give_mm)
+        points = self.block.scatterers
+        x_mm, z_mm = self._motion.moved(points.x_mm, points.z_mm)
+        self._points = dataclasses.replace(points, x_mm=x_mm, z_mm=z_mm)
+        self._forget_arrivals()
+
     def shot(
-        self, wavelength_nm: float, energy_mj: float, half: int, hifu: bool = False, averages: int = 1
+        self, wavelength_nm: float, energy_mj: float, aperture: int, hifu: bool = False, averages: int = 1
     ) -> NDArray[np.int16]:
-        """(64, time) samples of one pulse, or of the mean of `averages` pulses on unchanging tissue."""
-        pressure = self._light.pressure(wavelength_nm, self.stage_mm)
-        impulses = self._arrivals(wavelength_nm, half).update(pressure) * float(COUNTS_PER_PRESSURE)
-        # Light absorbed on the probe's face launches a plane wave, whose echoes appear twice as deep.
-        echoes = self._echoes[half] if half in self._echoes else self._reflect(half)
-        impulses += CLUTTER_PER_MJ * echoes[:, : SAMPLING.samples]
-        impulses *= float(energy_mj) * self._element_gain[half]
-        counts = receive(impulses, NOISE_COUNTS / averages**0.5, self._rng)
+        """(channel, time) samples of one pulse, or of the mean of `averages` pulses on unchanging tissue."""
+        head = self.head
+        pressure = self.light.pressure(wavelength_nm, self.stage_mm)
+        impulses = self.impulses_per_mj(wavelength_nm, pressure, aperture) * float(energy_mj)
+        counts = receive(head, impulses, head.noise_counts / averages**0.5, self._rng)
         if hifu:
-            cycles = FREQUENCY_MHZ * np.arange(SAMPLING.samples) / SAMPLING.rate_mhz
-            counts += 2 * FULL_SCALE * np.sin(2 * np.pi * (cycles + self._rng.random((CHANNELS, 1))))
+            cycles = head.bowl.frequency_mhz * np.arange(head.sampling.samples) / head.sampling.rate_mhz
+            counts += 2 * FULL_SCALE * np.sin(2 * np.pi * (cycles + self._rng.random((head.channels, 1))))
         return digitise(counts)
 
+    def impulses_per_mj(self, wavelength_nm: float, pressure: Floats, aperture: int) -> Floats:
+        """(channel, time) sound at the elements from each scatterer's `pressure`, before band and noise."""
+        impulses = self._arrivals(wavelength_nm, aperture).update(pressure) * float(COUNTS_PER_PRESSURE)
+        if self.clutter_per_mj:
+            # Light absorbed on the probe's face launches a plane wave, whose echoes appear twice as deep.
+            echoes = self._echoes[aperture] if aperture in self._echoes else self._reflect(aperture)
+            impulses += self.clutter_per_mj * echoes[:, : self.head.sampling.samples]
+        impulses *= self._element_gain[aperture]
+        return impulses
+
     def echo(self) -> NDArray[np.int16]:
-        """(128, time) samples of one unsteered plane wave."""
-        impulses = np.concatenate([self._reflect(half) * self._element_gain[half] for half in (0, 1)])
-        return digitise(receive(impulses * COUNTS_PER_ECHO, NOISE_COUNTS, self._rng))
+        """(element, time) samples of one unsteered plane wave."""
+        head = self.head
+        parts = [self._reflect(aperture) * self._element_gain[aperture] for aperture in range(head.apertures)]
+        return digitise(receive(head, np.concatenate(parts) * COUNTS_PER_ECHO, head.noise_counts, self._rng))
 
     def lesion(self, x_mm: NDArray, z_mm: NDArray) -> NDArray[np.bool_]:
         """The truth at these image positions, as (z, x)."""
-        return self.heat.lesion(x_mm + self.stage_mm, z_mm)
+        x_mm, z_mm = x_mm + self.stage_mm, z_mm - self.head.standoff_mm
+        if self._motion is None:
+            return self.heat.lesion(x_mm, z_mm)
+        return sample(self.heat.coagulation, *self._motion.origin(*np.meshgrid(x_mm, z_mm))) >= 0.5
 
-    def _reflect(self, half: int) -> Floats:
+    def temperature_rise_k(self, x_mm: NDArray, z_mm: NDArray) -> Floats:
+        """The truth at these image positions, as (z, x)."""
+        return sample(self.heat.rise_k, *np.meshgrid(x_mm + self.stage_mm, z_mm - self.head.standoff_mm))
+
+    def surface_mm(self, x_mm: NDArray) -> NDArray:
+        """The z of the tissue's surface in the image, before any displacement."""
+        return np.interp(x_mm + self.stage_mm, X_MM, self.block.surface_mm) + self.head.standoff_mm
+
+    def _reflect(self, aperture: int) -> Floats:
         points = self.block.scatterers
         cooked = self.heat.coagulation[points.row, points.column]
         boiling = np.clip((self.heat.rise_k[points.row, points.column] + BATH_C - 100) / 50, 0, 1)
         strength = points.reflecting * (1 + cooked * float(self.block.ablated_echo_factor - 1))
-        echoes = self._echoes[half] = self._arrivals(None, half).update(strength + boiling * self._bubbles)
+        echoes = self._arrivals(None, aperture).update(strength + boiling * self._bubbles)
+        self._echoes[aperture] = echoes
         return echoes
 
-    def _arrivals(self, wavelength_nm: float | None, half: int) -> Arrivals:
+    def _forget_arrivals(self) -> None:
+        self._cached_at_mm = self.stage_mm
+        self._cache: dict[tuple[float | None, int], Arrivals] = {}
+        self._echoes: dict[int, Floats] = {}
+
+    def _arrivals(self, wavelength_nm: float | None, aperture: int) -> Arrivals:
+        """Those of one wavelength or, with None, of the echoes."""
         if self._cached_at_mm != self.stage_mm:
-            self._cached_at_mm, self._cache, self._echoes = self.stage_mm, {}, {}
-        if (wavelength_nm, half) not in self._cache:
-            block, x_mm = self.block, L7_4.element_x_mm.reshape(2, CHANNELS)[half] + self.stage_mm
-            medium = (block.sound_speed_m_per_s, block.attenuation_np_per_m)
-            self._cache[wavelength_nm, half] = Arrivals(
-                block.scatterers, x_mm, *medium, echo=wavelength_nm is None
+            self._forget_arrivals()
+        if (wavelength_nm, aperture) not in self._cache:
+            head, block = self.head, self.block
+            x_mm = head.probe.element_x_mm.reshape(head.apertures, -1)[aperture] + self.stage_mm
+            # A block's attenuation is that of the paper's band, and grows in proportion to frequency.
+            np_per_m = block.attenuation_np_per_m * head.centre_mhz / PAPER.centre_mhz
+            self._cache[wavelength_nm, aperture] = Arrivals(
+                head, self._points, x_mm, block.sound_speed_m_per_s, np_per_m, echo=wavelength_nm is None
             )
-        return self._cache[wavelength_nm, half]
+        return self._cache[wavelength_nm, aperture]

@@ -1,28 +1,33 @@
+import dataclasses
+
 import h5py
+import msgspec
 import numpy as np
 import pytest
 from scipy.signal import hilbert
 
 from lesionscope.drivers.probe import L7_4
 from lesionscope.sim import heat, light, sound
+from lesionscope.sim.head import PAPER
 from lesionscope.sim.tissue import CELL_MM, X_MM, Z_MM, Family, Scatterers
-from lesionscope.sim.world import NOISE_COUNTS, World
+from lesionscope.sim.world import World
 
 KWAVE_POINTS_MM = [(-11.99, 6.03), (-4.02, 11.03), (0, 19.97), (7.00, 7.97), (12.96, 16.02)]
 
 
-def traces(points_mm, tissue_share=1.0, attenuation=0.0, **options):
+def traces(points_mm, tissue_share=1.0, attenuation=0.0, head=PAPER, **options):
     x, z = np.array(points_mm, np.float32).T
     ones = np.ones_like(x)
-    points = Scatterers(x, z, None, None, ones, ones, tissue_share * ones)
-    impulses = sound.Arrivals(points, L7_4.element_x_mm, 1540, attenuation, **options).update(ones)
-    return sound.receive(impulses, 0, np.random.default_rng(0))
+    points = Scatterers(x, z, None, None, ones, ones, tissue_share * z)
+    impulses = sound.Arrivals(head, points, L7_4.element_x_mm, 1540, attenuation, **options).update(ones)
+    return sound.receive(head, impulses, 0, np.random.default_rng(0))
 
 
 def test_arrivals_agree_with_k_wave(shared_data):
     with h5py.File(shared_data / "photoacoustic/kwave_points.hdf5") as file:
         theirs = abs(hilbert(file["binary_time_series_data"][:, :, 0, 0].astype(float)))
-    ours = np.array([abs(hilbert(traces([point], lens_delay_us=0))) for point in KWAVE_POINTS_MM])
+    no_lens = dataclasses.replace(PAPER, probe=msgspec.structs.replace(L7_4, lens_delay_us=0))
+    ours = np.array([abs(hilbert(traces([point], head=no_lens))) for point in KWAVE_POINTS_MM])
     arrivals, errors = ours.argmax(axis=2), []
     for point, (x_mm, z_mm) in enumerate(KWAVE_POINTS_MM):
         alone = np.sort(abs(arrivals - arrivals[point]), axis=0)[1] > 60
@@ -52,7 +57,10 @@ def test_attenuation_band_and_directivity():
 
 def test_the_focus_has_the_papers_width():
     r, z = np.linspace(0, 1, 1001), np.linspace(-2, 2, 2001)
-    across, along = heat.focal_intensity(r, np.zeros(1))[0], heat.focal_intensity(np.zeros(1), z)[:, 0]
+    across, along = (
+        heat.focal_intensity(PAPER.bowl, r, np.zeros(1))[0],
+        heat.focal_intensity(PAPER.bowl, np.zeros(1), z)[:, 0],
+    )
     assert 2 * r[across > across[0] / 2][-1] == pytest.approx(0.25, abs=0.01)
     assert np.ptp(z[along > along.max() / 2]) == pytest.approx(1.25, abs=0.05)
 
@@ -102,8 +110,8 @@ def test_shots_are_seeded_noisy_and_clipped():
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
     world = World(3)
-    assert world.shot(780, 0, 1).std() == pytest.approx(NOISE_COUNTS, rel=0.03)
-    assert world.shot(780, 0, 1, averages=100).std() == pytest.approx(NOISE_COUNTS / 10, rel=0.03)
+    assert world.shot(780, 0, 1).std() == pytest.approx(PAPER.noise_counts, rel=0.03)
+    assert world.shot(780, 0, 1, averages=100).std() == pytest.approx(PAPER.noise_counts / 10, rel=0.03)
     loud = world.shot(780, 5000, 1)
     assert (loud.shape, loud.dtype, loud.min(), loud.max()) == ((64, 2048), np.int16, -8192, 8191)
 
