@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .options import between, numbers, sound_speed, wavelength_list
+from .options import add_overwrite_option, between, numbers, sound_speed, wavelength_list
 
 if TYPE_CHECKING:
     from ..formats.readers.planning import Imaging
@@ -70,6 +70,7 @@ def add_imaging_options(parser: argparse.ArgumentParser) -> Callable[..., argpar
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT", help="writes OUT.png and OUT.npz"
     )
+    add_overwrite_option(parser, "an earlier result")
     add = parser.add_argument_group("imaging").add_argument
     add("--band-mhz", type=_span(between(float, 0.01, 1000, "MHz")), metavar="LOW,HIGH", help="pass band")
     text = "0 is the full aperture; default: 1, or 0 if curved"
@@ -81,7 +82,7 @@ def add_imaging_options(parser: argparse.ArgumentParser) -> Callable[..., argpar
     channels = _or_word("none", (), numbers(between(int, 0, 4095)))
     text = 'channels from 0, or "none"; default: the faulty ones'
     add("--mask", dest="masked", type=channels, metavar="N,N", help=text)
-    text = "average only these, from 1, at each wavelength and pose"
+    text = "average these, from 1, at each wavelength and pose; default: the last ones that agree"
     add("--frames", type=_span(between(int, 1, 10**6)), metavar="FIRST,LAST", help=text)
     return add
 

@@ -11,56 +11,68 @@ from ..imaging.quality import judge
 from ..imaging.records import SAME_PLACE_MM, Problem
 from .reader import Recording, Spell, Tags
 
+PAUSE_S = 1.0  # a gap between shots that is this much longer than a sweep
 
-class Pair(NamedTuple):
-    """Two successive shots of one wavelength, by half of the array."""
 
-    low: Tags
-    high: Tags
+class FrameShots(NamedTuple):
+    """Successive shots of one wavelength that together cover the array, in the order of their apertures."""
+
+    shots: tuple[Tags, ...]
 
     def samples(self, recording: Recording) -> NDArray[np.int16]:
-        """(element, time)"""
-        return np.concatenate([recording.shot(tags.shot).samples for tags in self])
+        """(element, time) converter counts."""
+        return np.concatenate([recording.shot(tags.shot).samples for tags in self.shots])
 
-    def energies_mj(self, elements: int) -> NDArray[np.float64]:
-        return np.repeat([tags.energy_mj for tags in self], elements // 2)
+    def energies_mj(self, channels: int) -> NDArray[np.float64]:
+        """The pulse energy for each element, where each shot is received on `channels` of them."""
+        return np.repeat([tags.energy_mj for tags in self.shots], channels)
 
 
 class Sweep(NamedTuple):
+    """One frame at each wavelength."""
+
     stay: int  # rises with each move of the stage
-    pairs: tuple[Pair, ...]  # in the order of the setup's wavelengths
+    frames: tuple[FrameShots, ...]  # in the order of the setup's wavelengths
 
     @property
     def time_s(self) -> float:
-        return min(tags.time_s for pair in self.pairs for tags in pair)
+        return min(tags.time_s for frame in self.frames for tags in frame.shots)
 
     @property
     def stage_mm(self) -> float:
-        return self.pairs[0].low.stage_mm
+        return self.frames[0].shots[0].stage_mm
 
 
 def sweeps(recording: Recording, spell: Spell, from_s: float, to_s: float) -> Iterator[Sweep]:
     """No shot is used twice, none that the processor left out, and no sweep spans a move or a pause."""
-    setup, stay = spell.setup, 0
-    waiting: dict[float, deque[Pair]] = {nm: deque() for nm in setup.wavelengths_nm}
-    previous = single = visited_nm = None
+    setup = spell.setup
+    stay = 0
+    waiting: dict[float, deque[FrameShots]] = {nm: deque() for nm in setup.wavelengths_nm}
+    run: deque[Tags] = deque(maxlen=setup.apertures)  # the latest usable shots that are in no frame yet
+    previous = visited_nm = None
     for tags in recording.tags(spell, from_s, to_s):
-        moved = previous and abs(tags.stage_mm - previous.stage_mm) > SAME_PLACE_MM
-        paused = previous and tags.time_s - previous.time_s > setup.sweep_s + 1
+        moved = previous is not None and abs(tags.stage_mm - previous.stage_mm) > SAME_PLACE_MM
+        paused = previous is not None and tags.time_s - previous.time_s > setup.sweep_s + PAUSE_S
+        previous = tags
+        if moved:
+            stay += 1
         if moved or paused or tags.problem is Problem.MOVING:
-            waiting, single, stay = {nm: deque() for nm in waiting}, None, stay + bool(moved)
-        previous, first, single = tags, single, None
+            waiting = {nm: deque() for nm in waiting}
+            run.clear()
         if tags.wavelength_nm not in waiting or not _usable(recording, spell, tags):
             continue
-        mate = (tags.shot - 1, tags.wavelength_nm, 1 - tags.aperture)
-        if not first or (first.shot, first.wavelength_nm, first.aperture) != mate:
-            single = tags
+        if run and (run[-1].shot + 1, run[-1].wavelength_nm) != (tags.shot, tags.wavelength_nm):
+            run.clear()
+        run.append(tags)
+        if len({each.aperture for each in run}) < setup.apertures:
             continue
-        if visited_nm != (visited_nm := tags.wavelength_nm):
-            waiting[visited_nm].clear()  # what is left of the last visit is a sweep old
-        waiting[visited_nm].append(Pair(first, tags) if tags.aperture else Pair(tags, first))
+        if tags.wavelength_nm != visited_nm:
+            waiting[tags.wavelength_nm].clear()  # what is left of the last visit is a sweep old
+        visited_nm = tags.wavelength_nm
+        waiting[visited_nm].append(FrameShots(tuple(sorted(run, key=lambda each: each.aperture))))
+        run.clear()
         if all(waiting.values()):
-            yield Sweep(stay, tuple(pairs.popleft() for pairs in waiting.values()))
+            yield Sweep(stay, tuple(frames.popleft() for frames in waiting.values()))
 
 
 def _usable(recording: Recording, spell: Spell, tags: Tags) -> bool:

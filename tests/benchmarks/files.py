@@ -78,9 +78,9 @@ def measure(path, options):
 
     for arguments, function in (
         (["info"], lambda _: ()),
-        (["reconstruct", "-o", path.with_name("out")], api.beamform),
+        (["reconstruct", "--overwrite", "-o", path.with_name("out")], api.beamform),
         (
-            ["segment", "-o", path.with_name("out"), "--model", "live"],
+            ["segment", "--overwrite", "-o", path.with_name("out"), "--model", "live"],
             lambda source: api.segment(source, "live"),
         ),
     ):

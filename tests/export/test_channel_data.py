@@ -1,11 +1,14 @@
 import math
+import re
 
+import h5py
 import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from support.files import loaded
 from support.recordings import START_S, TINY, made_up_run, made_up_shot, record, status_at
 
 from lesionscope.app.imaging.beamforming.focusing import Focusing
@@ -119,7 +122,7 @@ def test_sweeps_use_each_good_shot_at_most_once_and_never_span_a_move(
         record(tmp_path_factory.mktemp("run"), [status_at(START_S), *shots.values()])
     ) as recording:
         found = list(sweeps(recording, recording.spells[1], 0, math.inf))
-    used = [[shots[tags.shot] for pair in sweep.pairs for tags in pair] for sweep in found]
+    used = [[shots[tags.shot] for frame in sweep.frames for tags in frame.shots] for sweep in found]
     numbers = [shot.number for sweep in used for shot in sweep]
     assert len(numbers) == len(set(numbers) - set(spoilt)) >= 48 - 4 * len(spoilt) - 2 * dwell
     for sweep in used:
@@ -136,7 +139,7 @@ def test_a_recording_is_reconstructed_with_the_focusing_that_it_had_live(cli, tm
     focusing = Focusing(f_number=2.0, band_mhz=(2.0, 9.0), time_zero_us=0.25)
     folder = record(tmp_path / "run", made_up_run(range(8), msgspec.structs.replace(TINY, focusing=focusing)))
     for options, time_zero_us in (((), 0.25), (("--time-zero", 0.5), 0.5)):
-        assert cli("reconstruct", folder, "-o", tmp_path / "r", *options)[0] == 0
+        assert cli("reconstruct", folder, "-o", tmp_path / "r", "--overwrite", *options)[0] == 0
         with np.load(tmp_path / "r.npz") as result:
             assert (result["f_number"], *result["band_mhz"], result["time_zero_us"]) == (
                 2,
@@ -144,3 +147,32 @@ def test_a_recording_is_reconstructed_with_the_focusing_that_it_had_live(cli, tm
                 9,
                 time_zero_us,
             )
+
+
+def test_an_export_has_the_fields_as_pacfish_defines_them(ablation, cli, tmp_path):
+    data = exported(cli, ablation.folder, tmp_path / "x.hdf5", "--start", 5.3)
+    assert not data.get_measurement_spatial_poses().any()
+    assert data.get_illuminator_position().shape == (1, 3)
+    hertz, gain = data.get_frequency_response()[0]
+    assert np.interp(np.multiply(ablation.setup.probe.band_mhz, 1e6), hertz, gain) == pytest.approx(0.5)
+    assert cli("reconstruct", tmp_path / "x.hdf5", "-o", tmp_path / "r")[0] == 0
+    result = loaded(tmp_path / "r.npz")
+    assert result["pose"][0] == result["stage_mm"] == 5 and result["x_mm"].mean() == pytest.approx(5)
+
+
+def test_segment_on_a_whole_exported_run_gives_the_lesion_as_it_ended(ablation, cli, tmp_path):
+    exported(cli, ablation.folder, tmp_path / "x.hdf5", "--end", 4.99)
+    status, said, _ = cli("segment", tmp_path / "x.hdf5", "-o", tmp_path / "s")
+    assert status == 0 and "the last 4 sweeps" in said
+    live_mm2 = sum(lesion.area_mm2 for lesion in ablation.maps[99].summary.lesions)
+    assert loaded(tmp_path / "s.npz")["area_mm2"] == pytest.approx(live_mm2, rel=0.1)
+    with h5py.File(tmp_path / "x.hdf5", "r+") as file:  # as another program would have written it
+        del file["meta_data/live_averages"]
+    assert "the frames change" in cli("segment", tmp_path / "x.hdf5", "-o", tmp_path / "t")[1]
+    assert loaded(tmp_path / "t.npz")["area_mm2"] == pytest.approx(live_mm2, rel=0.1)
+
+
+def test_segment_places_a_lesion_in_the_tissue_as_the_live_map_does(ablation, cli, tmp_path):
+    said = cli("segment", ablation.folder, "-o", tmp_path / "s")[1]
+    x_mm = float(re.search(r"Pose 2.*\n  at x (\S+) mm", said)[1])
+    assert x_mm == pytest.approx(ablation.maps[131].summary.lesions[0].x_mm, abs=0.3)

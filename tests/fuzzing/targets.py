@@ -62,7 +62,7 @@ def command(*lines):
 
 
 def imaging(path, options=""):
-    return command(f"info {path} {options}", f"reconstruct {path} -o ../out {options}")
+    return command(f"info {path} {options}", f"reconstruct {path} -o ../out --overwrite {options}")
 
 
 @target("ipasc.hdf5")
@@ -140,7 +140,11 @@ def _(_):
 @target("replay", "report", "reconstruct")
 def _(name):
     recordings.record(Path("run"), recordings.made_up_run(range(12)))
-    options = {"replay": "--headless", "report": "-o ../out.csv", "reconstruct": "-o ../out"}
+    options = {
+        "replay": "--headless",
+        "report": "-o ../out.csv --overwrite",
+        "reconstruct": "-o ../out --overwrite",
+    }
     return command(f"{name} run {options[str(name)]}")
 
 
@@ -190,7 +194,7 @@ def _(path):
     path.write_bytes(find_model("live", (740, 760)).read_bytes())
     np.save("../cube.npy", np.random.default_rng(0).random((2, 339, 512), np.float32))
     files.write_ipasc("../cube.hdf5", np.stack([CHANNELS] * 2, -1), acquisition_wavelengths=[740, 760])
-    return command(f"segment ../cube.hdf5 --model {path} -o ../out")
+    return command(f"segment ../cube.hdf5 --model {path} -o ../out --overwrite")
 
 
 @target("breast.png", "breast.jpg", "breast.bmp", "breast.tif", "breast.dcm", "breast-rle.dcm")

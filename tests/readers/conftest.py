@@ -12,7 +12,7 @@ def imaged(cli, out):
     """Reconstruct a file; returns its arrays, with what was printed under "said"."""
 
     def run(path, *options, command="reconstruct"):
-        status, said, errors = cli(command, path, "-o", out, *options)
+        status, said, errors = cli(command, path, "-o", out, "--overwrite", *options)
         assert (status, errors) == (0, "")
         return loaded(out) | {"said": said}
 

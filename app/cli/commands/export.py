@@ -34,6 +34,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
         metavar="S",
         help="an image every S seconds (default: before each sonication and each move; a video in real time)",
     )
+    options.add_overwrite_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -49,5 +50,5 @@ def run(args: argparse.Namespace) -> None:
     with Recording(args.folder) as recording:
         recording.protect(args.output)
         export = importlib.import_module(f"...formats.export.{args.format}", __package__).export
-        for path in export(recording, args.output, selection):
+        for path in export(recording, args.output, selection, overwrite=args.overwrite):
             print(f"Wrote {path}")

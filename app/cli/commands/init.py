@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ...common.writing import check_output, replacing
 from .. import options
 
 
@@ -10,6 +11,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     text = "write a commented rig file to fill in"
     parser = subparsers.add_parser("init", help=text, description=text)
     parser.add_argument("file", nargs="?", type=Path, default=Path("rig.toml"), help="default: rig.toml")
+    options.add_overwrite_option(parser, "the file")
     parser.set_defaults(run=run)
 
 
@@ -17,10 +19,9 @@ def run(args: argparse.Namespace) -> None:
     from ...control.template import PAPERS_RIG, rig_text
 
     text = rig_text({role: {"driver": driver} for role, driver in PAPERS_RIG.items()})
-    if args.file.exists():
-        raise FileExistsError(f"{args.file} exists already, and is left as it is")
-    with args.file.open("x", encoding="utf-8") as file:
-        file.write(text)
+    check_output(args.file, overwrite=args.overwrite)
+    with replacing(args.file) as scratch:
+        scratch.write_text(text, "utf-8")
     print(
         f"Wrote {args.file}. Fill in the addresses and calibration, then run: lesionscope check {args.file}"
     )

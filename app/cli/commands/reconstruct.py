@@ -41,4 +41,4 @@ def run(args: argparse.Namespace) -> None:
     with open_file(args.file, hints_from(args)) as source:
         echo, poses = getattr(source.layout, "echo", False), reconstruct(source, imaging_from(args))
         results = (image_result(images, echo=echo, unmixed=args.unmix) for images in poses)
-        print_outcome(source.notes, write_results(results, source, args.output))
+        print_outcome(source.notes, write_results(results, source, args.output, overwrite=args.overwrite))

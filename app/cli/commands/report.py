@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ...common.writing import check_output
 from .. import options
 
 
@@ -16,6 +17,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
         action="store_true",
         help="CSV: a row for each lesion in each map, not for each sonication",
     )
+    options.add_overwrite_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -24,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"{args.output} must end in .html, .pdf or .csv")
     if args.every_map and kind != ".csv":
         raise ValueError("--every-map goes with an output that ends in .csv")
+    check_output(args.output, overwrite=args.overwrite)
     from ...recording.reader import Recording
 
     with Recording(args.folder) as recording:

@@ -43,8 +43,7 @@ def run(args: argparse.Namespace) -> None:
         return lesion_result(found)
 
     with open_file(args.file, hints_from(args)) as source:
-        paths = write_results(
-            map(reported, segment(source, args.model, imaging_from(args))), source, args.output
-        )
+        results = map(reported, segment(source, args.model, imaging_from(args)))
+        paths = write_results(results, source, args.output, overwrite=args.overwrite)
         print(*lines, sep="\n")
         print_outcome(source.notes, paths)

@@ -1,7 +1,6 @@
 """What train, select, report and score share."""
 
 import argparse
-from pathlib import Path
 
 from ...common.extras import require_extra
 from .. import options
@@ -26,11 +25,3 @@ def add_family(parser: argparse.ArgumentParser) -> None:
 
 def require_training() -> None:
     require_extra("train", "torch", "onnx", "onnxscript", "safetensors", "sklearn", "skl2onnx")
-
-
-def check_output(path: Path, overwrite: bool) -> None:
-    """Before the long work, not after it."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: name a file in a folder that exists")
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists: choose another name, or pass --overwrite")

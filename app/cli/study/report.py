@@ -4,6 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
+from ...common.writing import check_output
 from ...study.recipe import PRESETS
 from .. import options
 from . import _learning
@@ -25,7 +26,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def run(args: argparse.Namespace) -> None:
     from ...study.store import Study
 
-    _learning.check_output(args.output, args.overwrite)
+    check_output(args.output, overwrite=args.overwrite)
     folder = args.output.with_name(f"{args.output.stem}-models")
     if any(folder.glob("*.onnx")) and not (args.overwrite or any(folder.glob("*.checkpoint"))):
         raise FileExistsError(f"{folder} holds models: choose another name, or pass --overwrite")

@@ -5,6 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
+from ...common.writing import check_output
 from ...study.recipe import METHODS, NETWORKS, PRESETS, SETTINGS, Recipe, default_pair_nm
 from .. import options
 from . import _learning
@@ -71,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"--{misplaced[0]} does not apply to the method {args.method}")
     if args.study and (args.cache or args.family != "usual"):
         raise ValueError("--cache and --family apply only to --simulate")
-    _learning.check_output(args.output, args.overwrite)
+    check_output(args.output, overwrite=args.overwrite)
     from ....models.catalogue import find_model, listed
     from ...study import samples
     from ...study.simulate import FIRST_TRAINING_SEED

@@ -24,10 +24,10 @@ SUFFIXES = (".dcm",)
 STEP_DB = 0.01
 
 
-def export(recording: Recording, out: Path, selection: Selection) -> list[Path]:
+def export(recording: Recording, out: Path, selection: Selection, *, overwrite: bool = False) -> list[Path]:
     written: list[Path] = []
     study = _Study(recording)
-    with outputs(out, SUFFIXES, written) as scratch:
+    with outputs(out, SUFFIXES, written, overwrite=overwrite) as scratch:
         for moment in moments(recording, selection, only_last=bool(suffix_of(out, SUFFIXES))):
             files: dict[str, Dataset] = {name: study.image(moment, name) for name in moment.images}
             if (probability := moment.map.probability) is not None:

@@ -1,8 +1,8 @@
 """Channel data as IPASC HDF5."""
 
 import math
+import re
 import uuid
-from contextlib import ExitStack
 from pathlib import Path
 
 import h5py
@@ -11,24 +11,25 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from ...common.progress import progress
-from ...common.writing import replacing
+from ...common.writing import replacing_set
 from ...imaging.records import Setup
 from ...recording.reader import Recording
 from ...recording.sweeps import Sweep, sweeps
-from ..readers.ipasc import DATA, SIMULATED
+from ..readers.ipasc import DATA, FIRST_STAGE, LIVE_AVERAGES, SHOT_ENERGIES, SIMULATED
 from .selection import Selection
 
+ILLUMINATOR = f"meta_data_device/illuminators/{0:010}"
 GUARD_SAMPLES = 128  # keeps the record's end from wrapping round to its start
 
 
-def export(recording: Recording, out: Path, selection: Selection) -> list[Path]:
+def export(recording: Recording, out: Path, selection: Selection, *, overwrite: bool = False) -> list[Path]:
     """A file for each stretch of imaging settings: OUT, then OUT-2 and so on."""
     written: list[Path] = []
-    with ExitStack() as stack:
+    with replacing_set(out.parent, re.escape(out.name), overwrite=overwrite) as scratch_for:
         for spell in recording.imaged_spells():
             if found := list(sweeps(recording, spell, *selection.span_s(recording))):
                 written.append(out.with_stem(f"{out.stem}-{len(written) + 1}") if written else out)
-                with h5py.File(stack.enter_context(replacing(written[-1])), "w") as file:
+                with h5py.File(scratch_for(written[-1]), "w") as file:
                     _write_data(file, recording, spell.setup, found)
                     _describe(file, recording, spell.setup, found)
     if not written:
@@ -44,9 +45,9 @@ def _write_data(file: h5py.File, recording: Recording, setup: Setup, found: list
     shape = (elements, math.floor(sampling.samples - shift + 1e-6), len(setup.wavelengths_nm), len(found))
     data = file.create_dataset(DATA, shape, np.float32, chunks=(*shape[:2], 1, 1))
     for measurement, sweep in enumerate(progress(found, "sweeps")):
-        for wavelength, pair in enumerate(sweep.pairs):
-            per_mj = (pair.samples(recording) / pair.energies_mj(elements)[:, None]).astype(np.float32)
-            data[:, :, wavelength, measurement] = advanced(per_mj, shift)[:, : shape[1]]
+        for wavelength, frame in enumerate(sweep.frames):
+            per_mj = frame.samples(recording) / frame.energies_mj(setup.channels)[:, None]
+            data[:, :, wavelength, measurement] = advanced(per_mj.astype(np.float32), shift)[:, : shape[1]]
 
 
 def advanced(samples: NDArray[np.float32], shift: float) -> NDArray[np.float32]:
@@ -58,9 +59,11 @@ def advanced(samples: NDArray[np.float32], shift: float) -> NDArray[np.float32]:
 
 def _describe(file: h5py.File, recording: Recording, setup: Setup, found: list[Sweep]) -> None:
     probe, device = setup.probe, str(uuid.uuid4())
+    wavelengths_m = np.array(setup.wavelengths_nm) / 1e9
     poses = np.zeros((len(found), 6))
-    poses[:, 0] = [sweep.stage_mm / 1000 for sweep in found]
+    poses[:, 0] = [(sweep.stage_mm - found[0].stage_mm) / 1000 for sweep in found]
     left, right, bottom, top = setup.grid.extent_mm
+    energies_mj = [[[tags.energy_mj for tags in frame.shots] for frame in each.frames] for each in found]
     acquisition = {
         "uuid": str(uuid.uuid4()),
         "encoding": "UTF-8",
@@ -69,7 +72,7 @@ def _describe(file: h5py.File, recording: Recording, setup: Setup, found: list[S
         "dimensionality": "time and space" if np.ptp(poses[:, 0]) else "time",
         "sizes": np.array(file[DATA].shape),  # pyright: ignore[reportAttributeAccessIssue]
         "ad_sampling_rate": setup.sampling.rate_mhz * 1e6,
-        "acquisition_wavelengths": np.array(setup.wavelengths_nm) / 1e9,
+        "acquisition_wavelengths": wavelengths_m,
         "speed_of_sound": float(setup.focusing.sound_speed_m_per_s),
         "pulse_energy": np.zeros(1),  # which says that it is divided out: the format has none by wavelength
         "measurement_timestamps": [recording.date(sweep.time_s).timestamp() for sweep in found],
@@ -77,27 +80,33 @@ def _describe(file: h5py.File, recording: Recording, setup: Setup, found: list[S
         "measurements_per_image": 1,
         "photoacoustic_imaging_device_reference": device,
         "scanning_method": "SIMULATION: " * recording.simulated + f"one-axis stage; {recording.software}",
-        # Our own: (half, wavelength, measurement), from which the converter's counts can be had back.
-        "shot_energies_mj": np.array(
-            [[[tags.energy_mj for tags in pair] for pair in each.pairs] for each in found]
-        ).T,
     }
     fields = {f"meta_data/{name}": value for name, value in acquisition.items()} | {
         SIMULATED: int(recording.simulated),
+        FIRST_STAGE: found[0].stage_mm,
+        LIVE_AVERAGES: setup.averages,
+        SHOT_ENERGIES: np.transpose(energies_mj),
         "meta_data_device/general/unique_identifier": device,
         "meta_data_device/general/field_of_view": np.array([left, right, 0, 0, max(top, 0), bottom]) / 1000,
         "meta_data_device/general/num_detectors": probe.elements,
         "meta_data_device/general/num_illuminators": 1,
-        f"meta_data_device/illuminators/{0:010}/wavelength_range": np.array(
-            [min(setup.wavelengths_nm), max(setup.wavelengths_nm), 0]
-        )
-        / 1e9,
+        # The rig file does not say where the light enters, so it is given as the array's centre.
+        f"{ILLUMINATOR}/illuminator_position": np.array([probe.centre_x_mm / 1000, 0, 0]),
+        f"{ILLUMINATOR}/wavelength_range": np.array([min(wavelengths_m), max(wavelengths_m), 0]),
     }
-    low_hz, high_hz = 1e6 * np.array(probe.band_mhz)
+    response = _frequency_response(probe.band_mhz)
     for index, x_mm in enumerate(probe.element_x_mm):
         detector = f"meta_data_device/detectors/{index:010}"
         fields[f"{detector}/detector_position"] = np.array([x_mm / 1000, 0, 0])
         fields[f"{detector}/detector_orientation"] = np.array([0, 0, 1.0])
-        fields[f"{detector}/frequency_response"] = np.array([(low_hz + high_hz) / 2, high_hz - low_hz])
+        fields[f"{detector}/frequency_response"] = response
     for name, value in fields.items():
         file[name] = value
+
+
+def _frequency_response(band_mhz: tuple[float, float]) -> NDArray[np.float64]:
+    """A row of frequencies in Hz over a row of gains: a Gaussian that is 6 dB down at the band's ends."""
+    low_hz, high_hz = 1e6 * np.array(band_mhz)
+    half_widths = np.linspace(-2, 2, 17)
+    hertz = (low_hz + high_hz) / 2 + half_widths * (high_hz - low_hz) / 2
+    return np.array([hertz, 0.5 ** (half_widths**2)])[:, hertz >= 0]

@@ -13,10 +13,10 @@ from .selection import Selection, model_mark, moments, outputs, suffix_of
 SUFFIXES = (".nii.gz", ".nii")
 
 
-def export(recording: Recording, out: Path, selection: Selection) -> list[Path]:
+def export(recording: Recording, out: Path, selection: Selection, *, overwrite: bool = False) -> list[Path]:
     """One axial slice each: x runs to the left and depth to the back, so it looks as in the console."""
     written: list[Path] = []
-    with outputs(out, SUFFIXES, written) as scratch:
+    with outputs(out, SUFFIXES, written, overwrite=overwrite) as scratch:
         for moment in moments(recording, selection, only_last=bool(suffix_of(out, SUFFIXES))):
             grid, arrays = moment.spell.setup.grid, dict(moment.images)
             if (probability := moment.map.probability) is not None:

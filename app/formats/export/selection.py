@@ -3,8 +3,9 @@
 import bisect
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +13,12 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 
 from ...common.progress import progress
-from ...common.writing import replacing
+from ...common.writing import remove_leftovers, replacing_set
 from ...imaging.records import SAME_PLACE_MM, LesionMap, Summary
 from ...recording.reader import Recording, Spell
 from ...recording.render import Renderer
+
+IMAGE_NAMES = r"bmode|[\d.]+nm|probability|mask|segmentation"
 
 
 @dataclass(frozen=True)
@@ -82,33 +85,44 @@ def moments(recording: Recording, selection: Selection, *, only_last: bool = Fal
 
 @contextmanager
 def outputs(
-    out: Path, suffixes: tuple[str, ...], written: list[Path]
+    out: Path, suffixes: tuple[str, ...], written: list[Path], *, overwrite: bool
 ) -> Iterator[Callable[[str, str], Path]]:
-    """Yields a function from a moment's and an image's names to a scratch file. All appear, or none.
+    """Yield a function from a moment's and an image's names to a scratch file. All appear, or none.
 
     If `out` has one of the suffixes, it is the first file, with the others beside it; else a folder.
+    Each file's final path is appended to `written`.
     """
     suffix = suffix_of(out, suffixes)
-    if not suffix and out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise FileExistsError(f"{out} must be a new or empty folder, or a file that ends in {suffixes[0]}")
-    made = not suffix and not out.exists()
-    if made:
+    if suffix:
+        stem, suffix = out.name[: -len(suffix)], out.name[-len(suffix) :]
+        folder, names = out.parent, f"{re.escape(stem)}(-({IMAGE_NAMES}))?{re.escape(suffix)}"
+    else:
+        folder, names = out, rf"\d+\.\d+s-({IMAGE_NAMES}){re.escape(suffixes[0])}"
+        remove_leftovers(folder, names)
+        if out.exists() and (not out.is_dir() or (any(out.iterdir()) and not overwrite)):
+            raise FileExistsError(
+                f"{out} must be a new or empty folder, or a file that ends in {suffixes[0]}; "
+                "--overwrite replaces an earlier export in a folder"
+            )
+
+    def path_of(moment: str, name: str) -> Path:
+        if not suffix:
+            return out / f"{moment}-{name}{suffixes[0]}"
+        return out.with_name(f"{out.name.removesuffix(suffix)}-{name}{suffix}") if written else out
+
+    new_folder = not suffix and not out.exists()
+    if new_folder:
         out.mkdir()
     try:
-        with ExitStack() as stack:
+        with replacing_set(folder, names, overwrite=overwrite) as scratch_for:
 
             def scratch(moment: str, name: str) -> Path:
-                if not suffix:
-                    written.append(out / f"{moment}-{name}{suffixes[0]}")
-                else:
-                    written.append(
-                        out.with_name(f"{out.name[: -len(suffix)]}-{name}{suffix}") if written else out
-                    )
-                return stack.enter_context(replacing(written[-1]))
+                written.append(path_of(moment, name))
+                return scratch_for(written[-1])
 
             yield scratch
     finally:
-        if made and not any(out.iterdir()):
+        if new_folder and not any(out.iterdir()):
             out.rmdir()
 
 

@@ -1,5 +1,6 @@
 """The overlay in real time, as MP4 or GIF."""
 
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ...common.progress import progress
-from ...common.writing import replacing
+from ...common.writing import replacing_set
 from ...imaging.records import MAX_MAP_AGE_S
 from ...recording.reader import Recording
 from ...recording.render import Renderer
@@ -19,7 +20,7 @@ FRAMES_PER_S = {".mp4": 20, ".gif": 5}
 MAX_GIF_FRAMES = 600  # Pillow holds them all in memory
 
 
-def export(recording: Recording, out: Path, selection: Selection) -> list[Path]:
+def export(recording: Recording, out: Path, selection: Selection, *, overwrite: bool = False) -> list[Path]:
     """With `every_s` it is a time-lapse."""
     if not (rate := FRAMES_PER_S.get(kind := out.suffix.lower())):
         raise ValueError(f"{out} must end in .mp4 or .gif")
@@ -44,7 +45,8 @@ def export(recording: Recording, out: Path, selection: Selection) -> list[Path]:
             )
 
     comment = "SIMULATION: " * recording.simulated + "LesionScope. Research software, not for clinical use."
-    with replacing(out) as scratch:
+    with replacing_set(out.parent, re.escape(out.name), overwrite=overwrite) as scratch_for:
+        scratch = scratch_for(out)
         if kind == ".gif":
             rest = frames()
             next(rest).save(

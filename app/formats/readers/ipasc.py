@@ -13,7 +13,11 @@ from .source import Frame, Hints, Notes, Source
 from .stored import Reversed, Stored, small, split
 
 DATA = "binary_time_series_data"
-SIMULATED = "meta_data/simulated"  # our own addition: non-zero in a file of simulated data
+# Our own additions, in files that `lesionscope export` wrote.
+SIMULATED = "meta_data/simulated"  # non-zero in a file of simulated data
+SHOT_ENERGIES = "meta_data/shot_energies_mj"  # (aperture, wavelength, measurement)
+FIRST_STAGE = "meta_data/first_stage_mm"  # the stage's position at the first pose, which poses count from
+LIVE_AVERAGES = "meta_data/live_averages"  # the sweeps that each live map averaged
 AXES = ("element", "time", "wavelength", "frame")
 
 
@@ -75,8 +79,17 @@ def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
     kept = _kept(_numbers(file, "meta_data/frequency_domain_filter"))
     layout = acquisition(shape, found, hints, notes, array=array, band_mhz=band, kept_mhz=kept, echo=False)
     mark = _numbers(file, SIMULATED)
+    simulated = mark is not None and bool(mark.any())
+    averages = _numbers(file, LIVE_AVERAGES)
     return Source(
-        path, layout, frames, wavelengths_nm, notes, simulated=mark is not None and bool(mark.any())
+        path,
+        layout,
+        frames,
+        wavelengths_nm,
+        notes,
+        simulated=simulated,
+        staged=SHOT_ENERGIES in file,
+        live_averages=None if averages is None else max(int(averages.item()), 1),
     )
 
 
@@ -135,7 +148,10 @@ def _with_poses(file: h5py.File, frames: list[Frame], wavelengths: int, notes: N
         raise ValueError(
             f"measurement_spatial_poses must have a finite row for each of {measurements} measurements"
         )
-    poses = np.c_[poses[:, :3] * 1000, poses[:, 3:]].round(3) + 0.0
+    poses = np.c_[poses[:, :3] * 1000, poses[:, 3:]]
+    if (first_stage_mm := _numbers(file, FIRST_STAGE)) is not None:
+        poses[:, 0] += first_stage_mm.item()
+    poses = poses.round(3) + 0.0  # which turns -0 into 0
     return [
         f._replace(pose=tuple(poses[n // wavelengths % len(poses)].tolist())) for n, f in enumerate(frames)
     ]
@@ -209,7 +225,9 @@ def _band(response: Doubles | None) -> tuple[float, float] | None:
     in_rows = len(response) == 2 and response[1].max() < response[0].max() / 100
     hertz, gain = response if in_rows else response.T[:2]
     mhz = np.linspace(max(hertz.min(), hertz.max() / 1000), hertz.max(), 1001) / 1e6
-    passed = mhz[np.interp(mhz * 1e6, np.sort(hertz), gain[hertz.argsort()]) >= gain.max() / 2]
+    mhz = np.union1d(mhz, hertz[hertz > 0] / 1e6)
+    gains = np.interp(mhz, np.sort(hertz) / 1e6, gain[hertz.argsort()])
+    passed = mhz[gains >= gain.max() / 2]
     return (passed[0], passed[-1]) if passed.size > 1 and 0.01 < passed[0] < passed[-1] else None
 
 

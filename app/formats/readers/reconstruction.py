@@ -1,18 +1,24 @@
 """From an open file to one multi-wavelength image for each pose."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 from tqdm import tqdm
 
 from ...imaging.beamforming.focusing import Focusing
 from ...imaging.grid import Grid
+from .averaging import Average, average_all, average_latest
+from .geometry import Acquisition
 from .planning import Imaging
 from .source import Floats, Frame, Source
 from .stored import BAR
+
+if TYPE_CHECKING:
+    from .former import Former
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Images:
     masked: tuple[int, ...] = ()
     averaged: int = 1  # the most frames at any one wavelength
     coherence: bool = False  # then the image is weighted, and no longer linear
+    stage_mm: float = 0.0  # already added to the grid's x, which is then a place in the tissue
 
 
 def reconstruct(
@@ -40,49 +47,91 @@ def reconstruct(
     chosen = select(source.wavelengths_nm, wavelengths_nm)
     named = tuple(source.wavelengths_nm[index] for index in chosen)
     scenes = [_cut(scene, chosen, imaging.frames) for scene in source.scenes]
-    if not imaging.frames:
+    average = average_all if imaging.frames or source.live_averages else average_latest
+    if source.live_averages and not imaging.frames:
+        scenes = [scene[-source.live_averages * len(chosen) :] for scene in scenes]
         note_averaging(source)
-    former = None
+    builder = None
     with tqdm(desc="Imaging", total=sum(map(len, scenes)), unit="frame", **BAR) as bar:
 
-        def average(frames: list[Frame], transform: Callable[[Floats], Floats] = np.asarray) -> Floats:
-            sums: dict[int, Any] = dict.fromkeys(chosen, 0)
-            counts = dict.fromkeys(chosen, 0)
-            for frame in frames:
-                values = source.read(frame)
-                sums[frame.wavelength] += transform(values)
-                if values.any():
-                    counts[frame.wavelength] += 1
-                else:
-                    source.notes.assume("frames of nothing but zeros were never acquired, and are left out")
-                bar.update()
-            if not any(counts.values()):
-                raise ValueError(f"{source.path}: its data is all zeros")
-            return np.stack([sums.pop(index) / np.float32(counts[index] or 1) for index in chosen])
+        def read(frame: Frame) -> Floats | None:
+            values = source.read(frame)
+            bar.update()
+            if values.any():
+                return values
+            source.notes.assume("frames of nothing but zeros were never acquired, and are left out")
+            return None
+
+        def read_echo(frame: Frame) -> Floats | None:
+            nonlocal builder
+            assert isinstance(layout, Acquisition)
+            if (channels := read(frame)) is None:
+                return None
+            builder = builder or _builder(layout, imaging, channels[None], len(chosen), source)
+            return builder(channels)
 
         for frames in scenes:
-            pose, count = frames[0].pose, _repeats(frames)
+            # Speckle moves between echoes, and would cancel: there the envelopes are averaged.
+            echo = isinstance(layout, Acquisition) and layout.echo
+            mean = average(frames, chosen, read_echo if echo else read)
+            if mean is None:
+                raise ValueError(f"{source.path}: its data is all zeros")
+            if average is average_latest:
+                _note_average(mean, _repeats(frames), source)
+            pose = frames[0].pose
+            stage_mm = pose[0] if source.staged and pose else 0.0
             if isinstance(layout, Grid):
-                if (image := average(frames)).min() < 0:
+                if mean.values.min() < 0:
                     raise ValueError(
                         f"{source.path}: negative values, so not linear envelopes (RF, or decibels?)"
                     )
-                yield Images(image, layout, named, pose, source.simulated, None, (), count)
+                yield Images(mean.values, layout, named, pose, source.simulated, None, averaged=mean.frames)
                 continue
-            from .former import Former
+            builder = builder or _builder(layout, imaging, mean.values, len(chosen), source)
+            yield Images(
+                image=mean.values if echo else np.stack([builder(each) for each in mean.values]),
+                grid=replace(builder.grid, centre_x_mm=builder.grid.centre_x_mm + stage_mm),
+                wavelengths_nm=named,
+                pose=pose,
+                simulated=source.simulated,
+                focusing=builder.focusing,
+                masked=builder.masked,
+                averaged=mean.frames,
+                coherence=imaging.coherence,
+                stage_mm=stage_mm,
+            )
 
-            # Speckle moves between echoes, and would cancel: there the envelopes are averaged.
-            channels = source.read(frames[0])[None] if layout.echo else average(frames)
-            former = former or Former(layout, imaging, channels, len(chosen), source.notes)
-            image = average(frames, former) if layout.echo else np.stack([former(each) for each in channels])
-            made = former.focusing, former.masked, count, imaging.coherence
-            yield Images(image, former.grid, named, pose, source.simulated, *made)
+
+def _builder(
+    layout: Acquisition, imaging: Imaging, channels: Floats, wavelengths: int, source: Source
+) -> "Former":
+    from .former import Former  # Numba loads only here
+
+    return Former(layout, imaging, channels, wavelengths, source.notes)
+
+
+def _note_average(mean: Average, available: int, source: Source) -> None:
+    if mean.changed:
+        source.notes.assume(
+            f"the end is wanted: the frames change, so only the last {mean.frames} of {available} are "
+            "averaged (--frames)"
+        )
+    elif mean.frames > 1:
+        source.notes.assume(
+            f"the tissue is unchanged over the {mean.frames} frames that are averaged (--frames)"
+        )
 
 
 def note_averaging(source: Source) -> None:
-    """A lesion that grew during the frames would come out smaller than it ended."""
-    if (most := max(map(_repeats, source.scenes))) > 1:
-        source.notes.assume(f"the tissue is unchanged over the {most} frames that are averaged (--frames)")
+    """Say what `reconstruct` will do with repeated frames, without reading them."""
+    if source.live_averages:
+        last = f"the last {source.live_averages} sweeps at each position"
+        source.notes.assume(f"{last} are wanted, as in the live map (--frames)")
+    elif (most := max(map(_repeats, source.scenes))) > 1:
+        source.notes.assume(
+            f"the tissue is unchanged over the {most} frames that are averaged; "
+            "if it is seen to change, only the last ones are (--frames)"
+        )
 
 
 def _repeats(scene: list[Frame]) -> int:

@@ -26,7 +26,6 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     if len(spells) > 1:
         notes.assume(f"only the shots under the last of its {len(spells)} imaging settings are wanted")
     # Tissue changes under HIFU, so a whole stay's mean would show a lesion that never was.
-    notes.assume(f"the last {setup.averages} sweeps at each position are wanted, as in the live map")
     frames = []
     for stay, group in itertools.groupby(
         sweeps(recording, spells[-1], -math.inf, math.inf), lambda s: s.stay
@@ -34,9 +33,9 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
         last = deque(group, setup.averages)
         pose = (round(last[0].stage_mm, 3), 0.0, 0.0)
         frames += [
-            Frame(partial(pair.samples, recording), wavelength, pair.energies_mj(probe.elements), pose, stay)
+            Frame(partial(shots.samples, recording), index, shots.energies_mj(setup.channels), pose, stay)
             for sweep in last
-            for wavelength, pair in enumerate(sweep.pairs)
+            for index, shots in enumerate(sweep.frames)
         ]
     if not frames:
         raise ValueError("the recording holds no complete sweep of the wavelengths")
@@ -48,7 +47,16 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
         "sound_speed_m_per_s": focusing.sound_speed_m_per_s,
         "lens_delay_us": probe.lens_delay_us,
     }
-    shape, array = (probe.elements, sampling.samples), place(np.outer(probe.element_x_mm, (1, 0, 0)))
+    shape, array = (probe.elements, sampling.samples), place(np.outer(probe.element_x_mm, (1.0, 0, 0)))
     layout = acquisition(shape, found, hints, notes, array=array, band_mhz=probe.band_mhz, echo=False)
     layout = replace(layout, focusing=focusing)
-    return Source(path, layout, frames, wavelengths_nm, notes, simulated=recording.simulated)
+    return Source(
+        path,
+        layout,
+        frames,
+        wavelengths_nm,
+        notes,
+        simulated=recording.simulated,
+        staged=True,
+        live_averages=setup.averages,
+    )

@@ -1,15 +1,15 @@
 """Write each pose's arrays and figure: all of them, or none."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.writing import replacing
+from ...common.writing import replacing_set
 from ...imaging.records import THRESHOLD
 from ...imaging.unmixing import unmix
 from .figure import GREY, HEAT, Panel, draw
@@ -63,7 +63,9 @@ def _decibels(title: str, image: NDArray, peak: float, colours: Sequence[tuple[i
     return Panel(title, 20 * np.log10(np.maximum(image / (peak or 1), 1e-6)), (-RANGE_DB, 0), "dB", colours)
 
 
-def write_results(results: Iterable[Result], source: Source, out: Path) -> list[Path]:
+def write_results(
+    results: Iterable[Result], source: Source, out: Path, *, overwrite: bool = False
+) -> list[Path]:
     """OUT.npz and OUT.png for the first pose, OUT-pose2.npz and so on for the others."""
     if out.name in ("", "..") or out.is_dir():
         raise ValueError(f"{out} is a folder: name the output files, as in {out / 'result'}")
@@ -71,11 +73,12 @@ def write_results(results: Iterable[Result], source: Source, out: Path) -> list[
     poses = len(source.scenes)
     stems = [stem, *(f"{stem}-pose{number}" for number in range(2, poses + 1))]
     paths = [out.with_name(name + suffix) for name in stems for suffix in (".npz", ".png")]
-    for path in paths:
-        if path.is_dir() or (path.exists() and path.samefile(source.path)):
-            raise ValueError(f"{path} is {'a folder' if path.is_dir() else 'the input'}: choose another -o")
-    with ExitStack() as stack:
-        scratch = [stack.enter_context(replacing(path)) for path in paths]
+    names = rf"{re.escape(stem)}(-pose\d+)?\.(npz|png)"
+    for path in out.parent.glob("*"):
+        if re.fullmatch(names, path.name) and path.exists() and path.samefile(source.path):
+            raise ValueError(f"{path} is the input: choose another -o")
+    with replacing_set(out.parent, names, overwrite=overwrite) as scratch_for:
+        scratch = [scratch_for(path) for path in paths]
         for number, result in enumerate(results):
             images, focusing = result.images, result.images.focusing
             arrays: dict[str, Any] = {
@@ -86,6 +89,7 @@ def write_results(results: Iterable[Result], source: Source, out: Path) -> list[
                 "wavelengths_nm": images.wavelengths_nm,
                 "pose": images.pose,
                 "poses": poses,
+                "stage_mm": images.stage_mm,
                 "frames_averaged": images.averaged,
                 "simulated": images.simulated,
                 "assumed": np.array(source.notes.assumed, str),

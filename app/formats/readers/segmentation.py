@@ -62,7 +62,7 @@ def segment(
     for images in reconstruct(source, replace(imaging or Imaging(), grid=grid), card.wavelengths_nm):
         if (probability := as_probability(segmenter(images.image), grid.shape)) is None:
             raise ValueError(f"{path.name} did not return a probability for each pixel")
-        lesions = find_lesions(probability > THRESHOLD, find_surface_mm(images.image[0], grid), grid)
+        lesions = find_lesions(probability > THRESHOLD, find_surface_mm(images.image[0], grid), images.grid)
         yield Segmentation(probability, images, card, lesions)
 
 

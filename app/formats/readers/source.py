@@ -91,6 +91,8 @@ class Source:
     wavelengths_nm: tuple[float, ...]  # NaN where unknown
     notes: Notes
     simulated: bool = False
+    staged: bool = False  # a pose's first number is the stage's position, which adds to x
+    live_averages: int | None = None  # of an exported ablation: the frames that each live map averaged
     closed: Event = field(default_factory=Event, repr=False)
 
     @property
