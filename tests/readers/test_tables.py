@@ -57,11 +57,36 @@ def test_doubtful_tables_are_refused(read, text, cause):
         read(text)
 
 
-def test_other_encodings_are_never_misread(read):
-    with pytest.raises(ValueError, match="UTF-8"):
-        read("nm,energy\n780,12\n", "utf-16")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("title", ["", "#TYPE System.Object\r\n", "Prüfung – 20 °C\r\n"])
+def test_what_excel_notepad_and_powershell_save(read, encoding, title):
+    table = read(f'{title}"nm"\t"energy (µJ)"\r\n"780"\t"12"\r\n', encoding)
+    assert table == (pytest.approx((0.012,)), (780,))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Energy:uJ", "Energy-uJ", "energy.uJ", "EnergyuJ", "Energy {µJ}", "Energy in micro-joules"),
+        *("uJ energy", "Energy=uJ/pulse", "Ch1 energy behind lens <uJ>", "energy_uJ_mean", "E_uJ", "uJ"),
+    ],
+)
+def test_a_unit_is_understood_however_it_is_joined_on(read, name):
+    assert read(f"nm,{name}\n780,12\n").energies_mj == pytest.approx((0.012,))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"nm,Energy{unit}\n780,12" for unit in (":mV", " (a.u.)", " (%)", " (mJ/cm2)", " (?J)", " (ÂµJ)")),
+        *(f"nm,Energy{unit}\n780,12" for unit in (" (1e-3 J)", " x1000 (mJ)", " (10⁻³ J)", " k J", ":pJ")),
+        "Energies in uJ\nnm,energy\n780,12",
+        "nm,energy,unit\n780,12,J",
+    ],
+)
+def test_a_unit_that_is_not_understood_is_never_taken_for_millijoules(read, text):
     with pytest.raises(ValueError, match="unit"):
-        read("nm,energy (µJ)\n780,12\n", "cp1252")
+        read(text)
 
 
 @given(
