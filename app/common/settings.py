@@ -9,6 +9,9 @@ import msgspec
 
 MAX_BYTES = 1 << 20
 Kind = TypeVar("Kind")
+_STRING_OR_COMMENT = re.compile(r"""#.*|'[^']*'|"([^"]*)\"""")
+# From a drive, a server or a dot; or else names between backslashes, down to a file's extension.
+_WINDOWS_PATH = re.compile(r"([A-Za-z]:|\.{1,2}|\\\\[\w.-]+)\\.*|[\w-]+(\\[\w -]+)+\.[A-Za-z]\w{1,4}")
 _WORDING = {
     " | null": "",
     "Object contains unknown field": "unknown key",
@@ -31,9 +34,22 @@ def read_toml(path: Path) -> dict[str, Any]:
     if re.search(rb"(?m)^(?:[^.,=#\n]*+\.){100}", path.read_bytes()):  # tomllib would take minutes
         raise ValueError(f"{path} has a key that is nested too deeply")
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        _check_windows_paths(path, text)
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from error
+
+
+def _check_windows_paths(path: Path, text: str) -> None:
+    r"""Between double quotes, `C:\Users` is no TOML, and `C:\new` silently holds a line break."""
+    for number, line in enumerate(text.splitlines(), 1):
+        for quoted in _STRING_OR_COMMENT.findall(line):
+            if _WINDOWS_PATH.fullmatch(quoted) and "\\" in quoted.replace("\\\\", ""):
+                raise ValueError(
+                    f"{path}, line {number}: a backslash between double quotes has a special meaning. "
+                    f"Write the path in single quotes: '{quoted}'"
+                )
 
 
 def checked(table: Any, kind: type[Kind], where: str, prefix: str = "") -> Kind:
