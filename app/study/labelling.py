@@ -1,63 +1,33 @@
 """Editing one acquisition's labels. Points are (x, z) in mm."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import scipy.ndimage
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
 
 from ...models.runtime import Network
 from ...models.segmenter import Segmenter
+from ..imaging.drawing import Drawing
 from .masks import ABLATED, NOT_ABLATED, UNLABELLED, Labels, encode_mask
 from .store import Acquisition, Study
 from .takes import latest, write_durably
 
-Point = tuple[float, float]
-MAX_UNDO = 200
 SURE = 0.9  # a proposal leaves unlabelled whatever its model is less sure of
 
 
-class Sheet:
+class Sheet(Drawing):
     """Each finished edit is on disk when its call returns. Earlier labels stay as an older take."""
 
     def __init__(self, acquisition: Acquisition) -> None:
-        self.acquisition, self._grid = acquisition, acquisition.design.grid
-        stored = acquisition.labels()
-        self.labels: Labels = np.full(self._grid.shape, UNLABELLED, np.int8) if stored is None else stored
-        self._saved = self.labels.copy()
-        self._undo: list[Labels] = []
-        self._redo: list[Labels] = []
+        self.acquisition = acquisition
+        self._grid = grid = acquisition.design.grid
         self._take: Path | None = None
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._undo)
-
-    @property
-    def can_redo(self) -> bool:
-        return bool(self._redo)
-
-    def brush(self, start: Point, end: Point, radius_mm: float, value: int) -> None:
-        """One piece of a stroke, which `commit` ends."""
-        x, z = self._grid.x_mm - start[0], self._grid.z_mm[:, None] - start[1]
-        dx, dz = end[0] - start[0], end[1] - start[1]
-        along = np.clip((x * dx + z * dz) / (dx * dx + dz * dz or 1), 0, 1)
-        reach_mm = max(radius_mm, 0.71 * self._grid.pixel_mm)  # at least the pixel under the pointer
-        self.labels[(x - along * dx) ** 2 + (z - along * dz) ** 2 <= reach_mm**2] = value
-
-    def polygon(self, corners: Sequence[Point], value: int) -> None:
-        if len(corners) > 2:
-            grid, mask = self._grid, Image.new("1", (self._grid.columns, self._grid.rows))
-            pixels = np.rint((np.array(corners) - (grid.x_mm[0], grid.z_mm[0])) / grid.pixel_mm)
-            ImageDraw.Draw(mask).polygon(pixels.clip(-1e6, 1e6).ravel().tolist(), fill=1)
-            self.labels[np.asarray(mask)] = value
-            self.commit()
-
-    def replace(self, labels: Labels) -> None:
-        self.labels = labels.copy()
-        self.commit()
+        labels = acquisition.labels()
+        if labels is None:
+            labels = np.full(grid.shape, UNLABELLED, np.int8)
+        origin_mm = (grid.x_mm[0], grid.z_mm[0])
+        super().__init__(labels, origin_mm, (grid.pixel_mm, grid.pixel_mm), self._store)
 
     def fill_around(self, margin_mm: float) -> None:
         """Mark as not ablated all that is unlabelled and further than this from any ablated pixel."""
@@ -67,30 +37,11 @@ class Sheet:
             far = np.asarray(distance) > margin_mm
         self.replace(np.where(far & (self.labels == UNLABELLED), np.int8(NOT_ABLATED), self.labels))
 
-    def commit(self) -> None:
-        if not np.array_equal(self.labels, before := self._saved):
-            self._save(self.labels)
-            self._undo, self._redo = [*self._undo, before][-MAX_UNDO:], []
-
-    def undo(self) -> None:
-        self._step(self._undo, self._redo)
-
-    def redo(self) -> None:
-        self._step(self._redo, self._undo)
-
-    def _step(self, source: list[Labels], target: list[Labels]) -> None:
-        if source:
-            before = self._saved
-            self._save(source[-1])
-            self.labels = source.pop().copy()
-            target.append(before)
-
-    def _save(self, labels: Labels) -> None:
+    def _store(self, labels: Labels) -> None:
         if self._take and self._take == latest(self.acquisition.folder, "labels"):
             write_durably(self._take, encode_mask(labels))
         else:
             self._take = self.acquisition.add_labels(labels)
-        self._saved = labels.copy()
 
 
 def previous_labels(study: Study, acquisition: Acquisition) -> Labels:

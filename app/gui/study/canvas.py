@@ -1,4 +1,4 @@
-"""A picture in millimetres, with the labels and the photograph over it, that can be painted on."""
+"""A picture on its axes, with the labels and the photograph over it, that can be painted on."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,8 @@ from PyQt6.QtCore import QEvent, QPointF, QRectF, Qt, pyqtSignal
 from PyQt6.QtGui import QMouseEvent, QTransform
 from PyQt6.QtWidgets import QGraphicsEllipseItem
 
-from ...imaging.grid import Grid
+from ...imaging.drawing import Point
 from ...recording.shading import decibels, top_of
-from ...study.labelling import Point
 from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, Labels
 from ...study.photograph import Alignment
 from ..theme import MUTED, TEXT
@@ -21,6 +20,8 @@ from ..theme import MUTED, TEXT
 COLOURS = {ABLATED: (255, 110, 40), NOT_ABLATED: (60, 170, 255), UNLABELLED: (150, 155, 165)}
 FILL = {ABLATED: 0.8, NOT_ABLATED: 0.3}
 LEFT = Qt.MouseButton.LeftButton
+
+Extent = tuple[float, float, float, float]  # the picture's outer edges: left, right, bottom, top
 
 
 def tint(labels: Labels, strength: float) -> NDArray[np.uint8]:
@@ -40,16 +41,13 @@ class Canvas(pg.PlotWidget):
     moved = pyqtSignal(tuple, bool)  # and whether the left button is down
     released = pyqtSignal()
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, extent: Extent, unit: str = "mm") -> None:
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         super().__init__(viewBox=self.box)
-        left, right, bottom, top = grid.extent_mm
-        self._rect = QRectF(left, top, right - left, bottom - top)
         self._panning: QPointF | None = None
         self.picture, self.photo, self.labels = (pg.ImageItem(axisOrder="row-major") for _ in range(3))
         self.outline = pg.PlotDataItem(pen=TEXT, symbol="o", symbolSize=5, symbolBrush=TEXT)
         self.notice = pg.TextItem(color=MUTED, anchor=(0.5, 0.5))
-        self.notice.setPos(self._rect.center())
         self.ring = QGraphicsEllipseItem()
         self.ring.setPen(pg.mkPen(TEXT))
         for layer, item in enumerate(
@@ -58,8 +56,15 @@ class Canvas(pg.PlotWidget):
             self.box.addItem(item, ignoreBounds=True)
             item.setZValue(layer)
         self.hideButtons()
-        self.setLabels(bottom="x (mm)", left="z (mm)")
         self.setCursor(Qt.CursorShape.CrossCursor)
+        self.place(extent, unit)
+
+    def place(self, extent: Extent, unit: str) -> None:
+        """Say where the next pictures lie, and show all of that."""
+        left, right, bottom, top = extent
+        self._rect = QRectF(left, top, right - left, bottom - top)
+        self.notice.setPos(self._rect.center())
+        self.setLabels(bottom=f"x ({unit})", left=f"z ({unit})")
         self.fit()
 
     def fit(self) -> None:
@@ -67,6 +72,10 @@ class Canvas(pg.PlotWidget):
 
     def show_envelope(self, envelope: NDArray, range_db: float) -> None:
         self.picture.setImage(decibels(envelope, top_of(envelope)), levels=(-range_db, 0))
+        self.picture.setRect(self._rect)
+
+    def show_grey(self, image: NDArray[np.uint8]) -> None:
+        self.picture.setImage(image, levels=(0, 255))
         self.picture.setRect(self._rect)
 
     def show_labels(self, tinted: NDArray[np.uint8]) -> None:
@@ -87,8 +96,8 @@ class Canvas(pg.PlotWidget):
             transform.scale(-scale if alignment.mirrored else scale, scale).translate(-columns / 2, -rows / 2)
             self.photo.setTransform(transform)
 
-    def show_pointer(self, point: Point, radius_mm: float, corners: Sequence[Point]) -> None:
-        self.ring.setRect(point[0] - radius_mm, point[1] - radius_mm, 2 * radius_mm, 2 * radius_mm)
+    def show_pointer(self, point: Point, radius: float, corners: Sequence[Point]) -> None:
+        self.ring.setRect(point[0] - radius, point[1] - radius, 2 * radius, 2 * radius)
         self.outline.setData(np.array([*corners, point, corners[0]] if corners else np.empty((0, 2))))
 
     def _point(self, position: QPointF) -> QPointF:

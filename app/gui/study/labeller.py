@@ -3,10 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QCloseEvent, QColor, QIcon, QKeyEvent, QKeySequence, QPixmap
 from PyQt6.QtWidgets import (
-    QButtonGroup,
     QComboBox,
     QFormLayout,
     QGridLayout,
@@ -17,23 +15,18 @@ from PyQt6.QtWidgets import (
 
 from ....models.catalogue import WEIGHTS
 from ...recording.shading import BMODE_RANGE_DB, PHOTOACOUSTIC_RANGE_DB
-from ...study.labelling import Point, Sheet, previous_labels, propose
+from ...study.labelling import Sheet, previous_labels, propose
 from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, describe, read_mask
 from ...study.photograph import add_photograph
 from ...study.status import step_title
 from ...study.store import Acquisition, Study
-from ..theme import ACCENT
 from .canvas import COLOURS, Canvas, tint
+from .pen import Pen, Tool, choice
 from .photo import PhotoControls
-from .widgets import Message, ask_path, button, confirm, fit_screen, number, row, slider
+from .widgets import Message, ask_path, button, fit_screen, number, row, slider
 
 STATES = {ABLATED: "Ablated", NOT_ABLATED: "Not ablated", UNLABELLED: "Unlabelled"}
-HINTS = {
-    "Brush": "Drag to paint. The wheel zooms, and a right drag pans. Each edit is saved at once.",
-    "Polygon": "Click each corner, then double-click or press Enter. Backspace drops a corner.",
-    "Move photo": "Drag the photograph until its surface lies on the B-mode's.",
-}
-CHOSEN = f":checked {{ background: #1f4560; border: 1px solid {ACCENT}; border-radius: 3px; padding: 3px }}"
+TOOLS = {Tool.BRUSH: "Brush", Tool.POLYGON: "Polygon", Tool.MOVE_PHOTO: "Move photo"}
 
 
 class Labeller(QMainWindow):
@@ -41,18 +34,18 @@ class Labeller(QMainWindow):
         if not (imaged := [each for each in study.acquisitions() if each.wavelengths_nm]):
             raise ValueError("there are no images to label yet")
         super().__init__(parent)
-        self.study, self.acquisitions = study, imaged
+        self.study = study
+        self.acquisitions = imaged
         self.sheet: Sheet | None = None
-        self._pointer = (1e4, 1e4)  # out of sight
-        self._last: Point | None = None  # of the drag under way
-        self._corners: list[Point] = []
-        self.canvases = self.bmode, self.photoacoustic, self.photo = [Canvas(study.grid) for _ in range(3)]
+        self.canvases = [Canvas(study.grid.extent_mm) for _ in range(3)]
+        self.bmode, self.photoacoustic, self.photo = self.canvases
         for canvas in self.canvases:
-            canvas.pressed.connect(self._press)
-            canvas.moved.connect(self._move)
-            canvas.released.connect(self._release)
             canvas.box.sigRangeChangedManually.connect(lambda _, source=canvas: self._follow(source))
         self._lay_out()
+        self.pen = Pen(self.canvases, self.message, self._value, self.diameter.value)
+        self.pen.edited.connect(self._draw_labels)
+        self.pen.dragged.connect(self.aligner.shift)
+        self.pen.dropped.connect(self.aligner.save)
         self.setWindowTitle(f"Labels · {study.path.resolve().name}{' · SIMULATED' * study.simulated}")
         fit_screen(self, 1320, 900)
         self.chooser.setCurrentIndex(self.acquisitions.index(first) if first in self.acquisitions else 0)
@@ -65,20 +58,14 @@ class Labeller(QMainWindow):
         self.areas.setWordWrap(False)
         self.chooser.addItems([f"{each.block} · {step_title(each.name)}" for each in self.acquisitions])
         self.wavelength.activated.connect(self._draw_photoacoustic)
-        self.states, self.tools = QButtonGroup(self), QButtonGroup(self)
-        for index, (value, name) in enumerate(STATES.items()):
-            self.states.addButton(state := button(name, lambda: None, key=str(index + 1)), index)
-            state.setParent(self)
-            (swatch := QPixmap(12, 12)).fill(QColor(*COLOURS[value]))
-            state.setIcon(QIcon(swatch))
-        for name in HINTS:
-            self.tools.addButton(tool := button(name, self._reset, key=name[0]))
-            tool.setParent(self)
-        for group in (self.states, self.tools):
-            for index, each in enumerate(group.buttons()):
-                each.setCheckable(True)
-                each.setStyleSheet(CHOSEN)
-                each.setChecked(index == 0)
+        states = []
+        for number_key, (value, name) in enumerate(STATES.items(), 1):
+            swatch = QPixmap(12, 12)
+            swatch.fill(QColor(*COLOURS[value]))
+            states.append(button(name, lambda: None, key=str(number_key)))
+            states[-1].setIcon(QIcon(swatch))
+        self.states = choice(self, states)
+        self.tools = choice(self, [button(name, self._take_tool, key=name[0]) for name in TOOLS.values()])
         self.diameter, self.margin = number(0.1, 20, 1, 0.2, " mm"), number(0, 10, 1, 0.1, " mm")
         self.strength = slider(40)
         self.strength.valueChanged.connect(self._draw_labels)
@@ -130,41 +117,19 @@ class Labeller(QMainWindow):
         return button(text, lambda: self._edit(change), tip, key)
 
     def _edit(self, change: Callable[[Sheet], object]) -> None:
-        if self.sheet:
-            self.message.say(HINTS[self._tool])
-            with self.message.reporting():
-                change(self.sheet)
-            self._draw_labels()
+        if sheet := self.sheet:
+            self.pen.edit(lambda _: change(sheet))
 
-    @property
-    def _tool(self) -> str:
-        return next(each.text() for each in self.tools.buttons() if each.isChecked())
-
-    @property
     def _value(self) -> int:
         return list(STATES)[self.states.checkedId()]
 
-    def _saved(self) -> bool:
-        """Try again to save whatever could not be, and ask before it is lost."""
-        try:
-            if self.sheet:
-                self.sheet.commit()
-        except OSError as error:
-            self.message.say(f"Not saved: {error}", error=True)
-            return confirm(self, "The last edits cannot be saved. Discard them?")
-        return True
-
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         if a0:
-            a0.setAccepted(self._saved())
+            a0.setAccepted(self.pen.may_leave(self))
 
     def keyPressEvent(self, a0: QKeyEvent | None) -> None:
-        """Not shortcuts, which would take Enter from a number that is being typed."""
-        if a0 and a0.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self._close_polygon()
-        elif a0 and a0.key() == Qt.Key.Key_Backspace:
-            self._corners = self._corners[:-1]
-            self._draw_pointer()
+        if a0:
+            self.pen.press_key(a0)
 
     def _step(self, by: int) -> None:
         self.chooser.setCurrentIndex(min(max(self.chooser.currentIndex() + by, 0), self.chooser.count() - 1))
@@ -173,13 +138,13 @@ class Labeller(QMainWindow):
         acquisition = self.acquisitions[self.chooser.currentIndex()]
         if self.sheet and self.sheet.acquisition == acquisition:
             return
-        if self.sheet and not self._saved():
+        if self.sheet and not self.pen.may_leave(self):
             self.chooser.setCurrentIndex(self.acquisitions.index(self.sheet.acquisition))
             return
-        self.sheet = None
+        self.sheet = self.pen.drawing = None
         self.areas.clear()
         self.aligner.clear()
-        self._reset()
+        self._take_tool()
         for canvas in self.canvases:  # the last acquisition must not stay under a new name
             for item in (canvas.picture, canvas.labels):
                 item.clear()
@@ -193,49 +158,15 @@ class Labeller(QMainWindow):
             for nm in have_nm:
                 self.wavelength.addItem(f"{nm:g} nm", nm)
             self.wavelength.setCurrentIndex(int(np.argmin(np.abs(np.subtract(have_nm, shown_nm)))))
-            self.sheet = Sheet(acquisition)
+            self.sheet = self.pen.drawing = Sheet(acquisition)
             self._draw_photoacoustic()
             self._draw_labels()
             self.aligner.load(acquisition)
 
-    def _reset(self) -> None:
-        self._corners, self._last = [], None
-        self.message.say(HINTS[self._tool])
-        if self._tool == "Move photo" and not self.aligner.overlay.value():
+    def _take_tool(self) -> None:
+        self.pen.take(list(TOOLS)[self.tools.checkedId()])
+        if self.pen.tool is Tool.MOVE_PHOTO and not self.aligner.overlay.value():
             self.aligner.overlay.setValue(50)
-        self._draw_pointer()
-
-    def _press(self, point: Point, double: bool) -> None:
-        if self._tool != "Polygon":
-            self._last = point
-        elif double:
-            self._close_polygon()
-        else:
-            self._corners.append(point)
-        self._move(point, True)
-
-    def _move(self, point: Point, dragging: bool) -> None:
-        self._pointer = point
-        if dragging and (last := self._last) and self.sheet:
-            self._last = point
-            if self._tool == "Brush":
-                self.sheet.brush(last, point, self.diameter.value() / 2, self._value)
-                self._draw_labels()
-            else:
-                self.aligner.shift(point[0] - last[0], point[1] - last[1])
-        self._draw_pointer()
-
-    def _release(self) -> None:
-        last, self._last = self._last, None
-        if last and self._tool == "Brush":
-            self._edit(Sheet.commit)
-        elif last:
-            self.aligner.save()
-
-    def _close_polygon(self) -> None:
-        corners, self._corners = self._corners, []
-        self._edit(lambda sheet: sheet.polygon(corners, self._value))
-        self._draw_pointer()
 
     def _copy(self, sheet: Sheet) -> None:
         sheet.replace(previous_labels(self.study, sheet.acquisition))
@@ -277,9 +208,3 @@ class Labeller(QMainWindow):
             self.areas.say(describe(self.sheet.labels, self.study.grid.pixel_mm))
             self.undo.setEnabled(self.sheet.can_undo)
             self.redo.setEnabled(self.sheet.can_redo)
-
-    def _draw_pointer(self) -> None:
-        for canvas in self.canvases:
-            canvas.show_pointer(
-                self._pointer, self.diameter.value() / 2 * (self._tool == "Brush"), self._corners
-            )
