@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from ..common.settings import Strict, checked, read_toml, to_tables
 from ..common.writing import replacing
+from .box import Box
 from .rig import Millimetres, Rig
 
 MAX_TEST_LESION_S = 10.0
@@ -33,9 +34,9 @@ class KeepOut(Strict, frozen=True, kw_only=True):
         if not (self.x_mm[0] < self.x_mm[1] and self.z_mm[0] < self.z_mm[1]):
             raise ValueError("x_mm and z_mm must each run from low to high")
 
-    def touches(self, left_mm: float, right_mm: float, top_mm: float, bottom_mm: float) -> bool:
-        across = left_mm <= self.x_mm[1] and right_mm >= self.x_mm[0]
-        return across and top_mm <= self.z_mm[1] and bottom_mm >= self.z_mm[0]
+    @property
+    def box(self) -> Box:
+        return Box(*self.x_mm, *self.z_mm)
 
 
 class Plan(Strict, frozen=True, kw_only=True):
@@ -86,7 +87,7 @@ def check_plan(plan: Plan, rig: Rig, stage_mm: float | None = None) -> None:
             if (
                 focus_mm
                 and x_mm is not None
-                and any(zone.touches(x_mm, x_mm, focus_mm[1], focus_mm[1]) for zone in plan.keep_out)
+                and any(zone.box.touches(Box.at(x_mm, focus_mm[1])) for zone in plan.keep_out)
             ):
                 raise ValueError("the focus is in a keep_out zone")
         except ValueError as error:

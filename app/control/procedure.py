@@ -8,10 +8,12 @@ import msgspec
 
 from .acquisition import Acquisition
 from .calls import Call, FaultError, Task
+from .endings import EndReason
+from .lesion_guard import LesionGuard
 from .messages import Progress
 from .plan import Plan, Sonication, energy_cap_j
 from .rig import BURST_GUARD_S, BURST_OPENS_S, Rig
-from .stopping import KEEP_OUT, StoppingRule, lesion_at
+from .stopping import StoppingRule, lesion_at
 from .watch import FRESH_S, LATCH_S, Watch
 
 MAX_REFILL_S = 10.0
@@ -38,6 +40,7 @@ class Procedure:
         self._plan, self._rig, self._watch, self._acquisition = plan, rig, watch, acquisition
         self._clock, self._log = clock, log
         self.progress = Progress(0)
+        self._guard = LesionGuard(plan.keep_out)
         self.activity = ""
         self.moving = False
         self.due_s = math.inf
@@ -57,7 +60,7 @@ class Procedure:
             reason = yield from self._sonicate(sonication, rule)
             self.end(reason)
             yield Call("hifu", "stop")
-            if reason == KEEP_OUT:
+            if reason.ends_plan:
                 self.ended_early = f"{reason}, in sonication {index + 1} of {len(self._plan.sonication)}"
                 return
             self.activity, cool_s = "cooling", self._clock() + sonication.cooling_s
@@ -112,9 +115,10 @@ class Procedure:
         self._x_mm = x_mm
         self._forgo_gap(clock())
         assert watch.summary
-        return StoppingRule(sonication, self._plan.keep_out, (x_mm, self._focus_mm[1]), watch.summary)
+        self._guard.begin((x_mm, self._focus_mm[1]), watch.summary)
+        return StoppingRule(sonication, (x_mm, self._focus_mm[1]), watch.summary)
 
-    def _sonicate(self, sonication: Sonication, rule: StoppingRule) -> Generator[Call | None, Any, str]:
+    def _sonicate(self, sonication: Sonication, rule: StoppingRule) -> Generator[Call | None, Any, EndReason]:
         """Burst in each gap between shots while all is fresh. Returns why it ended."""
         watch, began_s, judged = self._watch, self._clock(), None
         cap_j, burst_j = energy_cap_j(sonication, self._rig), sonication.power_w * self._burst_s
@@ -122,12 +126,16 @@ class Procedure:
             now_s, self.due_s = self._clock(), math.inf
             self.progress = Progress(self.progress.index, now_s - began_s, self.progress.energy_j)
             if now_s + self._burst_s > began_s + sonication.max_time_s:
-                return "the time cap was reached"
+                return EndReason.TIME_CAP
             if self.progress.energy_j + burst_j > cap_j + 1e-9:
-                return "the energy cap was reached"
+                return EndReason.ENERGY_CAP
             if watch.summary and watch.summary is not judged:
                 judged = watch.summary
-                if reason := rule.reason(judged, now_s):
+                reached = rule.reason(judged, now_s)
+                unwanted = (
+                    None if self._plan.test_lesion else self._guard.reason(judged, now_s, rule.forecast)
+                )
+                if reason := unwanted or reached:
                     return reason
             if problem := watch.blind(now_s, self._acquisition.patience_s):
                 raise FaultError(problem)

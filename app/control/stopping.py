@@ -1,12 +1,13 @@
-"""When the lesion map may end a sonication. It can never start or lengthen one."""
+"""When the lesion at the focus has reached its target size. The map can never start or lengthen one."""
 
 import math
 from collections import deque
 
 from ..imaging.records import MAX_MAP_AGE_S, Lesion, Summary
-from .plan import KeepOut, Sonication
+from .box import Box
+from .endings import EndReason
+from .plan import Sonication
 
-KEEP_OUT = "the lesion reached a keep-out zone"
 NEAR_FOCUS_MM = 1.0
 UNDER_FOCUS_MM = 0.4
 LAG_SHARE = 0.5  # an average shows the tissue as it was half its age ago
@@ -57,22 +58,20 @@ class _Growth:
 class StoppingRule:
     """Does no I/O. One instance follows one sonication, from the map made just before it."""
 
-    def __init__(
-        self,
-        sonication: Sonication,
-        keep_out: tuple[KeepOut, ...],
-        focus_mm: tuple[float, float],
-        before: Summary,
-    ) -> None:
-        self._sonication, self._keep_out, self._began_s = sonication, keep_out, before.time_s
+    def __init__(self, sonication: Sonication, focus_mm: tuple[float, float], before: Summary) -> None:
+        self._sonication = sonication
+        self._began_s = before.time_s
+        # How far the lesion will reach if HIFU stops now, as of the last map. Keep-out zones act on it.
+        self.forecast: Box | None = None
         self._x_mm, focus_z_mm = focus_mm
         # An earlier lesion may already cover this spot.
         earlier = lesion_at(before, self._x_mm)
         bottom_mm, width_mm = self._sizes(earlier) if earlier else (None, 0.0)
         self._bottom, self._width = _Growth(max(bottom_mm or 0.0, focus_z_mm)), _Growth(width_mm)
 
-    def reason(self, summary: Summary, now_s: float) -> str | None:
+    def reason(self, summary: Summary, now_s: float) -> EndReason | None:
         """Why to stop now, if at all. Call it once for each map."""
+        self.forecast = None
         age_s = now_s - summary.oldest_s
         if summary.problem or age_s > MAX_MAP_AGE_S or not (lesion := lesion_at(summary, self._x_mm)):
             return None
@@ -86,18 +85,16 @@ class StoppingRule:
             depth_mm = final_bottom_mm - (lesion.bottom_mm - lesion.depth_mm)
             ahead_mm = max(final_bottom_mm - bottom_mm, ahead_mm)
         side_mm = max((final_width_mm - width_mm) / 2, AFTER_STOP_MM)
-        box = (
+        self.forecast = Box(
             lesion.left_mm - side_mm,
             lesion.right_mm + side_mm,
             lesion.top_mm - side_mm,
             lesion.bottom_mm + ahead_mm,
         )
-        if any(zone.touches(*box) for zone in self._keep_out):
-            return KEEP_OUT
         if depth_mm >= (self._sonication.target_depth_mm or math.inf):
-            return "the target depth was reached"
+            return EndReason.TARGET_DEPTH
         if final_width_mm >= (self._sonication.target_width_mm or math.inf):
-            return "the target width was reached"
+            return EndReason.TARGET_WIDTH
         return None
 
     def _sizes(self, lesion: Lesion) -> tuple[float | None, float]:

@@ -64,7 +64,7 @@ def run_block(imaging: Imaging, seed: int) -> Outcome:
     maps = sonicate(world, imaging, seed)
     _, before = next(maps)
     plans = (Sonication(power_w=POWER_W, max_time_s=MAX_TIME_S, target_depth_mm=mm) for mm in TARGETS_MM)
-    rules = [StoppingRule(plan, (), world.focus_mm, before) for plan in plans]
+    rules = [StoppingRule(plan, world.focus_mm, before) for plan in plans]
     for seconds, summary in maps:
         for index, rule in enumerate(rules):
             if index not in depths_mm and rule.reason(summary, summary.time_s):

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from ...drivers.registry import driver_class
 from ..common.settings import checked, to_tables
+from ..control.endings import EndReason
 from ..control.messages import Arm, Event, Image, Move, Start, State
 from ..control.plan import Plan, check_plan
 from ..control.rig import Imaging, Rig
-from ..control.stopping import KEEP_OUT
 from ..imaging.records import Shot
 from ..pipeline.client import Client, RigFaultError
 from ..pipeline.session import launch
@@ -189,5 +189,5 @@ class Collector:
         record_lesion(acquisition, "made", plan)
         if ended := ended or next(late, None):
             self._say(ended.text.replace("Sonication 1", f"Sonication {acquisition.name}"))
-            if ended.details["reason"] == KEEP_OUT:
-                raise RigFaultError(f"the plan ended at lesion {acquisition.name}: {KEEP_OUT}")
+            if (reason := EndReason.of(ended.details)).ends_plan:
+                raise RigFaultError(f"the plan ended at lesion {acquisition.name}: {reason}")

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from lesionscope.app.control.endings import EndReason
+from lesionscope.app.control.lesion_guard import LesionGuard
 from lesionscope.app.control.plan import KeepOut, Sonication
-from lesionscope.app.control.stopping import AFTER_STOP_MM, KEEP_OUT, StoppingRule
+from lesionscope.app.control.stopping import AFTER_STOP_MM, StoppingRule
 from lesionscope.app.imaging.records import Lesion, Summary
 
 SURFACE_MM, FOCUS_MM = 7.5, (2.0, 9.0)
@@ -29,11 +31,12 @@ def mapped(seconds, neighbour=False):
 
 
 def stop(keep_out=(), neighbour=False, **target):
-    rule = StoppingRule(
-        Sonication(power_w=1, max_time_s=60, **target), keep_out, FOCUS_MM, mapped(0, neighbour)
-    )
+    rule = StoppingRule(Sonication(power_w=1, max_time_s=60, **target), FOCUS_MM, mapped(0, neighbour))
+    guard = LesionGuard(keep_out)
+    guard.begin(FOCUS_MM, mapped(0, neighbour))
     for shot in range(1, 1200):
-        if reason := rule.reason(mapped(shot / 20, neighbour), shot / 20):
+        summary = mapped(shot / 20, neighbour)
+        if reason := rule.reason(summary, shot / 20) or guard.reason(summary, shot / 20, rule.forecast):
             return shot / 20, reason
     return 60, None
 
@@ -54,7 +57,7 @@ def test_a_target_width():
 
 def test_output_ends_as_the_lesion_reaches_a_keep_out_zone():
     seconds, reason = stop((KeepOut(x_mm=(-5, 5), z_mm=(11.5, 20)),))
-    assert reason == KEEP_OUT
+    assert reason == EndReason.KEEP_OUT
     assert 9 + reach_mm(seconds) + AFTER_STOP_MM == pytest.approx(11.5, abs=0.1)
 
 

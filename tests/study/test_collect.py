@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from support import operator, processes
 from support.instruments import wait_until
 
+from lesionscope.app.control.endings import EndReason
 from lesionscope.app.control.messages import Arm, Event, Image, Move, Start, State, Status
 from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.control.rig import Imaging
-from lesionscope.app.control.stopping import KEEP_OUT
 from lesionscope.app.imaging.beamforming.beamformer import Beamformer
 from lesionscope.app.imaging.beamforming.focusing import BathFocusing
 from lesionscope.app.imaging.grid import Grid
@@ -225,7 +225,7 @@ def test_an_interrupted_lesion_is_never_sonicated_again(study):
 
 def test_a_keep_out_zone_ends_the_whole_plan(study):
     with pytest.raises(RigFaultError, match="plan ended at lesion 1"):
-        collect(study, client := ScriptedClient(reason=KEEP_OUT), plan=PLAN)
+        collect(study, client := ScriptedClient(reason=EndReason.KEEP_OUT), plan=PLAN)
     assert len(client.sent(Start)) == 1
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ...control.endings import EndReason
 from ...control.messages import Event
 from ...control.plan import KeepOut, Plan, Sonication, check_plan
 from ...control.rig import Rig
-from ...control.stopping import KEEP_OUT
 
 DONE, CAPPED, KEPT_OUT, INTERRUPTED = "done", "capped", "kept out", "stopped"
 
@@ -39,7 +39,7 @@ class Target:
         self.spent_s += elapsed_s
         sized = self.sonication.target_depth_mm or self.sonication.target_width_mm
         short = sized and reason.endswith("cap was reached")
-        self.outcome = KEPT_OUT if reason == KEEP_OUT else CAPPED if short else DONE
+        self.outcome = KEPT_OUT if reason == EndReason.KEEP_OUT else CAPPED if short else DONE
 
 
 def check_reach(sonication: Sonication, focus_depth_mm: float | None) -> None:
