@@ -15,6 +15,6 @@ def absorption_table() -> NDArray[np.float64]:
 
 @functools.cache
 def absorption_per_cm(wavelength_nm: float) -> NDArray[np.float64]:
-    """Of oxy-, deoxy- and methaemoglobin, which stand in for the myoglobins, then of water and fat."""
+    """(5,) coefficients: of oxy-, deoxy- and methaemoglobin, standing in for the myoglobins; water; fat."""
     table = absorption_table()
     return np.array([np.interp(wavelength_nm, table[:, 0], column) for column in table.T[1:]])

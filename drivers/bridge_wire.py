@@ -1,36 +1,43 @@
 """The bytes between the scanner's driver and its MATLAB bridge. docs/scanner.md is the specification."""
 
+import math
 import struct
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from .probe import Probe, Sampling
 from .roles import InstrumentError
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"LSVB"
 TRAILER = b"DONE"  # bytes lost or added inside a record would otherwise pass as signal
 HEADER = struct.Struct("<4sHHII")  # magic, version, kind, serial, a request's value or a reply's length
 STATE = struct.Struct("<II")  # running, delay in ns
-SHOT = struct.Struct("<IIHH")  # count, time tag, half, whether an echo follows
+CAPTURE_HEADER = struct.Struct("<IIHH")  # count, time tag, aperture, whether an echo follows
+_SAMPLE = np.dtype("<i2")
 
 MAX_TEXT_BYTES = 4096
 MAX_ELEMENTS = 256
 MAX_SAMPLES = 8192
-MAX_CAPTURE_BYTES = SHOT.size + 3 * MAX_ELEMENTS * MAX_SAMPLES  # half an aperture and a whole one
+MAX_CAPTURE_BYTES = (
+    CAPTURE_HEADER.size + 2 * _SAMPLE.itemsize * MAX_ELEMENTS * MAX_SAMPLES
+)  # a shot and an echo
 
-LEASE_S = 0.7
+LEASE_S = 0.7  # the bridge stops when its host has been silent for this long
 TRIGGER_TIMEOUT_S = 0.25
-TIME_TAG_S = 25e-6
+TIME_TAG_S = 25e-6  # one tick
 TIME_TAG_MODULUS = 2**32
 DELAY_STEP_NS = 200
 
 
-class Request(IntEnum):
+class RequestKind(IntEnum):
+    """What the host can ask of the bridge."""
+
     HELLO = 1
     START = 2
     STOP = 3
@@ -38,48 +45,62 @@ class Request(IntEnum):
     KEEP_ALIVE = 5
 
 
-class Reply(IntEnum):
+class ReplyKind(IntEnum):
+    """What the bridge can send."""
+
     DESCRIPTION = 129
     STATE = 130
     CAPTURE = 131
     FAULT = 132
 
 
-_LENGTHS = {
-    Reply.DESCRIPTION: range(MAX_TEXT_BYTES + 1),
-    Reply.STATE: range(STATE.size, STATE.size + 1),
-    Reply.CAPTURE: range(SHOT.size, MAX_CAPTURE_BYTES + 1),
-    Reply.FAULT: range(MAX_TEXT_BYTES + 1),
+_PAYLOAD_LENGTHS = {
+    ReplyKind.DESCRIPTION: range(MAX_TEXT_BYTES + 1),
+    ReplyKind.STATE: range(STATE.size, STATE.size + 1),
+    ReplyKind.CAPTURE: range(CAPTURE_HEADER.size, MAX_CAPTURE_BYTES + 1),
+    ReplyKind.FAULT: range(MAX_TEXT_BYTES + 1),
 }
 
 
-class Description(msgspec.Struct, frozen=True):
+class ScannerDescription(msgspec.Struct, frozen=True):
     """The answer to HELLO, as JSON."""
 
     identity: str
     probe: Probe
     sampling: Sampling
     echo_sampling: Sampling
-    apertures: int = 2
+    apertures: Annotated[int, Meta(ge=1)]
 
     def __post_init__(self) -> None:
         probe = self.probe
-        if probe.elements > MAX_ELEMENTS or probe.elements % 2:
-            raise ValueError(f"elements must be an even number up to {MAX_ELEMENTS}")
+        if probe.elements > MAX_ELEMENTS:
+            raise ValueError(f"a probe has {MAX_ELEMENTS} elements at most")
+        if probe.elements % self.apertures:
+            raise ValueError("the elements must divide evenly among the apertures")
         if probe.band_mhz[0] >= probe.band_mhz[1]:
             raise ValueError("the band must run from low to high")
         if max(self.sampling.samples, self.echo_sampling.samples) > MAX_SAMPLES:
             raise ValueError(f"a record has {MAX_SAMPLES} samples at most")
 
+    @property
+    def shot_shape(self) -> tuple[int, int]:
+        return self.probe.elements // self.apertures, self.sampling.samples
 
-class Message(NamedTuple):
-    kind: Reply
+    @property
+    def echo_shape(self) -> tuple[int, int]:
+        return self.probe.elements, self.echo_sampling.samples
+
+
+class Reply(NamedTuple):
+    """One whole message from the bridge."""
+
+    kind: ReplyKind
     serial: int
     payload: memoryview
 
 
-class Shot(NamedTuple):
-    """A capture as it travels, with a time tag that wraps."""
+class TaggedCapture(NamedTuple):
+    """A `Capture` as it travels, with a time tag that wraps in place of seconds."""
 
     number: int
     time_tag: int
@@ -88,38 +109,40 @@ class Shot(NamedTuple):
     echo: NDArray[np.int16] | None
 
 
-def request(kind: Request, serial: int, value: int = 0) -> bytes:
+def encode_request(kind: RequestKind, serial: int, value: int = 0) -> bytes:
     return HEADER.pack(MAGIC, VERSION, kind, serial, value)
 
 
-def reply(kind: Reply, serial: int, *parts: bytes | memoryview) -> bytes:
-    return b"".join((HEADER.pack(MAGIC, VERSION, kind, serial, sum(map(len, parts))), *parts, TRAILER))
+def encode_reply(kind: ReplyKind, serial: int, *payload: bytes | memoryview) -> bytes:
+    header = HEADER.pack(MAGIC, VERSION, kind, serial, sum(map(len, payload)))
+    return b"".join((header, *payload, TRAILER))
 
 
-def encode_shot(serial: int, shot: Shot) -> bytes:
-    records = [shot.samples] if shot.echo is None else [shot.samples, shot.echo]
-    head = SHOT.pack(shot.number, shot.time_tag, shot.aperture, shot.echo is not None)
-    return reply(
-        Reply.CAPTURE, serial, head, *(np.ascontiguousarray(r, "<i2").data.cast("B") for r in records)
-    )
+def encode_capture(serial: int, capture: TaggedCapture) -> bytes:
+    has_echo = capture.echo is not None
+    header = CAPTURE_HEADER.pack(capture.number, capture.time_tag, capture.aperture, has_echo)
+    records = [record for record in (capture.samples, capture.echo) if record is not None]
+    record_bytes = [np.ascontiguousarray(record, _SAMPLE).data.cast("B") for record in records]
+    return encode_reply(ReplyKind.CAPTURE, serial, header, *record_bytes)
 
 
-def decode_shot(payload: memoryview, description: Description) -> Shot:
-    """The arrays are views of the payload."""
-    number, time_tag, half, has_echo = SHOT.unpack_from(payload)
-    elements = description.probe.elements
-    split = elements // 2 * description.sampling.samples
-    expected = SHOT.size + 2 * (split + has_echo * elements * description.echo_sampling.samples)
-    if half > 1 or has_echo > 1 or len(payload) != expected:
+def decode_capture(payload: memoryview, description: ScannerDescription) -> TaggedCapture:
+    """The capture's arrays are views of the payload."""
+    number, time_tag, aperture, has_echo = CAPTURE_HEADER.unpack_from(payload)
+    shot_size = math.prod(description.shot_shape)
+    echo_size = math.prod(description.echo_shape) if has_echo else 0
+    expected_bytes = CAPTURE_HEADER.size + _SAMPLE.itemsize * (shot_size + echo_size)
+    if aperture >= description.apertures or has_echo > 1 or len(payload) != expected_bytes:
         raise InstrumentError("the scanner's bridge sent a capture that does not fit its own description")
-    values = np.frombuffer(payload, "<i2", offset=SHOT.size)
-    echo = values[split:].reshape(elements, -1) if has_echo else None
-    return Shot(number, time_tag, half, values[:split].reshape(elements // 2, -1), echo)
+    values = np.frombuffer(payload, _SAMPLE, offset=CAPTURE_HEADER.size)
+    samples = values[:shot_size].reshape(description.shot_shape)
+    echo = values[shot_size:].reshape(description.echo_shape) if has_echo else None
+    return TaggedCapture(number, time_tag, aperture, samples, echo)
 
 
-def decode_description(payload: memoryview) -> Description:
+def decode_description(payload: memoryview) -> ScannerDescription:
     try:
-        return msgspec.json.decode(payload, type=Description)
+        return msgspec.json.decode(payload, type=ScannerDescription)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InstrumentError(f"the scanner's bridge sent an unusable description: {error}") from error
 
@@ -139,23 +162,28 @@ class ReplyParser:
 
     @property
     def in_message(self) -> bool:
+        """Whether a reply has begun to arrive, and is not yet whole."""
         return self._body is not None or (self._filled > 0 and not self._skipping)
 
     def space(self) -> memoryview:
-        return memoryview(self._header if self._body is None else self._body)[self._filled :]
+        """Where the next bytes belong: the rest of the header, or of the body."""
+        part = self._header if self._body is None else self._body
+        return memoryview(part)[self._filled :]
 
-    def advance(self, received: int) -> Message | None:
+    def advance(self, received: int) -> Reply | None:
+        """Note that this many bytes were put into `space()`. Returns the reply that they complete, if any."""
         self._filled += received
         if len(self.space()):
             return None
         self._filled = 0
-        magic, version, kind, serial, length = HEADER.unpack(self._header)
-        if self._body is not None:
-            body, self._body = memoryview(self._body), None
-            if body[length:] != TRAILER:
-                self._skipping = True
-                raise InstrumentError("a message from the scanner's bridge was garbled on the way")
-            return Message(Reply(kind), serial, body[:length])
+        if self._body is None:
+            self._begin_body()
+            return None
+        return self._end_body(memoryview(self._body))
+
+    def _begin_body(self) -> None:
+        """Check the header, and make room for the payload and trailer."""
+        magic, version, kind, _, length = HEADER.unpack(self._header)
         if magic != MAGIC:
             self._skip_garbage()
         elif version != VERSION:
@@ -164,14 +192,23 @@ class ReplyParser:
                 f"the scanner's bridge speaks protocol version {version} and this driver version {VERSION}: "
                 "run the MATLAB files that came with this LesionScope"
             )
-        elif length not in _LENGTHS.get(kind, ()):
+        elif length not in _PAYLOAD_LENGTHS.get(kind, ()):
             self._skipping = True
             raise InstrumentError(f"the scanner's bridge sent garbage: kind {kind}, {length} bytes long")
         else:
-            self._body, self._skipping = bytearray(length + len(TRAILER)), False
-        return None
+            self._body = bytearray(length + len(TRAILER))
+            self._skipping = False
+
+    def _end_body(self, body: memoryview) -> Reply:
+        self._body = None
+        _, _, kind, serial, length = HEADER.unpack(self._header)
+        if body[length:] != TRAILER:
+            self._skipping = True
+            raise InstrumentError("a message from the scanner's bridge was garbled on the way")
+        return Reply(ReplyKind(kind), serial, body[:length])
 
     def _skip_garbage(self) -> None:
+        """Keep what could be a header's beginning. Only the first garbage of a run raises."""
         seen = bytes(self._header)
         start = seen.find(MAGIC[:1], 1)
         if start > 0:

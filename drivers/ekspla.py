@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from .link import NUMBER, Baud, Dialect, Link, LinkedInstrument, require_range
-from .roles import LinkSettings
+from .link import NUMBER, Baud, Dialect, Link, LinkedInstrument, Marker
+from .roles import LinkSettings, require_below, require_range
 
 _FAULTS = {
     0x0001: "housing open",
@@ -18,10 +18,11 @@ _FAULTS = {
 
 
 def _frame(body: str) -> str:
-    """A reply, after any DONE frames: those come whenever a move ends."""
+    """A pattern for a reply, after any DONE frames: those come whenever a move ends."""
     return rf"(?:\s{{0,8}}\[(?:\w+:)?DONE(?:\\\w+)?\]){{0,32}}\s{{0,8}}\[(?:\w+:)?{body}(?:\\\w+)?\]"
 
 
+_ANY_FRAME_BUT_DONE = r"\[(?![^\]]{0,20}DONE)[^\[\]]*\]"
 _STATUS = _frame(r"(READY|BUSY|OFF)(?:=(\d{1,10}))?")
 
 
@@ -38,14 +39,13 @@ class Ekspla(LinkedInstrument):
         baud: Baud = 19200
 
         def __post_init__(self) -> None:
-            if not self.min_nm < self.max_nm:
-                raise ValueError("min_nm must be below max_nm")
+            require_below("min_nm", self.min_nm, "max_nm", self.max_nm)
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._query = f"[{settings.register}/?]"
-        self._reply = _frame(f"{settings.register}/S({NUMBER})")
-        dialect = Dialect("Ekspla tuner", "", r"\[(?![^\]]{0,20}DONE)[^\[\]]*\]", self._marker)
+        self._wavelength_query = f"[{settings.register}/?]"
+        self._wavelength_reply = _frame(f"{settings.register}/S({NUMBER})")
+        dialect = Dialect("Ekspla tuner", "", _ANY_FRAME_BUT_DONE, self._marker)
         self._link = Link(settings, dialect, baud=settings.baud)
         self._target_nm: float | None = None
 
@@ -55,7 +55,8 @@ class Ekspla(LinkedInstrument):
 
     def tune(self, wavelength_nm: float) -> None:
         require_range("wavelength_nm", wavelength_nm, self._settings.min_nm, self._settings.max_nm)
-        self._target_nm, target_nm = None, round(wavelength_nm, 1)
+        self._target_nm = None
+        target_nm = round(wavelength_nm, 1)
         self._link.interrupt(f"[{self._settings.register}/S{target_nm:.1f}]")  # only some models answer
         self._link.wait_until(
             lambda: self._checked_status() != "BUSY" and self._is_at(target_nm),
@@ -81,18 +82,21 @@ class Ekspla(LinkedInstrument):
     def _identify(self) -> str:
         return f"Ekspla tuner at {self._wavelength_nm():g} nm"
 
-    def _marker(self, number: int) -> tuple[list[str], str]:
-        return ["[SAY]", *[self._query] * number, "[SAY]"], f"{_STATUS}(?:{self._reply}){{{number}}}{_STATUS}"
+    def _marker(self, number: int) -> Marker:
+        commands = ["[SAY]", *[self._wavelength_query] * number, "[SAY]"]
+        return Marker(commands, f"{_STATUS}(?:{self._wavelength_reply}){{{number}}}{_STATUS}")
 
     def _wavelength_nm(self) -> float:
-        return float(self._link.ask(self._query, self._reply)[1])
+        return float(self._link.ask(self._wavelength_query, self._wavelength_reply)[1])
 
     def _is_at(self, target_nm: float) -> bool:
         return abs(self._wavelength_nm() - target_nm) < 0.05
 
     def _checked_status(self) -> str:
-        status, mask = self._link.ask("[SAY]", _STATUS).groups("0")
-        if int(mask):  # READY can come with a fault
-            names = ", ".join(name for bit, name in _FAULTS.items() if int(mask) & bit)
-            raise self._link.error(f"fault {int(mask):#06x} ({names or 'see its manual'})")
+        """READY, BUSY or OFF, or an error that names its faults."""
+        status, digits = self._link.ask("[SAY]", _STATUS).groups(default="0")
+        mask = int(digits)
+        if mask:  # READY can come with a fault
+            names = ", ".join(name for bit, name in _FAULTS.items() if mask & bit)
+            raise self._link.error(f"fault {mask:#06x} ({names or 'see its manual'})")
         return status

@@ -10,37 +10,46 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
 from .ports import Port, open_port
 from .roles import InstrumentError, LinkSettings
+from .roles import require_range as require_range  # for other packages' drivers
 
 NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,2})?"
 MAX_REPLY_BYTES = 16384
-_MARKERS = 32
+_DISTINCT_MARKERS = 32
 _PACE_S = 0.02  # some controllers take one command at a time, so each gets a moment to answer
 
 Baud = Annotated[int, Meta(ge=1200, le=1_000_000, description="Speed of a serial port; unused over TCP.")]
 VisaBackend = Annotated[
-    str, Meta(description='VISA library: "@py" is pyvisa-py, "@ivi" an installed NI or Keysight VISA.')
+    str, Meta(description='"@ivi" for a vendor\'s VISA, "@py" for pyvisa-py, "" to prefer the first.')
 ]
+
+
+class Marker(NamedTuple):
+    """Harmless commands, and a regular expression that only their replies match."""
+
+    commands: Sequence[str]
+    replies: str
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """How one kind of instrument frames its commands and replies."""
+
     name: str  # the instrument, for messages
     terminator: str  # appended to each command
     reply_end: str  # a regular expression
-    # From a number, 1 to 32, harmless commands and a regular expression that only their replies match.
-    marker: Callable[[int], tuple[Sequence[str], str]]
+    marker: Callable[[int], tuple[Sequence[str], str]]  # a different `Marker` for each number from 1 to 32
     acknowledges: bool = False  # whether every command gets a reply
     streams: bool = False  # whether it sends data unasked, which is then kept in front of the next reply
 
 
 class Link:
-    """Text is Latin-1, so that every byte is one character.
+    """A text conversation with one instrument. Text is Latin-1, so that every byte is one character.
 
     A search holds the GIL, and so the whole controller: bound any repeat that could backtrack over noise.
     """
@@ -53,28 +62,33 @@ class Link:
         self._attempts = 0
 
     def error(self, problem: str) -> InstrumentError:
+        """An error to raise, which names the instrument and its address."""
         return InstrumentError(f"{self._dialect.name} at {self._settings.address}: {problem}")
 
     def open(self) -> None:
         self.close()
-        with self._exchange():
+        with self._naming_port_errors():
             self._port = open_port(self._settings.address, self._settings.timeout_s, **self._port_options)
 
     def close(self) -> None:
-        port, self._port, self._buffer, self._in_step = self._port, None, "", False
+        port = self._port
+        self._port = None
+        self._buffer = ""
+        self._in_step = False
         if port:
             with suppress(OSError):
                 port.close()
 
     def interrupt(self, *commands: str) -> None:
         """Send these at once, in step or not. Their replies are discarded before the next `ask`."""
-        self._in_step, failures = False, []
+        self._in_step = False
+        failures = []
         for command in commands:
             try:
-                with self._exchange():
+                with self._naming_port_errors():
                     self._write(command)
                     if self._dialect.acknowledges:
-                        self._fill(_PACE_S)
+                        self._read_more(_PACE_S)
             except InstrumentError as failure:  # the later commands must still be tried
                 failures.append(failure)
         if failures:
@@ -82,8 +96,8 @@ class Link:
 
     def ask(self, command: str, expected: str, timeout_s: float | None = None) -> re.Match[str]:
         """Send a command, once. The whole reply must match `expected`, spaces at its ends aside."""
-        with self._exchange():
-            if not self._dialect.streams and self._in_step and (self._buffer or self._fill(0)):
+        with self._naming_port_errors():
+            if self._in_step and self._has_spoken_unasked():
                 self._in_step = False
             self.synchronise()
             self._in_step = False  # until the reply is in hand, even on Ctrl-C
@@ -102,18 +116,22 @@ class Link:
         if self._in_step:
             return ""
         self._attempts += 1
-        commands, answer = self._dialect.marker((self._attempts - 1) % _MARKERS + 1)
-        with self._exchange():
+        number = (self._attempts - 1) % _DISTINCT_MARKERS + 1
+        commands, replies = self._dialect.marker(number)
+        with self._naming_port_errors():
             self._write_paced(commands)
-            skipped = self._read_through(answer, repr(commands[0]), None)
-        self._in_step, self._attempts = True, 0
+            skipped = self._read_through(replies, repr(commands[0]), None)
+        self._in_step = True
+        self._attempts = 0
         return skipped
 
     def wait_until(
         self, condition: Callable[[], bool], timeout_s: float, problem: str, began_s: float | None = None
     ) -> None:
         """Ask again and again, for something that takes the instrument time. It began now, by default."""
-        deadline = (time.perf_counter() if began_s is None else began_s) + timeout_s
+        if began_s is None:
+            began_s = time.perf_counter()
+        deadline = began_s + timeout_s
         while True:
             expired = time.perf_counter() >= deadline
             if condition():
@@ -123,7 +141,8 @@ class Link:
             time.sleep(0.01)
 
     @contextmanager
-    def _exchange(self) -> Iterator[None]:
+    def _naming_port_errors(self) -> Iterator[None]:
+        """Turn a port's OSError into an InstrumentError."""
         try:
             yield
         except InstrumentError:
@@ -131,6 +150,11 @@ class Link:
         except OSError as error:
             self._in_step = False
             raise self.error(str(error)) from error
+
+    def _has_spoken_unasked(self) -> bool:
+        if self._dialect.streams:
+            return False  # that is its habit, and no sign of being out of step
+        return bool(self._buffer) or self._read_more(0)
 
     def _opened(self) -> Port:
         if not self._port:
@@ -141,30 +165,37 @@ class Link:
         self._opened().write((command + self._dialect.terminator).encode("latin-1"))
 
     def _write_paced(self, commands: Sequence[str]) -> None:
+        """Send commands one after another, with a moment for each answer until one fails to come."""
         answering = True
         for command in commands[:-1]:
             self._write(command)
-            answering = answering and self._fill(_PACE_S)
+            if answering:
+                answering = self._read_more(_PACE_S)
         self._write(commands[-1])
 
-    def _fill(self, timeout_s: float) -> bool:
+    def _read_more(self, timeout_s: float) -> bool:
+        """Add what the port has to the buffer, and say whether it had anything."""
         data = self._opened().read(timeout_s)
         self._buffer += data.decode("latin-1")
         if len(self._buffer) > MAX_REPLY_BYTES:
-            self._buffer, self._in_step = "", False
+            self._buffer = ""
+            self._in_step = False
             raise self.error(f"it sent over {MAX_REPLY_BYTES} bytes that are not a reply")
         return bool(data)
 
-    def _read_through(self, end: str, what: str, timeout_s: float | None) -> str:
+    def _read_through(self, end: str, command_name: str, timeout_s: float | None) -> str:
+        """Take everything from the buffer up to the end of the first match for `end`, waiting for it."""
         timeout_s = timeout_s or self._settings.timeout_s
-        deadline, expired = time.perf_counter() + timeout_s, False
+        deadline = time.perf_counter() + timeout_s
+        expired = False
         while not (match := re.search(end, self._buffer, re.ASCII | re.DOTALL)):
             if expired:
                 heard = f" (it sent {self._buffer[-60:]!a})" if self._buffer else ""
-                raise self.error(f"no reply to {what} within {timeout_s:g} s{heard}")
+                raise self.error(f"no reply to {command_name} within {timeout_s:g} s{heard}")
             expired = time.perf_counter() >= deadline  # one last look, in case this thread was held up
-            self._fill(deadline - time.perf_counter())
-        reply, self._buffer = self._buffer[: match.end()], self._buffer[match.end() :]
+            self._read_more(deadline - time.perf_counter())
+        reply = self._buffer[: match.end()]
+        self._buffer = self._buffer[match.end() :]
         return reply
 
 
@@ -195,8 +226,3 @@ class LinkedInstrument:
     def _identify(self) -> str:
         """Make the settings that hold for a whole session, and return the instrument's identity."""
         raise NotImplementedError
-
-
-def require_range(name: str, value: float, low: float, high: float) -> None:
-    if not low <= value <= high:  # written so that NaN fails
-        raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value:g}")

@@ -16,7 +16,7 @@ _VISA_LOCK = threading.Lock()  # pyvisa shares one resource manager, and makes i
 
 
 class Port(Protocol):
-    """Every method raises `OSError` when the connection is lost or a write times out."""
+    """A byte stream. Every method raises `OSError` when the connection is lost or a write times out."""
 
     def write(self, data: bytes) -> None: ...
 
@@ -28,7 +28,7 @@ class Port(Protocol):
 
 
 def open_port(
-    address: str, timeout_s: float, *, baud: int = 115200, rtscts: bool = False, visa_backend: str = "@py"
+    address: str, timeout_s: float, *, baud: int = 115200, rtscts: bool = False, visa_backend: str = ""
 ) -> Port:
     """Open `socket://host:port`, a VISA resource, or a pyserial port name or URL."""
     try:
@@ -42,6 +42,7 @@ def open_port(
 
 
 def _receive(connection: socket.socket, timeout_s: float, flags: int = 0) -> bytes:
+    """What has arrived within the time-out, which may be nothing."""
     if not select.select([connection], [], [], max(timeout_s, 0))[0]:
         return b""
     if data := connection.recv(_CHUNK_BYTES, flags):
@@ -56,6 +57,7 @@ def _send_promptly(connection: socket.socket, timeout_s: float) -> None:
 
 
 def host_and_port(address: str) -> tuple[str, int]:
+    """Split `socket://HOST:PORT`, whose prefix may be left out."""
     with suppress(ValueError):
         parts = urlsplit("//" + address.removeprefix("socket://"))
         if parts.hostname and parts.port and not parts.path.strip("/"):
@@ -64,6 +66,7 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 def connect(address: str, timeout_s: float) -> socket.socket:
+    """A TCP connection that sends each write at once."""
     connection = socket.create_connection(host_and_port(address), timeout_s)
     _send_promptly(connection, timeout_s)
     return connection
@@ -96,7 +99,8 @@ class _SerialPort:
         self._serial.write(data)
 
     def read(self, timeout_s: float) -> bytes:
-        deadline, first = time.perf_counter() + timeout_s, b""
+        deadline = time.perf_counter() + timeout_s
+        first = b""
         while not first and time.perf_counter() < deadline:
             first = self._serial.read(1)
         return first + self._serial.read(self._serial.in_waiting)
@@ -106,12 +110,15 @@ class _SerialPort:
 
 
 class _VisaPort:
-    """For instruments whose replies end in LF."""
+    """A VISA resource, for instruments whose replies end in LF."""
 
     def __init__(self, address: str, timeout_s: float, backend: str, baud: int, rtscts: bool) -> None:
         import pyvisa.constants  # slow to import, and many rigs need none
 
-        self._visa, self._timeout_s = pyvisa, timeout_s
+        self._visa = pyvisa
+        self._timeout_s = timeout_s
+        if not backend and address.upper().endswith("::SOCKET"):
+            backend = "@py"  # a raw socket needs no vendor's driver, and this way is the tested one
         with _VISA_LOCK:
             manager = pyvisa.ResourceManager(backend)
         self._resource: Any = manager.open_resource(address, open_timeout=round(timeout_s * 1000))
@@ -141,22 +148,29 @@ class _VisaPort:
                 raise TimeoutError("the write timed out")
 
     def read(self, timeout_s: float) -> bytes:
-        count = len(_receive(self._socket, timeout_s, socket.MSG_PEEK)) if self._socket else _CHUNK_BYTES
-        # On USB, GPIB and VXI-11, a read with no query before it is an error in the instrument.
-        if count == 0 or (timeout_s <= 0 and not self._socket):
-            return b""
-        try:
-            with self._operation(self._timeout_s if self._socket else timeout_s):
-                return self._resource.read_bytes(count, break_on_termchar=not self._socket)
-        except TimeoutError:
-            return b""
+        if self._socket:
+            waiting = _receive(self._socket, timeout_s, socket.MSG_PEEK)
+            return self._read_bytes(len(waiting), self._timeout_s, one_line=False) if waiting else b""
+        if timeout_s <= 0:
+            return (
+                b""  # on USB, GPIB and VXI-11, a read with no query before it is an error in the instrument
+            )
+        return self._read_bytes(_CHUNK_BYTES, timeout_s, one_line=True)
 
     def close(self) -> None:
         with self._operation(self._timeout_s):
             self._resource.close()
 
+    def _read_bytes(self, count: int, timeout_s: float, *, one_line: bool) -> bytes:
+        try:
+            with self._operation(timeout_s):
+                return self._resource.read_bytes(count, break_on_termchar=one_line)
+        except TimeoutError:
+            return b""
+
     @contextmanager
     def _operation(self, timeout_s: float) -> Iterator[None]:
+        """Set VISA's time-out, and turn its errors into OSError."""
         try:
             self._resource.timeout = max(1, timeout_s * 1000)
             yield

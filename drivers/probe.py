@@ -23,6 +23,7 @@ class Probe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def element_x_mm(self) -> NDArray[np.floating]:
+        """(element,) the centre of each."""
         return self.centre_x_mm + (np.arange(self.elements) - (self.elements - 1) / 2) * self.pitch_mm
 
 

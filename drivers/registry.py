@@ -7,6 +7,7 @@ ROLES = ("laser", "tuner", "timer", "scanner", "hifu", "stage", "meter")
 
 
 def driver_names(role: str) -> list[str]:
+    """The installed drivers of one role, as a rig file names them."""
     if role not in ROLES:
         raise ValueError(f"unknown instrument role {role!r}; the roles are {', '.join(ROLES)}")
     return sorted(entry_points(group=f"lesionscope.{role}").names)

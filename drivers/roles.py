@@ -25,8 +25,24 @@ class InstrumentError(OSError):
     """An instrument was silent, refused a command, or said something unexpected."""
 
 
-class LinkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """The keys that every instrument's table has. No instrument has a default address."""
+def require_range(name: str, value: float, low: float, high: float) -> None:
+    """Raise ValueError unless the value is within these bounds. NaN never is."""
+    if not low <= value <= high:
+        raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value:g}")
+
+
+def require_below(low_name: str, low: float, high_name: str, high: float) -> None:
+    """Raise ValueError unless two settings are in order."""
+    if not low < high:
+        raise ValueError(f"{low_name} must be below {high_name}")
+
+
+class DriverSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """An instrument's table in the rig file, less the key `driver`."""
+
+
+class LinkSettings(DriverSettings, frozen=True, kw_only=True):
+    """The keys of every instrument that is wired to the computer. None has a default address."""
 
     address: Annotated[
         str, Meta(min_length=1, description="A serial port, socket://HOST:PORT, or a VISA resource name.")
@@ -34,19 +50,53 @@ class LinkSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_o
     timeout_s: Annotated[float, Meta(ge=0.05, le=5, description="Longest wait for one reply.")] = 0.5
 
 
+LowestMm = Annotated[float, Meta(ge=-2000, le=2000, description="Lowest position that is safe to visit.")]
+HighestMm = Annotated[float, Meta(ge=-2000, le=2000, description="Highest position that is safe to visit.")]
+
+
 class StageSettings(LinkSettings, frozen=True, kw_only=True):
     """A stage's settings also bound its travel, which plans are checked against."""
 
-    min_mm: Annotated[float, Meta(ge=-2000, le=2000, description="Lowest position that is safe to visit.")]
-    max_mm: Annotated[float, Meta(ge=-2000, le=2000, description="Highest position that is safe to visit.")]
+    min_mm: LowestMm
+    max_mm: HighestMm
 
     def __post_init__(self) -> None:
-        if not self.min_mm < self.max_mm:
-            raise ValueError("min_mm must be below max_mm")
+        require_below("min_mm", self.min_mm, "max_mm", self.max_mm)
+
+
+class SetWavelength(msgspec.Struct, frozen=True, tag=True):
+    """A task for the operator, which `str` puts into words."""
+
+    wavelength_nm: float
+
+    def __str__(self) -> str:
+        return f"Set the laser to {self.wavelength_nm:g} nm"
+
+
+class MoveStage(msgspec.Struct, frozen=True, tag=True):
+    """A task for the operator, which `str` puts into words. The position is on the stage's own scale."""
+
+    position_mm: float
+
+    def __str__(self) -> str:
+        return f"Move the stage to {self.position_mm:g} mm"
+
+
+OperatorTask = SetWavelength | MoveStage
+
+
+class OperatorNeededError(InstrumentError):
+    """The call cannot be carried out until a person has done `task`: see `HandOperated`."""
+
+    def __init__(self, task: OperatorTask) -> None:
+        super().__init__(f"the operator is needed: {task}")
+        self.task = task
 
 
 @runtime_checkable
 class Instrument(Protocol):
+    """The life cycle of every driver."""
+
     def open(self) -> str:
         """Connect, stop any output or motion, and return the instrument's identity."""
         ...
@@ -65,10 +115,26 @@ class Instrument(Protocol):
 
 
 @runtime_checkable
+class HandOperated(Instrument, Protocol):
+    """A tuner or stage that a person sets.
+
+    Its `tune`, `home` or `move_to` raises `OperatorNeededError` at once. Ask the operator to do the
+    error's `task`, pass it to `confirm`, and make the same call again, which now succeeds.
+    `stop`, `open` or a call that needs another task withdraws the request.
+    """
+
+    def confirm(self, task: OperatorTask) -> None:
+        """The operator has done this. Raises ValueError unless it is the task last asked for."""
+        ...
+
+
+@runtime_checkable
 class Laser(Instrument, Protocol):
     """The pump, on its internal flashlamp and an external Q-switch."""
 
-    def start_lamp(self) -> None: ...
+    def start_lamp(self) -> None:
+        """Start the flashlamp, which emits no pulse as yet."""
+        ...
 
     def is_warm(self) -> bool:
         """Whether the lamp has flashed for long enough to allow pulses."""
@@ -80,7 +146,22 @@ class Laser(Instrument, Protocol):
 
 
 @runtime_checkable
+class FreeRunningLaser(Laser, Protocol):
+    """A laser that fires its own Q-switch. **Its light ignores `stop`**, and may be on at any time.
+
+    The scanner receives on its sync output, so it is started with no delay, and the rig has no timer.
+    """
+
+    @property
+    def off_switch(self) -> str:
+        """What does put out the light, in words for the operator."""
+        ...
+
+
+@runtime_checkable
 class Tuner(Instrument, Protocol):
+    """Whatever chooses the wavelength."""
+
     def home(self) -> None:
         """Find the reference position, unless that is known since `open`."""
         ...
@@ -107,7 +188,9 @@ class ScanningTuner(Tuner, Protocol):
 class Timer(Instrument, Protocol):
     """A delay generator between the flashlamp's sync output and the Q-switch."""
 
-    def start(self, qswitch_delay_us: float) -> None: ...
+    def start(self, qswitch_delay_us: float) -> None:
+        """Fire the Q-switch this long after each flash, until `stop`."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -116,14 +199,14 @@ class Capture:
 
     count: int  # triggers acted on since `start`, from 0; a gap means lost data
     time_s: float  # on the scanner's own clock, which never wraps
-    aperture: int  # 0 for the low-numbered elements
+    aperture: int  # which block of elements received it; 0 has the lowest numbers
     samples: NDArray[np.int16]  # (elements / apertures, time)
     echo: NDArray[np.int16] | None = None  # (elements, time): a plane-wave frame taken within 2 ms after
 
 
 @runtime_checkable
 class Scanner(Instrument, Protocol):
-    """The properties are known after `open`."""
+    """The ultrasound system. Its properties are known after `open`."""
 
     @property
     def probe(self) -> Probe: ...
@@ -134,13 +217,20 @@ class Scanner(Instrument, Protocol):
         ...
 
     @property
-    def sampling(self) -> Sampling: ...
+    def sampling(self) -> Sampling:
+        """Of a photoacoustic shot."""
+        ...
 
     @property
-    def echo_sampling(self) -> Sampling: ...
+    def echo_sampling(self) -> Sampling:
+        """Of a B-mode frame."""
+        ...
 
     def start(self, qswitch_delay_us: float | None) -> None:
-        """Fire the Q-switch this long after each flashlamp trigger or, given None, receive on a timer's."""
+        """Fire the Q-switch this long after each flash.
+
+        Given None, only receive, on the trigger of a timer or a free-running laser.
+        """
         ...
 
     def read(self, timeout_s: float) -> Capture | None:
@@ -148,9 +238,33 @@ class Scanner(Instrument, Protocol):
         ...
 
 
+@dataclass(frozen=True, kw_only=True)
+class BurstLimits:
+    """The counted bursts that a generator can make. Pairs are (least, most)."""
+
+    frequency_mhz: tuple[float, float]
+    drive_vpp: tuple[float, float]
+    max_cycles: int
+
+    def longest_burst_s(self, frequency_mhz: float) -> float:
+        return min(MAX_BURST_S, self.max_cycles / (frequency_mhz * 1e6))
+
+    def require(self, frequency_mhz: float, drive_vpp: float, burst_s: float) -> None:
+        """Raise a ValueError that names whichever of these is out of range."""
+        require_range("frequency_mhz", frequency_mhz, *self.frequency_mhz)
+        require_range("drive_vpp", drive_vpp, *self.drive_vpp)
+        one_cycle_s = 1e-6 / frequency_mhz
+        require_range("burst_s", burst_s, one_cycle_s, self.longest_burst_s(frequency_mhz))
+
+
 @runtime_checkable
 class Hifu(Instrument, Protocol):
     """A generator that ends each burst by itself."""
+
+    @property
+    def limits(self) -> BurstLimits:
+        """Those of the driver's whole family of generators, and after `open` those of this model."""
+        ...
 
     def prepare(self, frequency_mhz: float, drive_vpp: float, burst_s: float) -> None:
         """Set up a counted burst, read every setting back, then connect the output. Emits nothing."""
@@ -163,6 +277,8 @@ class Hifu(Instrument, Protocol):
 
 @runtime_checkable
 class Stage(Instrument, Protocol):
+    """One axis, which moves the tissue and the imaging head past each other."""
+
     def home(self) -> None:
         """Enable the axis and, unless it is homed already, home it. Returns at rest."""
         ...
@@ -178,6 +294,8 @@ class Stage(Instrument, Protocol):
 
 @dataclass(frozen=True)
 class StageStatus:
+    """Where the stage is. The position means little until it is homed."""
+
     position_mm: float
     moving: bool
     homed: bool
@@ -185,6 +303,8 @@ class StageStatus:
 
 @runtime_checkable
 class Meter(Instrument, Protocol):
+    """Measures the energy of each pulse, behind a pick-off."""
+
     def start(self) -> None:
         """Discard earlier readings and report one a pulse."""
         ...

@@ -1,134 +1,140 @@
 function lesionscope_bridge(action, argument)
-%LESIONSCOPE_BRIDGE Serve LesionScope's scanner protocol, version 1, from inside VSX's event loop.
+%LESIONSCOPE_BRIDGE Serve LesionScope's scanner protocol, version 2, from inside VSX's event loop.
 %   The phase is 'stopped', 'loading' (VSX has yet to take up a new sequence) or 'running'.
 
-persistent b
+persistent bridge
 switch action
     case 'open'
-        b = listen(argument);
+        bridge = listen(argument);
         mlock;  % VSX clears the workspace as it starts
     case 'close'
-        b = [];
+        bridge = [];
         munlock;
     case 'enter'
-        b = enter(b);
+        bridge = enter(bridge);
     case 'gate'
-        b = gate(b);
+        bridge = gate(bridge);
     case 'send'
-        b = send_shot(b, argument);
+        bridge = send_shot(bridge, argument);
 end
 end
 
-function b = listen(options)
-b.options = options;
-b.in_octave = exist('OCTAVE_VERSION', 'builtin') > 0;
-if b.in_octave
+function bridge = listen(options)
+bridge.options = options;
+bridge.in_octave = exist('OCTAVE_VERSION', 'builtin') > 0;
+if bridge.in_octave
     pkg('load', 'instrument-control');
-    b.server = tcpserver(options.address, options.port, 'Timeout', 0.001);
+    bridge.server = tcpserver(options.address, options.port, 'Timeout', 0.001);
 else
-    b.server = tcpserver(options.address, options.port, 'Timeout', 1);
+    bridge.server = tcpserver(options.address, options.port, 'Timeout', 1);
 end
-b.inbox = uint8([]);
-b.phase = 'stopped';
-b.greeted = false;
-b.run = 0;
-b.heard = tic;
-b.probed = tic;
-fprintf('LesionScope bridge listening on socket://%s:%d\n', options.address, b.server.ServerPort);
+bridge.inbox = uint8([]);
+bridge.phase = 'stopped';
+bridge.greeted = false;
+bridge.run = 0;
+bridge.heard = tic;
+bridge.probed = tic;
+fprintf('LesionScope bridge listening on socket://%s:%d\n', options.address, bridge.server.ServerPort);
 end
 
-function b = enter(b)
-if strcmp(b.phase, 'loading')
-    b.phase = 'running';
-    b.count = 0;
-    b.position = 0;
-    b.last_tag = [];
-    b.heard = tic;
-    b = send_state(b, b.run);
+function bridge = enter(bridge)
+% The sequence is at its first event, which is right only just after a START.
+if strcmp(bridge.phase, 'loading')
+    bridge.phase = 'running';
+    bridge.count = 0;
+    bridge.position = 0;
+    bridge.last_tag = [];
+    bridge.heard = tic;
+    bridge = send_state(bridge, bridge.run);
 else
-    b = halt(b, 'VSX restarted the sequence; leave its controls alone during a run');
+    bridge = halt(bridge, 'VSX restarted the sequence; leave its controls alone during a run');
 end
 end
 
-function b = gate(b)
-if strcmp(b.phase, 'loading')
-    b = halt(b, 'VSX did not take up the new sequence');
-elseif toc(b.heard) > 0.7
+function bridge = gate(bridge)
+% Runs before each shot, and returns only when a live host wants that shot.
+if strcmp(bridge.phase, 'loading')
+    bridge = halt(bridge, 'VSX did not take up the new sequence');
+elseif toc(bridge.heard) > 0.7
     % Checked before reading: keep-alives that queued up during a stall prove nothing.
-    b = halt(b, 'its host was silent for 0.7 s');
+    bridge = halt(bridge, 'its host was silent for 0.7 s');
 end
-b = serve(b);
-while strcmp(b.phase, 'stopped') && ~evalin('base', 'exist(''vsExit'', ''var'') && vsExit')
+bridge = serve(bridge);
+while strcmp(bridge.phase, 'stopped') && ~evalin('base', 'exist(''vsExit'', ''var'') && vsExit')
     pause(0.005);
-    if toc(b.heard) > 1 && toc(b.probed) > 1
+    if toc(bridge.heard) > 1 && toc(bridge.probed) > 1
         % The server takes one client, and only a write reveals that a cut cable's far end has gone.
-        b = send_state(b, 0);
-        b.probed = tic;
+        bridge = send_state(bridge, 0);
+        bridge.probed = tic;
     end
-    b = serve(b);
+    bridge = serve(bridge);
 end
-if strcmp(b.phase, 'loading')
-    load_sequence(b);
+if strcmp(bridge.phase, 'loading')
+    load_sequence(bridge);
 end
-b.released = tic;
+bridge.released = tic;
 end
 
-function b = serve(b)
+function bridge = serve(bridge)
 % Everything that has arrived is obeyed before the next shot, so a STOP cancels a START just ahead of it.
-[b, connected] = receive(b);
+[bridge, connected] = receive(bridge);
 if ~connected
-    b.phase = 'stopped';
-    b.greeted = false;
-    b.inbox = uint8([]);
+    bridge.phase = 'stopped';
+    bridge.greeted = false;
+    bridge.inbox = uint8([]);
 end
-while numel(b.inbox) >= 16
-    header = b.inbox(1:16);
-    b.inbox(1:16) = [];
-    words = double(typecast(header(5:8), 'uint16'));
-    longs = double(typecast(header(9:16), 'uint32'));
-    if isequal(header(1:4), uint8('LSVB')) && words(1) == 1
-        b.heard = tic;
-        b = obey(b, words(2), longs(1), longs(2));
+while numel(bridge.inbox) >= 16
+    header = bridge.inbox(1:16);
+    bridge.inbox(1:16) = [];
+    version = typecast(header(5:6), 'uint16');
+    kind = double(typecast(header(7:8), 'uint16'));
+    serial = double(typecast(header(9:12), 'uint32'));
+    value = double(typecast(header(13:16), 'uint32'));
+    if isequal(header(1:4), uint8('LSVB')) && version == 2
+        bridge.heard = tic;
+        bridge = obey(bridge, kind, serial, value);
     else
-        b.inbox = uint8([]);
-        b = refuse(b, longs(1), 'that was not a request of protocol version 1');
+        bridge.inbox = uint8([]);
+        bridge = refuse(bridge, serial, 'that was not a request of protocol version 2');
     end
 end
 end
 
-function b = obey(b, kind, serial, value)
+function bridge = obey(bridge, kind, serial, value)
 [HELLO, START, STOP, STATUS, KEEP_ALIVE] = deal(1, 2, 3, 4, 5);
+DESCRIPTION = 129;
 try
     switch kind
         case HELLO
-            b.phase = 'stopped';
-            [b.layout, description] = lesionscope_describe(b.options);
-            b.greeted = true;
-            b = send(b, 129, serial, uint8(jsonencode(description)));
+            bridge.phase = 'stopped';
+            [bridge.layout, description] = lesionscope_describe(bridge.options);
+            bridge.greeted = true;
+            bridge = send(bridge, DESCRIPTION, serial, uint8(jsonencode(description)));
         case START
-            assert(b.greeted, 'START came before HELLO');
-            delay_us = value(value > 0) / 1000;
-            [b.Event, b.SeqControl, b.shots] = lesionscope_sequence(b.options.echo_every, delay_us);
-            b.fires = value > 0;
-            b.run = serial;
-            b.phase = 'loading';
+            assert(bridge.greeted, 'START came before HELLO');
+            delay_us = value(value > 0) / 1000;  % empty, if it is only to receive
+            [bridge.Event, bridge.SeqControl, bridge.shots] = ...
+                lesionscope_sequence(bridge.options.apertures, bridge.options.echo_every, delay_us);
+            bridge.fires = value > 0;
+            bridge.run = serial;
+            bridge.phase = 'loading';
         case STOP
-            b.phase = 'stopped';
-            b = send_state(b, serial);
+            bridge.phase = 'stopped';
+            bridge = send_state(bridge, serial);
         case STATUS
-            b = send_state(b, serial);
+            bridge = send_state(bridge, serial);
         case KEEP_ALIVE
         otherwise
             error('lesionscope:request', 'request %d is unknown', kind);
     end
 catch problem
-    b = refuse(b, serial, problem.message);
+    bridge = refuse(bridge, serial, problem.message);
 end
 end
 
-function load_sequence(b)
-assignin('base', 'Event', b.Event);
-assignin('base', 'SeqControl', b.SeqControl);
+function load_sequence(bridge)
+assignin('base', 'Event', bridge.Event);
+assignin('base', 'SeqControl', bridge.SeqControl);
 assignin('base', 'Control', struct('Command', {'update&Run', 'set&Run'}, ...
     'Parameters', {{'SeqControl', 'Event'}, {'Parameters', 1, 'startEvent', 1}}));
 end
@@ -143,82 +149,87 @@ if any(strcmp({used.command}, 'triggerOut'))
 end
 end
 
-function b = send_shot(b, frame)
-if ~strcmp(b.phase, 'running')
+function bridge = send_shot(bridge, frame)
+if ~strcmp(bridge.phase, 'running')
     return
 end
-waited_s = toc(b.released);
-shot = b.shots(mod(b.position, numel(b.shots)) + 1);
-b.position = b.position + 1;
+waited_s = toc(bridge.released);
+shot = bridge.shots(mod(bridge.position, numel(bridge.shots)) + 1);
+bridge.position = bridge.position + 1;
 
-tag = double(typecast(frame(1:2, b.options.tag_columns(shot.half + 1))', 'uint32'));
-gap = mod(tag - b.last_tag, 2^32);  % empty for the first shot
-b.last_tag = tag;
+tag = double(typecast(frame(1:2, bridge.options.tag_columns(shot.aperture + 1))', 'uint32'));
+gap = mod(tag - bridge.last_tag, 2^32);  % empty for the first shot
+bridge.last_tag = tag;
 if any(gap == 0 | gap >= 2^31)
-    b = halt(b, 'the time tag did not advance: the data is stale, or tag_columns is wrong');
+    bridge = halt(bridge, 'the time tag did not advance: the data is stale, or tag_columns is wrong');
 elseif waited_s > 0.24 && all(gap * 25e-6 > 0.24)
     % The wait for a trigger timed out, and the hardware went ahead. A receiver can just try again.
-    if b.fires
-        b = halt(b, 'no flashlamp trigger came for 250 ms');
+    if bridge.fires
+        bridge = halt(bridge, 'no flashlamp trigger came for 250 ms');
     end
 else
-    samples = cut(b.layout, frame, shot.receive);
+    samples = cut(bridge.layout, frame, shot.receive);
     for k = shot.echoes
-        samples = [samples, cut(b.layout, frame, k)]; %#ok<AGROW>
+        samples = [samples, cut(bridge.layout, frame, k)]; %#ok<AGROW>
     end
-    head = [typecast(uint32([b.count, tag]), 'uint8'), ...
-        typecast(uint16([shot.half, ~isempty(shot.echoes)]), 'uint8')];
-    b.count = b.count + 1;
-    b = send(b, 131, b.run, [head, typecast(samples, 'uint8')]);
+    head = [typecast(uint32([bridge.count, tag]), 'uint8'), ...
+        typecast(uint16([shot.aperture, ~isempty(shot.echoes)]), 'uint8')];
+    bridge.count = bridge.count + 1;
+    CAPTURE = 131;
+    bridge = send(bridge, CAPTURE, bridge.run, [head, typecast(samples, 'uint8')]);
 end
 end
 
 function samples = cut(layout, frame, receive)
+% One Receive's samples as a row, element after element.
 block = frame(layout(receive).rows, layout(receive).columns);
 block(1:2, :) = 0;  % the time tag's place
 samples = reshape(block, 1, []);
 end
 
-function b = halt(b, reason)
-if ~strcmp(b.phase, 'stopped')
-    b = refuse(b, b.run, reason);
+function bridge = halt(bridge, reason)
+% End the run, if there is one, and tell its host why.
+if ~strcmp(bridge.phase, 'stopped')
+    bridge = refuse(bridge, bridge.run, reason);
 end
 end
 
-function b = refuse(b, serial, reason)
-b.phase = 'stopped';
+function bridge = refuse(bridge, serial, reason)
+bridge.phase = 'stopped';
 fprintf('LesionScope bridge stopped: %s\n', reason);
-b = send(b, 132, serial, uint8(reason(1:min(end, 1000))));
+FAULT = 132;
+bridge = send(bridge, FAULT, serial, uint8(reason(1:min(end, 1000))));
 end
 
-function b = send_state(b, serial)
+function bridge = send_state(bridge, serial)
 state = [0 0];
-if strcmp(b.phase, 'running')
+if strcmp(bridge.phase, 'running')
     state = [1, loaded_delay_ns()];
 end
-b = send(b, 130, serial, typecast(uint32(state), 'uint8'));
+STATE = 130;
+bridge = send(bridge, STATE, serial, typecast(uint32(state), 'uint8'));
 end
 
-function b = send(b, kind, serial, payload)
-message = [uint8('LSVB'), typecast(uint16([1, kind]), 'uint8'), ...
+function bridge = send(bridge, kind, serial, payload)
+message = [uint8('LSVB'), typecast(uint16([2, kind]), 'uint8'), ...
     typecast(uint32([serial, numel(payload)]), 'uint8'), payload, uint8('DONE')];
 try
-    write(b.server, message, 'uint8');
+    write(bridge.server, message, 'uint8');
 catch
-    b.phase = 'stopped';  % nobody is listening
+    bridge.phase = 'stopped';  % nobody is listening
 end
 end
 
-function [b, connected] = receive(b)
+function [bridge, connected] = receive(bridge)
 try
-    wanted = b.server.NumBytesAvailable;
-    if b.in_octave
+    wanted = bridge.server.NumBytesAvailable;
+    if bridge.in_octave
         wanted = max(wanted, 16);  % Octave notices a closed connection only by reading from it
     end
-    if b.server.Connected && wanted > 0
-        b.inbox = [b.inbox, uint8(read(b.server, wanted, 'uint8'))];
+    if bridge.server.Connected && wanted > 0
+        bridge.inbox = [bridge.inbox, uint8(read(bridge.server, wanted, 'uint8'))];
     end
-    connected = b.server.Connected;
+    connected = bridge.server.Connected;
 catch
     connected = false;
 end

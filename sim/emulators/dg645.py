@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from .base import Emulator, OnEvent
+from .apparatus import OnEvent
+from .base import Emulator
 
 _RANGES = {
     "TSRC": (0, 6),
@@ -16,7 +17,18 @@ _RANGES = {
     "LPOL": (0, 1),
 }
 _PER_OUTPUT = ("LAMP", "LOFF", "LPOL")
-_BAD_VALUE, _BAD_LINK, _UNKNOWN, _BAD_NUMBER = 10, 13, 111, 118
+_EXTERNAL_SOURCES = (1, 2)  # of TSRC: rising edge, falling edge
+_T0 = 0
+_A = 2
+_H = 9
+_RATE_TOO_HIGH = 1 << 1  # of INSR?
+
+# The codes that LERR? gives.
+_BAD_VALUE = 10
+_BAD_LINK = 13
+_UNKNOWN = 111
+_BAD_NUMBER = 118
+_MAX_ERRORS = 20
 
 
 class DG645Emulator(Emulator):
@@ -28,7 +40,10 @@ class DG645Emulator(Emulator):
         self.values = {"TSRC": 5.0, "BURM": 0.0, "ADVT": 0.0, "INHB": 1.0, "TLVL": 1.0}
         for output in range(5):
             self.values |= {f"LAMP{output}": 2.5, f"LOFF{output}": 0.0, f"LPOL{output}": 1.0}
-        self._delays: dict[int, tuple[int, float]] = dict.fromkeys(range(10), (0, 0.0))
+        # For each channel: the channel that it counts from, and the seconds after that.
+        self._delays: dict[int, tuple[int, float]] = dict.fromkeys(range(_H + 1), (_T0, 0.0))
+        self._busy_until_s = 0.0
+        self._status = 0
         self._errors: list[int] = []
 
     def settings(self) -> dict[str, Any]:
@@ -37,16 +52,25 @@ class DG645Emulator(Emulator):
     def delay_us(self) -> float | None:
         """From an edge on its trigger input to output AB's pulse, or None if there will be no pulse."""
         with self.lock:
-            if self.values["TSRC"] not in (1, 2) or (self.inhibit_input and self.values["INHB"]):
+            inhibited = self.inhibit_input and self.values["INHB"]
+            if inhibited or self.values["TSRC"] not in _EXTERNAL_SOURCES:
                 return None
-            channel, seconds = 2, 0.0
-            while channel:
-                channel, step_s = self._delays[channel]
-                seconds += step_s
-            return seconds * 1e6
+            return self._seconds_after_t0(_A) * 1e6
+
+    def trigger(self, time_s: float) -> float | None:
+        """Take an edge, and return `delay_us`. It is ignored until the latest of all channels has passed."""
+        with self.lock:
+            delay_us = self.delay_us()
+            if delay_us is None:
+                return None
+            if time_s < self._busy_until_s:
+                self._status |= _RATE_TOO_HIGH
+                return None
+            self._busy_until_s = time_s + max(map(self._seconds_after_t0, self._delays))
+            return delay_us
 
     def answer(self, command: str) -> str:
-        (name, query, rest), *_ = re.findall(r"(\*?[A-Z]*)(\??)(.*)", command.upper(), re.DOTALL)
+        name, query, rest = re.findall(r"(\*?[A-Z]*)(\??)(.*)", command.upper(), re.DOTALL)[0]
         try:
             numbers = [float(each) for each in rest.split(",")] if rest else []
             return self._query(name, numbers) + "\r\n" if query else self._set(name, numbers)
@@ -56,7 +80,8 @@ class DG645Emulator(Emulator):
             return self._fail(_UNKNOWN)
 
     def _fail(self, code: int) -> str:
-        self._errors = [*self._errors[:19], code]
+        """Queue an error for LERR?. The reply is empty."""
+        self._errors = [*self._errors[: _MAX_ERRORS - 1], code]
         return ""
 
     def _query(self, name: str, numbers: list[float]) -> str:
@@ -64,6 +89,10 @@ class DG645Emulator(Emulator):
             return "Stanford Research Systems,DG645,s/n001234,ver1.14.10E"
         if name == "LERR":
             return str(self._errors.pop(0) if self._errors else 0)
+        if name == "INSR":
+            status = self._status
+            self._status = 0
+            return str(status)
         if name == "DLAY":
             return "{},{:+.12f}".format(*self._delays[int(numbers[0])])
         value = self.values[name + "".join(str(int(number)) for number in numbers)]
@@ -73,17 +102,28 @@ class DG645Emulator(Emulator):
         if name == "*CLS":
             self._errors.clear()
         elif name == "DLAY":
-            channel, reference, seconds = int(numbers[0]), int(numbers[1]), numbers[2]
-            if not (2 <= channel <= 9 and 0 <= seconds <= 2000):
-                return self._fail(_BAD_VALUE)
-            link = reference
-            while link not in (0, channel):
-                link = self._delays[link][0]
-            if link:
-                return self._fail(_BAD_LINK)
-            self._delays[channel] = (reference, seconds)
+            return self._set_delay(channel=int(numbers[0]), reference=int(numbers[1]), seconds=numbers[2])
         elif _RANGES[name][0] <= numbers[-1] <= _RANGES[name][1]:
-            self.values[name + (str(int(numbers[0])) if name in _PER_OUTPUT else "")] = numbers[-1]
+            output = str(int(numbers[0])) if name in _PER_OUTPUT else ""
+            self.values[name + output] = numbers[-1]
         else:
             return self._fail(_BAD_VALUE)
         return ""
+
+    def _set_delay(self, channel: int, reference: int, seconds: float) -> str:
+        if not (_A <= channel <= _H and 0 <= seconds <= 2000):
+            return self._fail(_BAD_VALUE)
+        link = reference
+        while link not in (_T0, channel):
+            link = self._delays[link][0]
+        if link == channel:  # it would count from itself
+            return self._fail(_BAD_LINK)
+        self._delays[channel] = (reference, seconds)
+        return ""
+
+    def _seconds_after_t0(self, channel: int) -> float:
+        total_s = 0.0
+        while channel != _T0:
+            channel, step_s = self._delays[channel]
+            total_s += step_s
+        return total_s

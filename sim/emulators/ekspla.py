@@ -3,11 +3,13 @@
 import re
 import time
 
-from .base import Emulator, OnEvent
+from .apparatus import OnEvent
+from .base import Emulator
 from .motion import Move
 
 _RANGE_NM = (210.0, 2600.0)
-_SPEED_NM_S, _ACCELERATION_NM_S2 = 500.0, 5000.0
+_SPEED_NM_S = 500.0
+_ACCELERATION_NM_S2 = 5000.0
 
 
 class EksplaEmulator(Emulator):
@@ -21,6 +23,7 @@ class EksplaEmulator(Emulator):
         self._owes_done = False
 
     def wavelength_nm(self, time_s: float) -> float:
+        """What a pulse at this time would have."""
         return self._move.position(time_s)
 
     def trigger(self, time_s: float) -> None:
@@ -33,10 +36,13 @@ class EksplaEmulator(Emulator):
 
     def answer(self, command: str) -> str:
         frame = re.fullmatch(r"\[(?:(\w+):)?([^\\]*)(?:\\\w+)?", command)
-        if frame and frame[1] not in (None, "NL"):
+        if not frame:
+            return "[PC:What?\\NL]"
+        receiver, body = frame.groups()
+        if receiver not in (None, "NL"):
             return ""
-        reply = self._obey(frame[2], time.perf_counter()) if frame else "What?"
-        return reply and f"[PC:{reply}\\NL]"
+        reply = self._obey(body, time.perf_counter())
+        return f"[PC:{reply}\\NL]" if reply else ""
 
     def _obey(self, command: str, now: float) -> str:
         if command == "SAY":

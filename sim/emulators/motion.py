@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Move:
-    """Ramp up, cruise, ramp down. Before it begins it is at `start`; after it ends, at `end`."""
+    """Ramp up, cruise, ramp down. Before it begins it is at `start`; after it ends, at `end`.
+
+    Positions are in any one unit, and the speed and acceleration in that unit and seconds.
+    """
 
     start: float
     end: float
@@ -16,15 +19,19 @@ class Move:
 
     @classmethod
     def rest(cls, position: float) -> "Move":
+        """A motor that stands still."""
         return cls(position, position)
 
     @property
     def ends_s(self) -> float:
         distance = abs(self.end - self.start)
-        return self.begins_s + (distance / self._peak + self._peak / self.acceleration if distance else 0)
+        if not distance:
+            return self.begins_s
+        return self.begins_s + distance / self._peak_speed + self._peak_speed / self.acceleration
 
     @property
-    def _peak(self) -> float:
+    def _peak_speed(self) -> float:
+        """A short move ramps down before it has reached `speed`."""
         return min(self.speed, math.sqrt(abs(self.end - self.start) * self.acceleration))
 
     def is_active(self, time_s: float) -> bool:
@@ -33,12 +40,13 @@ class Move:
     def position(self, time_s: float) -> float:
         if not self.is_active(time_s):
             return self.end
-        elapsed, left = max(time_s - self.begins_s, 0), self.ends_s - time_s
-        ramp_s = self._peak / self.acceleration
-        if left < ramp_s:
-            covered = abs(self.end - self.start) - self.acceleration * left**2 / 2
-        elif elapsed < ramp_s:
-            covered = self.acceleration * elapsed**2 / 2
+        elapsed_s = max(time_s - self.begins_s, 0)
+        left_s = self.ends_s - time_s
+        ramp_s = self._peak_speed / self.acceleration
+        if left_s < ramp_s:
+            covered = abs(self.end - self.start) - self.acceleration * left_s**2 / 2
+        elif elapsed_s < ramp_s:
+            covered = self.acceleration * elapsed_s**2 / 2
         else:
-            covered = self._peak * (elapsed - ramp_s / 2)
+            covered = self._peak_speed * (elapsed_s - ramp_s / 2)
         return self.start + math.copysign(covered, self.end - self.start)

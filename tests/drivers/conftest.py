@@ -22,8 +22,10 @@ def events():
 def bench(bench_options, events):
     """Always emulators, whatever --rig says."""
     from lesionscope.sim.emulators.bench import Bench
+    from lesionscope.sim.head import PAPER
 
-    with Bench(FakeWorld(), **{"warm_up_s": 0.05, "on_event": events.append, **bench_options}) as running:
+    options = {"warm_up_s": 0.05, "on_event": events.append, **bench_options}
+    with Bench(FakeWorld(options.pop("head", PAPER)), **options) as running:
         yield running
 
 
@@ -32,9 +34,8 @@ def rig(request):
     """The instruments' tables: {role: {"driver": name, ...}}."""
     if path := request.config.getoption("--rig"):
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    return {
-        role: {**table, "timeout_s": 3} for role, table in request.getfixturevalue("bench").settings().items()
-    }
+    tables = request.getfixturevalue("bench").settings()
+    return {role: table | {"timeout_s": 3} if "address" in table else table for role, table in tables.items()}
 
 
 @pytest.fixture

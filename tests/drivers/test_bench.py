@@ -2,22 +2,19 @@
 
 import math
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from support.instruments import FakeWorld, make_driver, wait_until
 
-from lesionscope.drivers.roles import InstrumentError
+from lesionscope.drivers.roles import FreeRunningLaser, InstrumentError
 from lesionscope.sim.emulators.bench import Bench, Fault
+from lesionscope.sim.head import HEADS, PAPER
 from lesionscope.sim.light import pulse_energy_mj
 
 SCHEDULE = [780, 780, 950, 690, 715]
 TIMER = pytest.mark.parametrize("bench_options", [{"timer": True}])
-
-
-@pytest.fixture
-def rig(bench):
-    return {role: {**table, "timeout_s": 3} for role, table in bench.settings().items()}
 
 
 def named(events, name):
@@ -282,7 +279,7 @@ def test_a_late_clock_catches_up():
 
 
 def test_a_failure_in_the_world_is_not_lost():
-    with pytest.raises(AttributeError), Bench(object()) as bench:
+    with pytest.raises(AttributeError), Bench(SimpleNamespace(head=PAPER)) as bench:
         wait_until(lambda: bench.error)
 
 
@@ -291,3 +288,45 @@ def test_a_fault_must_suit_its_role(bench):
         bench.inject("stage", Fault.INTERLOCK)
     with pytest.raises(ValueError, match="no 'timer'"):
         bench.inject("timer", Fault.CUT)
+
+
+@pytest.mark.parametrize(
+    ("bench_options", "shape", "apertures", "period_s", "bowl_mhz"),
+    [
+        ({"head": HEADS["paper"]}, (64, 2048), [0, 1, 0, 1], 0.05, 5),
+        (
+            {"head": HEADS["l11-5v"], "hifu": "tektronix_afg"},
+            (128, HEADS["l11-5v"].sampling.samples),
+            [0] * 4,
+            0.1,
+            1.1,
+        ),
+    ],
+)
+def test_the_bench_follows_the_head(instrument, bench, events, shape, apertures, period_s, bowl_mhz):
+    imaging = Imaging(instrument, bench, [780])
+    captures = imaging.take(4)
+    assert imaging.scanner.probe == bench.world.head.probe
+    assert [(each.samples.shape, each.aperture) for each in captures] == [(shape, n) for n in apertures]
+    assert captures[3].echo.shape == (128, bench.world.head.echo_sampling.samples)
+    assert np.diff([each.time_s for each in captures]) == pytest.approx(period_s, abs=1e-4)
+    hifu = instrument("hifu")
+    for frequency_mhz in (bowl_mhz, bowl_mhz / 2):
+        hifu.prepare(frequency_mhz, 0.5, 0.001)
+        hifu.burst()
+    at_resonance, an_octave_below = (burst["power_w"] for burst in named(events, "hifu_burst"))
+    assert at_resonance == pytest.approx(10)
+    assert an_octave_below < 0.5
+
+
+@pytest.mark.parametrize("bench_options", [{"laser": "free_running", "tuner": "fixed", "wavelength_nm": 800}])
+def test_a_free_running_laser_triggers_the_scanner_and_ignores_stop(instrument, bench, events):
+    laser, scanner = instrument("laser"), instrument("scanner")
+    assert isinstance(laser, FreeRunningLaser)
+    scanner.start(None)
+    wavelength_nm, energy_uj = wait_until(lambda: scanner.read(0.1)).samples[0, :2]
+    assert (wavelength_nm, energy_uj) == (800, pytest.approx(1000 * pulse_energy_mj(800), rel=0.2))
+    scanner.stop()
+    laser.stop()
+    before = len(named(events, "light"))
+    wait_until(lambda: len(named(events, "light")) > before + 2)

@@ -18,14 +18,56 @@ PROTOCOLS = {
 }
 
 
-@pytest.fixture
+BY_HAND = {"laser": "free_running", "tuner": "manual", "stage": "manual", "timer": False}
+BENCHES = {  # by test class; the others have the paper's rig and a timer
+    "TestEveryInstrument": [{}, {"tuner": "ekspla", "hifu": "tektronix_afg"}, BY_HAND, {"tuner": "fixed"}],
+    "TestLaser": [{}, BY_HAND],
+    "TestTuner": [{}, {"tuner": "ekspla"}, {"tuner": "fixed"}, {"tuner": "manual"}],
+    "TestHifu": [{}, {"hifu": "tektronix_afg"}],
+    "TestStage": [{}, {"stage": "manual"}],
+}
+
+
+@pytest.fixture(autouse=True)
 def bench_options(request):
-    return {"timer": True, "tuner": getattr(request, "param", "galil")}
+    return {"timer": True} | getattr(request, "param", {})
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.cls is TestTuner and not metafunc.config.getoption("--rig"):
-        metafunc.parametrize("bench_options", ["galil", "ekspla"], indirect=True)
+    benches = BENCHES.get(metafunc.cls.__name__)
+    if benches and not metafunc.config.getoption("--rig"):
+        names = ["-".join(map(str, options.values())) or "paper" for options in benches]
+        metafunc.parametrize("bench_options", benches, ids=names, indirect=True)
+
+
+@pytest.fixture
+def attended(request):
+    """`attended(call, ...)` makes a driver's call, and plays the operator if the driver needs one."""
+
+    def call_with_operator(call, *arguments):
+        try:
+            call(*arguments)
+        except roles.OperatorNeededError as needed:
+            if request.config.getoption("--rig"):
+                input(f"{needed.task}, then press Enter: ")
+            else:
+                request.getfixturevalue("bench").operate(needed.task)
+            call.__self__.confirm(needed.task)
+            call(*arguments)
+
+    return call_with_operator
+
+
+@pytest.fixture
+def witness(request):
+    """`witness(question, look)` is the truth: `look(bench)` on the emulators, or a person's answer."""
+
+    def observe(question, look):
+        if request.config.getoption("--rig"):
+            return input(f"{question} [y/n] ").strip().lower() == "y"
+        return look(request.getfixturevalue("bench"))
+
+    return observe
 
 
 @pytest.fixture
@@ -38,7 +80,8 @@ def fire(instrument, rig, delay_us):
         laser.start_lamp()
         wait_until(laser.is_warm, 90)
         laser.allow_pulses()
-        scanner.start(None if timer else delay_us)
+        only_receives = timer or isinstance(laser, roles.FreeRunningLaser)
+        scanner.start(None if only_receives else delay_us)
         if timer:
             timer.start(delay_us)
         captures = [wait_until(lambda: scanner.read(0.1)) for _ in range(number)]
@@ -90,24 +133,30 @@ class TestLaser:
 
 class TestTuner:
     @pytest.mark.parametrize("wavelength_nm", [math.nan, math.inf, 0.78, 78000])
-    def test_refuses_an_impossible_wavelength(self, instrument, bench_options, wavelength_nm):
+    def test_refuses_an_impossible_wavelength(self, instrument, wavelength_nm):
         with pytest.raises(ValueError, match="wavelength_nm"):
             instrument("tuner").tune(wavelength_nm)
 
-    def test_tunes_and_stays(self, output_allowed, instrument, bench_options):
+    def test_tunes_and_stays(self, output_allowed, instrument, rig, attended, witness):
         tuner = instrument("tuner")
         tuner.home()
-        for wavelength_nm in (800, 775.5):
-            tuner.tune(wavelength_nm)
+        fixed_nm = rig["tuner"].get("wavelength_nm")
+        for wavelength_nm in [fixed_nm] if fixed_nm else [800, 775.5]:
+            attended(tuner.tune, wavelength_nm)
             tuner.poll()
             tuner.home()
             tuner.poll()
+            assert witness(
+                f"Is the laser tuned to {wavelength_nm} nm?",
+                lambda bench, nm=wavelength_nm: (
+                    abs(bench.tuner.wavelength_nm(time.perf_counter()) - nm) < 0.1
+                ),
+            )
 
-    def test_counts_pulses_in_a_scan(self, output_allowed, instrument, bench_options, fire):
+    def test_counts_pulses_in_a_scan(self, output_allowed, instrument, fire):
         tuner = instrument("tuner")
         if not isinstance(tuner, roles.ScanningTuner):
-            assert not hasattr(tuner, "start_scan")
-            return
+            pytest.skip("this tuner does not scan")
         tuner.home()
         tuner.start_scan([780, 780, 775, 775])
         assert tuner.pulse_count() == 0
@@ -124,19 +173,24 @@ class TestTimer:
             instrument("timer").start(delay_us)
 
     def test_starts_and_stops(self, output_allowed, instrument, delay_us):
-        instrument("laser")
-        timer = instrument("timer")
+        """The scanner sees its triggers. Pulses are never allowed, so there is no light."""
+        timer, scanner = instrument("timer"), instrument("scanner")
+        instrument("laser").start_lamp()
+        scanner.start(None)
+        assert scanner.read(0.2) is None
         timer.start(delay_us)
+        assert wait_until(lambda: scanner.read(0.1)).count == 0
         timer.poll()
         timer.stop()
         timer.poll()
+        wait_until(lambda: scanner.read(0.2) is None, 5)  # past those that were on their way
+        assert scanner.read(0.2) is None
 
 
 class TestHifu:
     @pytest.mark.parametrize(
         "arguments",
         [
-            (6.01, 0.01, 0.01),
             (5, 0.01, 0.0401),
             (5, 0.01, 0),
             (5, -1, 0.01),
@@ -148,13 +202,22 @@ class TestHifu:
         with pytest.raises(ValueError, match="must be from"):
             instrument("hifu").prepare(*arguments)
 
+    def test_keeps_to_the_limits_that_it_gives(self, instrument):
+        hifu = instrument("hifu")
+        highest_mhz, (least_vpp, most_vpp) = hifu.limits.frequency_mhz[1], hifu.limits.drive_vpp
+        with pytest.raises(ValueError, match="frequency_mhz"):
+            hifu.prepare(1.001 * highest_mhz, least_vpp, 0.001)
+        with pytest.raises(ValueError, match="drive_vpp"):
+            hifu.prepare(1, 1.001 * most_vpp, 0.001)
+
     def test_never_bursts_unprepared(self, instrument):
         with pytest.raises(roles.InstrumentError):
             instrument("hifu").burst()
 
     def test_bursts_until_stopped(self, output_allowed, instrument, rig):
         hifu = instrument("hifu")
-        hifu.prepare(rig.get("calibration", {}).get("hifu_frequency_mhz", 5.0), 0.01, 0.001)
+        quiet_vpp = max(0.01, hifu.limits.drive_vpp[0])
+        hifu.prepare(rig.get("calibration", {}).get("hifu_frequency_mhz", 5.0), quiet_vpp, 0.001)
         for _ in range(2):
             hifu.burst()
             time.sleep(0.02)
@@ -172,23 +235,24 @@ class TestStage:
             stage.move_to(position_mm)
         assert not stage.status().moving
 
-    def test_homes_moves_and_stops(self, output_allowed, instrument, rig):
+    def test_homes_moves_and_stops(self, output_allowed, instrument, rig, attended):
         stage = instrument("stage")
-        stage.home()
+        attended(stage.home)
         assert stage.status().homed
         middle_mm = (rig["stage"].get("min_mm", 0) + rig["stage"].get("max_mm", 2)) / 2
         for target_mm in (middle_mm + 0.5, middle_mm):
-            stage.move_to(target_mm)
+            attended(stage.move_to, target_mm)
             wait_until(lambda: not stage.status().moving)
             assert stage.status().position_mm == pytest.approx(target_mm, abs=0.02)
-        stage.move_to(middle_mm + 0.5)
+        attended(stage.move_to, middle_mm + 0.5)
         stage.stop()
         assert not stage.status().moving
 
 
 class TestMeter:
     def test_reads_nothing_in_the_dark(self, instrument):
-        instrument("laser")
+        if isinstance(instrument("laser"), roles.FreeRunningLaser):
+            pytest.skip("this laser cannot be made dark from here")
         meter = instrument("meter")
         meter.start()
         time.sleep(0.1)

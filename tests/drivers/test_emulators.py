@@ -14,14 +14,20 @@ from lesionscope.sim.emulators.gentec import GentecEmulator
 from lesionscope.sim.emulators.keysight import KeysightEmulator
 from lesionscope.sim.emulators.motion import Move
 from lesionscope.sim.emulators.quantel import QuantelEmulator
+from lesionscope.sim.emulators.tektronix import TektronixEmulator
 
 # For each: words to build commands from, a query, and how its answer begins.
 LANGUAGES = {
-    QuantelEmulator: ("RUN|STOP|QSW |TRIG |IE", "PSVERS", "PSVERS = "),
+    QuantelEmulator: ("RUN|STOP|QSW |QSPAR2 |TRIG |IE", "PSVERS", "PSVERS = "),
     GalilEmulator: ("MG |PA |BG X|SHX|JG |SP |DM |XQ#|a|=|[|]|@ABS[|_TPX|*", 'MG "a"', "a\r\n:"),
     EksplaEmulator: ("[|W0/S|W0/?|NL:|\\PC|700.0", "[W0/?", "[PC:W0/S"),
     DG645Emulator: ("DLAY|DLAY 2,|TSRC|LAMP|?|2,|3,", "*IDN?", "Stanford"),
     KeysightEmulator: ("FREQ |VOLT |OUTP1 |BURS:NCYC |BURS:STAT |*TRG|;|?", "*IDN?", "Agilent"),
+    TektronixEmulator: (
+        "OUTPUT1:STATE |SOURCE1:BURST:NCYCLES |SOURCE1:FREQUENCY:FIXED |*TRG|;|?",
+        "*IDN?",
+        "TEK",
+    ),
     EnsembleEmulator: ("MOVEABS @0 | @0F |ABORT @0", "VERSION", "%5"),
     GentecEmulator: ("*SCS|*STL|*PWC|*SS1|*CAU|*", "VER", "MAESTRO"),
 }

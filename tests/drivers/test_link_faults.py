@@ -5,14 +5,16 @@ import select
 import socket
 import threading
 import time
+import tomllib
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 from support.instruments import make_driver, wait_until
 
 from lesionscope.drivers.ports import open_port
 from lesionscope.drivers.roles import InstrumentError
-from lesionscope.sim.emulators.base import Fault
+from lesionscope.sim.emulators.apparatus import Fault
 from lesionscope.sim.emulators.dg645 import DG645Emulator
 from lesionscope.sim.emulators.ekspla import EksplaEmulator
 from lesionscope.sim.emulators.ensemble import EnsembleEmulator
@@ -20,6 +22,7 @@ from lesionscope.sim.emulators.galil import GalilEmulator
 from lesionscope.sim.emulators.gentec import GentecEmulator
 from lesionscope.sim.emulators.keysight import KeysightEmulator
 from lesionscope.sim.emulators.quantel import QuantelEmulator
+from lesionscope.sim.emulators.tektronix import TektronixEmulator
 
 
 def start_scan(tuner):
@@ -38,6 +41,12 @@ ACTIVE = {
     "galil": ("tuner", GalilEmulator, start_scan, lambda e: e.controller.line is not None),
     "dg645": ("timer", DG645Emulator, lambda d: d.start(235), lambda e: e.delay_us() is not None),
     "keysight": ("hifu", KeysightEmulator, lambda d: d.prepare(5, 0.1, 0.04), lambda e: e.values["OUTP1"]),
+    "tektronix": (
+        "hifu",
+        TektronixEmulator,
+        lambda d: d.prepare(5, 0.1, 0.04),
+        lambda e: e.values["OUTPUT1:STATE"],
+    ),
     "ensemble": ("stage", EnsembleEmulator, start_move, lambda e: e.moving),
     "gentec": ("meter", GentecEmulator, lambda d: d.start(), lambda e: e.streaming),
 }
@@ -207,6 +216,16 @@ def test_a_write_to_a_peer_that_never_reads_times_out(address):
             while True:
                 port.write(bytes(1000))
         port.close()
+
+
+def test_a_plain_install_can_open_usb_addresses():
+    """Without PyUSB and a libusb, pyvisa-py registers a class that only refuses."""
+    from pyvisa.constants import InterfaceType
+    from pyvisa_py.sessions import Session as VisaSession
+
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
+    assert {"pyusb", "libusb-package"} <= {each.partition(">")[0] for each in project["dependencies"]}
+    assert VisaSession.get_session_class(InterfaceType.usb, "INSTR").__name__ == "USBInstrSession"
 
 
 @pytest.fixture

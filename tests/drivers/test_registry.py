@@ -20,6 +20,7 @@ DRIVERS = {
     "ekspla": ("tuner", {}),
     "dg645": ("timer", {}),
     "keysight33500": ("hifu", {}),
+    "tektronix_afg": ("hifu", {}),
     "ensemble": ("stage", {"min_mm": 0, "max_mm": 10}),
     "gentec": ("meter", {}),
 }
@@ -31,7 +32,7 @@ def build(name, **changes):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(ValueError, match=r"'gallil'.*ekspla, galil"):
+    with pytest.raises(ValueError, match=r"'gallil'.*ekspla, fixed, galil"):
         driver_class("tuner", "gallil")
     with pytest.raises(ValueError, match=r"'lazer'.*laser"):
         driver_class("lazer", "quantel")

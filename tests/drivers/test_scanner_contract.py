@@ -6,11 +6,18 @@ import numpy as np
 import pytest
 from support.instruments import wait_until
 
-from lesionscope.drivers.roles import InstrumentError, Scanner
+from lesionscope.drivers.roles import FreeRunningLaser, InstrumentError, Scanner
+from lesionscope.sim.head import L22_14V
+
+
+def pytest_generate_tests(metafunc):
+    if not metafunc.config.getoption("--rig"):
+        benches = [{}, {"head": L22_14V, "laser": "free_running"}]
+        metafunc.parametrize("bench_options", benches, ids=["paper", "whole-frames"])
 
 
 @pytest.fixture
-def scanner(instrument):
+def scanner(instrument, bench_options):
     return instrument("scanner")
 
 
@@ -23,7 +30,8 @@ def start(output_allowed, rig, instrument, scanner, delay_us):
 
     def started():
         laser.poll()
-        scanner.start(None if timer else delay_us)
+        only_receives = timer or isinstance(laser, FreeRunningLaser)
+        scanner.start(None if only_receives else delay_us)
         if timer:
             timer.start(delay_us)
 
@@ -36,7 +44,7 @@ def take(scanner, count):
 
 def test_it_opens_stopped_and_knows_its_geometry(scanner):
     assert isinstance(scanner, Scanner)
-    assert scanner.probe.elements % 2 == 0
+    assert scanner.probe.elements % scanner.apertures == 0
     for sampling in (scanner.sampling, scanner.echo_sampling):
         assert sampling.rate_mhz > 2 * scanner.probe.band_mhz[1]
     scanner.poll()
@@ -61,15 +69,16 @@ def test_an_impossible_delay_starts_nothing(scanner, delay_us):
     scanner.poll()
 
 
-def test_shots_are_counted_timed_and_alternate(start, scanner):
+def test_shots_are_counted_timed_and_take_each_aperture_in_turn(start, scanner):
     start()
     captures = take(scanner, 24)  # longer than the lease, so reading must be what renews it
     assert [capture.count for capture in captures] == list(range(24))
-    assert [capture.aperture for capture in captures] in ([0, 1] * 12, [1, 0] * 12)
+    turns = range(captures[0].aperture, captures[0].aperture + 24)
+    assert [capture.aperture for capture in captures] == [turn % scanner.apertures for turn in turns]
     elements = scanner.probe.elements
     for capture in captures:
         assert (capture.samples.shape, capture.samples.dtype) == (
-            (elements // 2, scanner.sampling.samples),
+            (elements // scanner.apertures, scanner.sampling.samples),
             "i2",
         )
         assert capture.echo is None or capture.echo.shape == (elements, scanner.echo_sampling.samples)

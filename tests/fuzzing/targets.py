@@ -250,7 +250,10 @@ def _(path):
                 driver.start(235)
                 for _ in range(2):
                     capture = driver.read(1)
-                    assert capture.samples.shape == (driver.probe.elements // 2, driver.sampling.samples)
+                    assert capture.samples.shape == (
+                        driver.probe.elements // driver.apertures,
+                        driver.sampling.samples,
+                    )
                 return driver.stop()
         raise InstrumentError("refused")
 

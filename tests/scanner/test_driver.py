@@ -16,12 +16,12 @@ from lesionscope.drivers.verasonics import Verasonics
 
 TINY = (
     b'{"identity":"tiny","probe":{"elements":4,"pitch_mm":0.3,"band_mhz":[4,7]},'
-    b'"sampling":{"rate_mhz":62.5,"samples":3},"echo_sampling":{"rate_mhz":20,"samples":2}}'
+    b'"sampling":{"rate_mhz":62.5,"samples":3},"echo_sampling":{"rate_mhz":20,"samples":2},"apertures":2}'
 )
 START, STOP, STATUS = 2, 3, 4
 
 
-def message(kind, payload, serial, version=1):
+def message(kind, payload, serial, version=2):
     return b"LSVB" + struct.pack("<HHII", version, kind, serial, len(payload)) + payload + b"DONE"
 
 
@@ -74,7 +74,7 @@ def started(scripted, after_start, *replies, **options):
 
 def test_transcript(scripted):
     with_echo = bytes.fromhex(
-        "4c535642 0100 8300 03000000 28000000  07000000 409c0000 0100 0100"
+        "4c535642 0200 8300 03000000 28000000  07000000 409c0000 0100 0100"
         "0100 0200 0300 ffff feff 0080  0a00 0b00 0c00 0d00 0e00 0f00 1000 ff7f  444f4e45"
     )
     driver, heard = scripted(
@@ -92,14 +92,26 @@ def test_transcript(scripted):
     assert shot.samples.tolist() == [[1, 2, 3], [-1, -2, -32768]]
     assert shot.echo.tolist() == [[10, 11], [12, 13], [14, 15], [16, 32767]]
     assert [request.hex(" ", 4) for request in heard] == [
-        "4c535642 01000100 01000000 00000000",
-        "4c535642 01000300 02000000 00000000",
-        "4c535642 01000200 03000000 f8950300",
-        "4c535642 01000400 04000000 00000000",
-        "4c535642 01000300 05000000 00000000",
-        "4c535642 01000200 06000000 00000000",
-        "4c535642 01000300 07000000 00000000",
+        "4c535642 02000100 01000000 00000000",
+        "4c535642 02000300 02000000 00000000",
+        "4c535642 02000200 03000000 f8950300",
+        "4c535642 02000400 04000000 00000000",
+        "4c535642 02000300 05000000 00000000",
+        "4c535642 02000200 06000000 00000000",
+        "4c535642 02000300 07000000 00000000",
     ]
+
+
+def test_with_one_aperture_a_shot_is_a_whole_frame(scripted):
+    whole, second = (message(131, struct.pack("<IIHH12h", n, 0, n, 0, *range(12)), 3) for n in (0, 1))
+    description = message(129, TINY.replace(b'"apertures":2', b'"apertures":1'), 1)
+    driver, _ = scripted(description, state(2), STARTED + whole + second)
+    driver.open()
+    driver.start(235)
+    assert driver.apertures == 1
+    assert driver.read(10).samples.tolist() == [[0, 1, 2], [3, 4, 5], [6, 7, 8], [9, 10, 11]]
+    with pytest.raises(InstrumentError, match="does not fit"):
+        driver.read(10)
 
 
 def test_reading_sends_keep_alives(scripted, monkeypatch):
@@ -108,7 +120,7 @@ def test_reading_sends_keep_alives(scripted, monkeypatch):
     driver.start(235)
     monkeypatch.setattr("lesionscope.drivers.verasonics.KEEP_ALIVE_S", 0.5)
     assert driver.read(10).count == 0
-    assert heard[3].hex(" ", 4) == "4c535642 01000500 04000000 00000000"
+    assert heard[3].hex(" ", 4) == "4c535642 02000500 04000000 00000000"
 
 
 def test_time_runs_on_through_a_wrap(scripted):
@@ -158,11 +170,12 @@ def test_an_unconfirmed_start_is_followed_by_a_stop(scripted, answer, complaint)
 @pytest.mark.parametrize(
     ("greeting", "complaint"),
     [
-        (message(129, TINY, 1, version=2), "version 2 and this driver version 1"),
+        (message(129, TINY, 1, version=1), "version 1 and this driver version 2"),
         (b"HTTP/1.1 400 Bad Request\r\n\r\n", "garbage: b'HTTP"),
-        (b"LSVB" + struct.pack("<HHII", 1, 131, 1, 2**32 - 1), "4294967295 bytes"),
+        (b"LSVB" + struct.pack("<HHII", 2, 131, 1, 2**32 - 1), "4294967295 bytes"),
         (message(129, b"{", 1), "unusable description"),
-        (message(129, TINY.replace(b":4,", b":5,"), 1), "even number"),
+        (message(129, TINY.replace(b":4,", b":5,"), 1), "divide evenly"),
+        (message(129, TINY.replace(b'ures":2', b'ures":0'), 1), "apertures"),
         (message(129, TINY.replace(b":3}", b":9999999}"), 1), "samples"),
         (message(129, TINY.replace(b"0.3", b"null"), 1), "pitch_mm"),
     ],
@@ -231,7 +244,7 @@ def parse(stream, chunk):
     parser, found = wire.ReplyParser(), []
     while stream:
         space = parser.space()
-        assert 0 < len(space) < 7_000_000
+        assert 0 < len(space) < 9_000_000
         size = min(chunk, len(space), len(stream))
         space[:size], stream = stream[:size], stream[size:]
         try:

@@ -9,7 +9,7 @@ from support.instruments import FakeWorld, make_driver, wait_until
 
 from lesionscope.drivers.probe import L7_4, Sampling
 from lesionscope.drivers.roles import InstrumentError
-from lesionscope.sim.emulators.base import Fault
+from lesionscope.sim.emulators.apparatus import Fault
 from lesionscope.sim.emulators.bench import Bench
 from lesionscope.sim.emulators.verasonics import VerasonicsEmulator
 
@@ -34,9 +34,9 @@ def driver(emulator):
 
 
 def flash(emulator, time_s):
-    if acquisition := emulator.trigger(time_s):
-        emulator.deliver(acquisition, SHOT, ECHO if acquisition.with_echo else None)
-    return acquisition
+    if reception := emulator.trigger(time_s):
+        emulator.deliver(reception, SHOT, ECHO if reception.with_echo else None)
+    return reception
 
 
 def test_data_and_nominal_times_arrive_unchanged(emulator, driver):
@@ -68,7 +68,7 @@ def test_a_shot_rendered_across_a_restart_is_dropped(emulator, driver):
     assert driver.read(0) is None
 
 
-def test_a_timed_out_wait_moves_the_half_but_not_the_count(emulator, driver):
+def test_a_timed_out_wait_moves_the_aperture_but_not_the_count(emulator, driver):
     driver.start(None)
     now = time.perf_counter()
     first, second = flash(emulator, now), flash(emulator, now + 0.3)

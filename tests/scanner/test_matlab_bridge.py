@@ -110,7 +110,7 @@ def record(elements, samples, acquisition):
     return values
 
 
-def request(kind, serial, value=0, version=1):
+def request(kind, serial, value=0, version=2):
     return struct.pack("<4sHHII", b"LSVB", version, kind, serial, value)
 
 
@@ -132,7 +132,7 @@ def test_it_describes_itself_and_does_nothing_until_started(launch):
     assert (driver.probe.elements, driver.probe.band_mhz) == (128, (4, 7))
     assert driver.probe.element_x_mm == pytest.approx(L7_4.element_x_mm)
     assert driver.probe.lens_delay_us == pytest.approx(0.576, abs=1e-3)
-    assert driver.sampling == Sampling(62.5, 2048, -0.4)
+    assert (driver.apertures, driver.sampling) == (2, Sampling(62.5, 2048, -0.4))
     assert (driver.echo_sampling.rate_mhz, driver.echo_sampling.samples) == (62.5, 2560)
     assert driver.echo_sampling.first_sample_us == pytest.approx(-0.25)
     assert driver.read(0.1) is None
@@ -147,9 +147,11 @@ def test_data_keeps_its_elements_through_a_scrambling_adapter(launch, options, e
     driver.start(235)
     captures = take(driver, 14)
     for count, capture in enumerate(captures):
-        half = count % 2
-        assert (capture.count, capture.aperture) == (count, half)
-        np.testing.assert_array_equal(capture.samples, record(range(64 * half, 64 * half + 64), 2048, 1))
+        aperture = count % 2
+        assert (capture.count, capture.aperture) == (count, aperture)
+        np.testing.assert_array_equal(
+            capture.samples, record(range(64 * aperture, 64 * aperture + 64), 2048, 1)
+        )
         if (count + 1) % echo_every:
             assert capture.echo is None
         else:
@@ -178,6 +180,34 @@ def test_event_sequence(launch, delay_us):
     ]
     assert [a["from_us"] for a in acquisitions[:4]] == pytest.approx([delay_us or 0] * 4)
     assert acquisitions[-1]["to_us"] < 2000
+    assert {a["preamp_db"] for a in acquisitions} == {24}
+
+
+@pytest.mark.parametrize(
+    ("probe", "channels", "elements", "pitch_mm"),
+    [("L11-5v", 256, 128, 0.3), ("L22-14v", 128, 128, 0.1), ("P4-2v", 64, 64, 0.3)],
+)
+def test_enough_channels_give_a_whole_frame_a_shot(launch, probe, channels, elements, pitch_mm):
+    vantage = launch(f", 'probe', '{probe}', 'channels', {channels}, 'samples', 768, 'echo_samples', 1152")
+    driver = vantage.driver()
+    assert (driver.apertures, driver.probe.elements, driver.probe.pitch_mm) == (1, elements, pitch_mm)
+    assert (driver.sampling.samples, driver.echo_sampling.samples) == (768, 1152)
+    driver.start(235)
+    captures = take(driver, 5)
+    for capture in captures:
+        assert capture.aperture == 0
+        np.testing.assert_array_equal(capture.samples, record(range(elements), 768, 1))
+    assert [capture.echo is not None for capture in captures] == [False, False, False, True, False]
+    np.testing.assert_array_equal(captures[3].echo, record(range(elements), 1152, 2))
+    assert [a["transmitting"] for a in vantage.log("acquire")[:6]] == [0, 0, 0, 0, elements, 0]
+
+
+def test_a_long_stop_does_not_trip_the_watchdog(launch, tmp_path):
+    (tmp_path / "fast_watchdog").touch()
+    driver = launch().driver()
+    time.sleep(0.2)  # 20 s to that watchdog
+    driver.start(235)
+    assert take(driver, 1)[0].count == 0
 
 
 def test_start_and_stop_repeat_with_a_new_delay_and_across_connections(launch):
@@ -253,8 +283,8 @@ def test_bad_requests_are_refused(launch):
     link = vantage.raw_socket()
     for sent, expected in [
         (request(2, 1, 235_000), b"before HELLO"),
-        (request(1, 2, version=2), b"version 1"),
-        (b"GET / HTTP/1.1\r\n", b"version 1"),
+        (request(1, 2, version=1), b"version 2"),
+        (b"GET / HTTP/1.1\r\n", b"version 2"),
         (request(1, 3), b"L7-4"),
         (request(2, 4, 99_800), b"100 to 500"),
         (request(2, 5, 500_200), b"100 to 500"),
@@ -286,9 +316,9 @@ def test_waiting_for_a_delay_generator_counts_nothing(launch):
         assert driver.read(0.02) is None
     vantage.unset("no_lamp")
     first = take(driver, 1)[0]
-    half = len(vantage.log("trigger_timeout")) % 2
-    assert (first.count, first.aperture) == (0, half)
-    assert first.samples[0, 2] == 6400 * half + 2 - 5000
+    aperture = len(vantage.log("trigger_timeout")) % 2
+    assert (first.count, first.aperture) == (0, aperture)
+    assert first.samples[0, 2] == 6400 * aperture + 2 - 5000
     assert vantage.log("trigger_out") == []
 
 
@@ -333,7 +363,12 @@ def test_closing_the_vsx_window_ends_the_bridge(launch):
         ("lesionscope_scanner()", "port"),
         ("lesionscope_scanner('port', 0, 'echo_volts', NaN)", "echo_volts"),
         ("lesionscope_scanner('port', 0, 'echo_evry', 2)", "echo_evry"),
-        ("lesionscope_sequence(4, NaN)", "100 to 500"),
+        ("lesionscope_scanner('port', 0, 'channels', 32)", "channels"),
+        ("lesionscope_scanner('port', 0, 'samples', 2000)", "samples"),
+        ("lesionscope_scanner('port', 0, 'probe', 'L12-3v')", "multiplexer"),
+        ("lesionscope_scanner('port', 0, 'probe', 'C5-2v')", "not a linear array"),
+        ("lesionscope_scanner('port', 0, 'probe', 'L22-14v', 'echo_volts', 40)", "above the 25 v"),
+        ("lesionscope_sequence(2, 4, NaN)", "100 to 500"),
     ],
 )
 def test_bad_options_are_named(octave, call, named):
@@ -343,7 +378,7 @@ def test_bad_options_are_named(octave, call, named):
 
 
 def test_the_default_delay_is_1175_ticks(octave):
-    call = "[~, c] = lesionscope_sequence(4); disp(c(strcmp({c.command}, 'noop')).argument)"
+    call = "[~, c] = lesionscope_sequence(2, 4); disp(c(strcmp({c.command}, 'noop')).argument)"
     assert (
         subprocess.run([*octave, call], capture_output=True, text=True, timeout=60).stdout.strip() == "1175"
     )

@@ -23,6 +23,7 @@ class CannedWorld:
 
     def __init__(self, wavelengths_nm):
         world = World(11)
+        self.head = world.head
         world.advance(8, 8 * 3.6)
         world.advance(2)
         self._shots = {

@@ -5,7 +5,6 @@ import sys
 from collections import Counter
 
 import msgspec
-import numpy as np
 
 from lesionscope.app.control.rig import Imaging, Limits, Timing
 from lesionscope.app.pipeline.child import announce, attach
@@ -21,13 +20,7 @@ GEAR = 8
 class QuickTuner(galil.GalilEmulator):
     """The Phocus Mobile's needs 10 ms for 20 nm. A faster laser's crystal must turn less far."""
 
-    def settings(self):
-        return super().settings() | {"calibration": [each / GEAR for each in galil.CALIBRATION]}
-
-    def wavelength_nm(self, time_s):
-        with self.lock:
-            counts = GEAR * (self.controller.counts_from_stop(time_s) - galil._ZERO_FROM_STOP)
-        return float(np.interp(counts, galil._COUNTS, galil._NM))
+    gear = GEAR
 
 
 def main():

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from lesionscope.drivers.registry import driver_class
+from lesionscope.sim.head import PAPER
 
 
 def make_driver(role, table, **changes):
@@ -21,9 +22,10 @@ def wait_until(condition, timeout_s=30):
 
 
 class FakeWorld:
-    """Writes what it was asked for into each shot's first four samples: nm, uJ, half, HIFU."""
+    """Writes what it was asked for into each shot's first four samples: nm, uJ, aperture, HIFU."""
 
-    def __init__(self):
+    def __init__(self, head=PAPER):
+        self.head = head
         self.stage_mm = 0.0
         self.seconds = 0.0
         self.energy_j = 0.0
@@ -33,11 +35,11 @@ class FakeWorld:
         self.seconds += seconds
         self.energy_j += energy_j
 
-    def shot(self, wavelength_nm, energy_mj, half, hifu=False):
-        self.shots.append((wavelength_nm, energy_mj, half, hifu))
-        samples = np.zeros((64, 2048), np.int16)
-        samples[:, :4] = round(wavelength_nm), round(energy_mj * 1000), half, hifu
+    def shot(self, wavelength_nm, energy_mj, aperture, hifu=False):
+        self.shots.append((wavelength_nm, energy_mj, aperture, hifu))
+        samples = np.zeros((self.head.channels, self.head.sampling.samples), np.int16)
+        samples[:, :4] = round(wavelength_nm), round(energy_mj * 1000), aperture, hifu
         return samples
 
     def echo(self):
-        return np.ones((128, 2560), np.int16)
+        return np.ones((self.head.probe.elements, self.head.echo_sampling.samples), np.int16)
