@@ -55,7 +55,9 @@ class Link:
     """
 
     def __init__(self, settings: LinkSettings, dialect: Dialect, **port_options: Any) -> None:
-        self._settings, self._dialect, self._port_options = settings, dialect, port_options
+        self._settings = settings
+        self._dialect = dialect
+        self._port_options = port_options
         self._port: Port | None = None
         self._buffer = ""
         self._in_step = False

@@ -85,3 +85,33 @@ def test_the_vendors_driver_and_ours_get_the_same_burst_in_the_same_words(vendor
     tree = vendor.commands.AFG3KCCommands()
     for header in only_ours - {"SOURCE1:FUNCTION", "SOURCE1:VOLTAGE:OFFSET"}:  # these omit optional words
         assert reduce(getattr, header.lower().split(":"), tree).cmd_syntax.upper() == header
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "3051",
+        "3252B",
+        "3011C",
+        "3021C",
+        "3052C",
+        "3101C",
+        "3151C",
+        "3252C",
+        "31021",
+        "31051",
+        "31101",
+        "31152",
+        "31251",
+    ],
+)
+def test_every_model_among_the_vendors_simulated_devices_is_known(model):
+    """The AFG3101 is of the older series, although its name begins as an AFG31000's does."""
+    with Overheard(None) as emulator:
+        emulator.identity = f"TEKTRONIX,AFG{model},C100101,SCPI:99.0 FV:1.0"
+        with closing(make_driver("hifu", emulator.settings(), timeout_s=5)) as hifu:
+            hifu.open()
+            hifu.prepare(1.1, 0.1, 0.01)
+    is_31000 = len(model.rstrip("BC")) == 5
+    assert ("SEQCONTROL:STATE" in emulator.headers) == is_31000
+    assert (hifu.limits.drive_vpp[0] == 0.001) == is_31000

@@ -9,8 +9,9 @@ import msgspec
 import pytest
 from support.instruments import make_driver
 
+from lesionscope.app.control.rig import load_rig
 from lesionscope.drivers import roles
-from lesionscope.drivers.registry import driver_class
+from lesionscope.drivers.registry import ROLES, driver_class
 from lesionscope.sim.emulators.base import Emulator
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "instruments.md").read_text(encoding="utf-8")
@@ -66,6 +67,11 @@ def test_every_key_is_described_and_bounded(name):
 def test_keys_that_disagree_are_refused(name, keys, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         build(name, **keys)
+
+
+def test_a_rig_file_written_by_commit_7e832c9_loads():
+    rig = load_rig(Path(__file__).with_name("first_rig.toml"))
+    assert set(rig.instruments()) == set(ROLES)
 
 
 def test_the_manuals_third_party_driver_works(tmp_path, monkeypatch):
