@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 METADATA_KEY = "lesionscope.card"
+ON_CELLS = "cells"  # the preprocessing of the `live` kind, which takes any wavelengths and any grid
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -14,7 +15,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     task: Literal["ablation", "breast"]
     preprocessing: str
-    shape: tuple[int, int]  # (z, x) of the images that it takes
+    shape: tuple[int, int]  # (z, x) of the images that it takes or, on cells, a usual size
     pixel_mm: float | None = None
     wavelengths_nm: tuple[float, ...] = ()
     simulated: bool  # whether any of its training data was

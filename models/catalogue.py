@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 WEIGHTS = Path(__file__).with_name("weights")
+LIVE_RANGE_NM = (690.0, 950.0)
 
 
 # Selection on simulated blocks finds this pair. That rests on our assumed ablated spectrum, so a real rig

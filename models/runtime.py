@@ -56,6 +56,10 @@ class Network:
             raise ValueError(f"{path} has a model card that this release cannot read: {error}") from error
         self._input = self.session.get_inputs()[0].name
 
+    @property
+    def channels(self) -> int:
+        return self.session.get_inputs()[0].shape[1]
+
     def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(channel, z, x) features to a (z, x) probability."""
         try:

@@ -1,9 +1,10 @@
-"""The running averages of each wavelength and half of the array, and their images."""
+"""The running averages of each wavelength and aperture, and their images."""
 
 from collections import deque
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from .beamforming.beamformer import Beamformer
 from .beamforming.lanes import Floats, aligned_zeros
@@ -12,35 +13,50 @@ from .records import Setup, Shot
 
 class Averages:
     def __init__(self, setup: Setup) -> None:
-        self._setup, probe = setup, setup.probe
-        self._beamformers = [
+        self._setup = setup
+        self._beamformers = [  # one for each aperture
             Beamformer(
-                replace(probe, elements=len(x_mm), centre_x_mm=float(x_mm.mean())),
+                replace(setup.probe, elements=len(x_mm), centre_x_mm=float(x_mm.mean())),
                 setup.sampling,
                 setup.grid,
                 setup.focusing,
                 threads=1,
             )
-            for x_mm in probe.element_x_mm.reshape(2, -1)
+            for x_mm in setup.probe.element_x_mm.reshape(setup.apertures, -1)
         ]
-        self._shape = (probe.elements // 2, setup.sampling.samples)
-        self._fields = aligned_zeros((4 * len(setup.wavelengths_nm), *self._beamformers[0].field_shape))
+        self._shape = (setup.channels, setup.sampling.samples)
+        self._count = setup.apertures * len(setup.wavelengths_nm)
+        self._fields = aligned_zeros((2 * self._count, *self._beamformers[0].field_shape))
         self.empty()
 
     def empty(self) -> None:
+        apertures = self._setup.apertures
         self._windows = [
-            Window(self._shape, self._beamformers[index % 2], self._fields, (2 * index, 2 * index + 1))
-            for index in range(2 * len(self._setup.wavelengths_nm))
+            Window(
+                self._shape, self._beamformers[index % apertures], self._fields, (2 * index, 2 * index + 1)
+            )
+            for index in range(self._count)
         ]
 
     def warm_up(self) -> None:
         for beamformer in self._beamformers:
             beamformer(np.zeros(self._shape, np.int32))
 
-    def add(self, shot: Shot) -> None:
+    def add(self, shot: Shot, frames: int) -> None:
+        """Average the shot with those of its wavelength and aperture in the last `frames` sweeps."""
         setup = self._setup
-        window = self._windows[2 * setup.wavelengths_nm.index(shot.wavelength_nm) + shot.aperture]
-        window.add(shot, setup.averages, (setup.averages - 0.5) * setup.sweep_s)
+        index = setup.apertures * setup.wavelengths_nm.index(shot.wavelength_nm) + shot.aperture
+        self._windows[index].add(shot, frames, (frames - 0.5) * setup.sweep_s)
+
+    def images_of(self, sums: NDArray[np.int32], energies_mj: Floats) -> Floats:
+        """(wavelength, z, x) envelopes per mJ, of other (wavelength, aperture, channel, time) sums."""
+        fields = aligned_zeros((self._setup.apertures, *self._beamformers[0].field_shape))
+        images = np.empty((len(sums), *self._setup.grid.shape), np.float32)
+        for index, image in enumerate(images):
+            for aperture, beamformer in enumerate(self._beamformers):
+                beamformer.focus(sums[index, aperture], fields[aperture])
+            self._beamformers[0].envelope(fields, dict(enumerate((1 / energies_mj[index]).tolist())), image)
+        return images
 
     @property
     def complete(self) -> bool:
@@ -62,7 +78,7 @@ class Averages:
         images = np.empty((len(setup.wavelengths_nm), *setup.grid.shape), np.float32)
         for index, image in enumerate(images):
             weights: dict[int, float] = {}
-            for window in windows[2 * index : 2 * index + 2]:
+            for window in windows[setup.apertures * index : setup.apertures * (index + 1)]:
                 # In whole shots, so that the host's jitter does not enter the image.
                 behind = round((newest_s - window.shots[-1].time_s) * setup.rate_hz)
                 weights |= window.slid(min((behind + 0.5) / len(windows), 1.0)) if centred else window.whole()
@@ -71,7 +87,7 @@ class Averages:
 
 
 class Window:
-    """The latest shots of one wavelength and half, and two fields that are beamformed from their sum.
+    """The latest shots of one wavelength and aperture, and two fields that are beamformed from their sum.
 
     A slid average is a mix of the sum without its newest shot and the sum without its oldest. The second
     becomes the first when the window moves on, so each shot costs one field.
@@ -82,8 +98,11 @@ class Window:
     ) -> None:
         self.shots: deque[Shot] = deque()
         self._sum = np.zeros(shape, np.int32)  # whole numbers cannot drift
-        self._beamformer, self._fields, self._slots = beamformer, fields, slots
-        self._added, self._energy_mj = 0, 0.0
+        self._beamformer = beamformer
+        self._fields = fields
+        self._slots = slots
+        self._added = 0
+        self._energy_mj = 0.0
         self._held: dict[int, range] = {}  # which of the shots added so far are in each slot's field
 
     def add(self, shot: Shot, count: int, span_s: float) -> None:

@@ -1,11 +1,13 @@
 """The tissue's surface, and the size of each lesion."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.ndimage
 from numpy.typing import NDArray
 
 from .grid import Grid
-from .records import Lesion
+from .records import Lesion, Sight
 
 MIN_AREA_MM2 = 0.1  # about one resolution cell
 RING_DOWN_MM = 1.0
@@ -13,10 +15,22 @@ STRIP_MM = 0.6
 PULSE_MM = 0.4
 STRAY_MM = 1.0
 FLOOR_STRIP_MM = 0.3
+NEAR_LIMIT_MM = 0.3  # a floor this near the limit of sight may be no floor
+
+
+class Surface(NamedTuple):
+    """The tissue's surface, at each x."""
+
+    z_mm: NDArray[np.float32]  # beside the block, that of its nearest edge
+    on_block: NDArray[np.bool_]
 
 
 def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float32]:
-    """The depth of the first strong echo under the water, at each x."""
+    return find_surface(image, grid).z_mm
+
+
+def find_surface(image: NDArray[np.float32], grid: Grid) -> Surface:
+    """The first strong echo under the water, in a (z, x) envelope."""
     width = min(max(round(STRIP_MM / grid.pixel_mm), 1), grid.columns)
     starts = np.arange(0, grid.columns - width + 1, width)
     strips = np.add.reduceat(image[:, : starts[-1] + width], starts, axis=1)
@@ -29,18 +43,26 @@ def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float3
     pulse = np.minimum(first + np.arange(round(PULSE_MM / grid.pixel_mm) + 1)[:, None], grid.rows - 1)
     rows = first + np.take_along_axis(strips, pulse, axis=0).argmax(axis=0)
     if not found.any():
-        return np.full(grid.columns, grid.top_mm, np.float32)
+        return Surface(np.full(grid.columns, grid.top_mm, np.float32), np.zeros(grid.columns, bool))
     # The block's edge also throws an arc into the next few strips.
     stray = abs(rows[found] - scipy.ndimage.median_filter(rows[found], 15, mode="mirror"))
     found[found] = stray <= max(STRAY_MM / grid.pixel_mm, stray.min())
     depth_mm = grid.top_mm + grid.pixel_mm * scipy.ndimage.median_filter(rows[found], 5, mode="nearest")
-    return np.interp(np.arange(grid.columns), starts[found] + (width - 1) / 2, depth_mm).astype(np.float32)
+    columns = np.arange(grid.columns)
+    z_mm = np.interp(columns, starts[found] + (width - 1) / 2, depth_mm).astype(np.float32)
+    # A gap of a strip or two is a dull patch or a bubble, not the block's edge.
+    block = scipy.ndimage.binary_closing(np.pad(found, 2, "edge"), np.ones(3))[2:-2]
+    return Surface(z_mm, np.asarray(block, bool)[np.minimum(columns // width, len(starts) - 1)])
 
 
 def find_lesions(
-    mask: NDArray[np.bool_], surface_mm: NDArray[np.float32], grid: Grid, stage_mm: float = 0.0
+    mask: NDArray[np.bool_],
+    surface_mm: NDArray[np.float32],
+    grid: Grid,
+    stage_mm: float = 0.0,
+    sight: Sight | None = None,
 ) -> tuple[Lesion, ...]:
-    """The mask's connected regions, from left to right."""
+    """The mask's connected regions, from left to right. `sight` tells which may go deeper unseen."""
     used = np.flatnonzero(mask.any(axis=1))
     if not used.size:
         return ()
@@ -58,6 +80,9 @@ def find_lesions(
             floor_mm = bottom_mm - grid.pixel_mm * region[::-1].argmax(axis=0)
             strips = max(int(len(floor_mm) * grid.pixel_mm / max(FLOOR_STRIP_MM, grid.pixel_mm)), 1)
             floor_mm = np.maximum.reduceat(floor_mm, np.arange(strips) * len(floor_mm) // strips)
+            strips_mm = (
+                x_mm[columns.start] + (np.arange(strips) + 0.5) / strips * region.shape[1] * grid.pixel_mm
+            )
             lesions.append(
                 Lesion(
                     left_mm=float(x_mm[columns.start] - half),
@@ -67,6 +92,15 @@ def find_lesions(
                     depth_mm=bottom_mm - float(surface_mm[columns].mean()),
                     area_mm2=float(area_mm2),
                     floor_mm=tuple(floor_mm.round(2).tolist()),
+                    at_least=sight is not None and _reaches_limit(strips_mm, floor_mm, sight),
                 )
             )
     return tuple(sorted(lesions, key=lambda lesion: lesion.left_mm))
+
+
+def _reaches_limit(x_mm: NDArray, floor_mm: NDArray, sight: Sight) -> bool:
+    for x, z in zip(x_mm.tolist(), floor_mm.tolist(), strict=True):
+        seen = sight.at(x)
+        if seen is not None and z >= seen[1] - NEAR_LIMIT_MM:
+            return True
+    return False

@@ -1,50 +1,74 @@
 """Shots to lesion maps: average, beamform, segment, measure. Live data and replay both come through here."""
 
+from collections import Counter
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models.catalogue import find_model
-from ...models.segmenter import Segmenter, as_probability
+from ...models.segmenter import Segmenter
 from ...models.threads import THREADS
 from .average import Averages
 from .beamforming.beamformer import Beamformer
-from .measure import find_lesions, find_surface_mm
-from .quality import judge
-from .records import ROUTINE, SAME_PLACE_MM, THRESHOLD, LesionMap, Problem, Setup, Shot, Summary
+from .change.reference import Reference
+from .mapper import Frame, Mapper
+from .quality import judge, shot_problem
+from .records import ROUTINE, SAME_PLACE_MM, LesionMap, Problem, Setup, Shot, Summary
+from .references import Gathering
+
+HEATING_SPAN_S = 0.65  # of shots in a map while a lesion grows; the map trails the tissue by half of it
+PAUSE_S = 1.0  # beyond a sweep, after which earlier shots are not averaged with later ones
+
+
+def load_model(setup: Setup, threads: int = THREADS) -> Segmenter | None:
+    if not setup.model:
+        return None
+    path = find_model(setup.model, setup.wavelengths_nm)
+    return Segmenter(path, setup.wavelengths_nm, setup.grid.shape, setup.grid.pixel_mm, threads)
 
 
 class Processor:
     """Call `add` for every shot, and `map` as often as there is time.
 
     Only the model uses `threads`: the other steps are so short that waking a helper costs what it saves.
+    A `segmenter` stands in for the setup's own model, whose file may be on another computer.
     """
 
-    def __init__(self, setup: Setup, threads: int = THREADS) -> None:
+    def __init__(self, setup: Setup, threads: int = THREADS, segmenter: Segmenter | None = None) -> None:
         self.setup = setup
-        grid, probe, wavelengths_nm = setup.grid, setup.probe, setup.wavelengths_nm
-        self.segmenter = None
-        if setup.model:
-            path = find_model(setup.model, wavelengths_nm)
-            self.segmenter = Segmenter(path, wavelengths_nm, grid.shape, grid.pixel_mm, threads)
+        self.segmenter = segmenter or load_model(setup, threads)
         self._averages = Averages(setup)
         unlagged = msgspec.structs.replace(setup.focusing, time_zero_us=0.0)  # the lag is the laser's
-        self._echo = Beamformer(probe, setup.echo_sampling, grid, unlagged, echo=True, threads=1)
-        self._counts = dict.fromkeys(("shots", "shots_lost", "maps_withheld", "maps_skipped"), 0)
+        self._echo = Beamformer(setup.probe, setup.echo_sampling, setup.grid, unlagged, echo=True, threads=1)
+        self._mapper = Mapper(setup, self.segmenter)
+        self._reference_number = 0
+        self._counts = Counter[str]()
         self._newest: Shot | None = None
         self._problem: Problem | None = None
         self._snr_db = 0.0
         self._unmapped = False
-        self._empty()
+        self.restart()
+
+    def restart(self) -> None:
+        """Drop the shots that are being averaged. The block's references and evidence stay."""
+        self._averages.empty()
+        self._mapper.moved()
+        self._gathering: Gathering | None = None
+        self._new_echo: NDArray | None = None
+        self._bmode: NDArray[np.float32] | None = None
 
     def warm_up(self) -> None:
         """Run every stage once, so that compiling and first-use costs do not fall on a live map."""
         setup = self.setup
-        judge(np.zeros((setup.probe.elements // 2, setup.sampling.samples), np.int16))
+        judge(np.zeros((setup.channels, setup.sampling.samples), np.int16))
         self._averages.warm_up()
         self._echo(np.zeros((setup.probe.elements, setup.echo_sampling.samples), np.int16))
-        if self.segmenter:
-            self.segmenter(np.zeros((len(setup.wavelengths_nm), *setup.grid.shape), np.float32))
+        speckle = np.random.default_rng(0).random(setup.grid.shape, np.float32)
+        images = np.stack([speckle] * len(setup.wavelengths_nm))
+        rehearsal = Mapper(setup, self.segmenter)
+        rehearsal.add_reference(Reference(images, setup.grid, speckle))
+        rehearsal.map(Frame(images, speckle, time_s=0.0, stage_mm=0.0, heating=False, baseline=False))
 
     def add(self, shot: Shot) -> None:
         setup, previous = self.setup, self._newest
@@ -52,68 +76,91 @@ class Processor:
         self._counts["maps_skipped"] += self._unmapped
         if previous:
             self._counts["shots_lost"] += max(shot.number - previous.number - 1, 0)
-            paused = shot.time_s - previous.time_s > setup.sweep_s + 1
+            paused = shot.time_s - previous.time_s > setup.sweep_s + PAUSE_S
             if paused or abs(shot.stage_mm - previous.stage_mm) > SAME_PLACE_MM:
-                self._empty()
-        self._snr_db, swamped = judge(shot.samples)
-        problem = shot.problem or (Problem.HIFU if swamped else None)
-        if not problem and shot.wavelength_nm not in setup.wavelengths_nm:
-            problem = Problem.TUNING
-        if not problem and not (self._snr_db >= setup.min_snr_db and shot.energy_mj > 0):
-            problem = Problem.NO_SIGNAL
+                self.restart()
+        self._snr_db, problem = shot_problem(shot, setup)
         if problem in (Problem.MOVING, Problem.NO_SIGNAL):
-            self._empty()
+            self.restart()
         if problem is None:
-            self._averages.add(shot)
-            if shot.echo is not None:
-                self._new_echo = shot.echo
+            self._use(shot)
         elif problem not in ROUTINE:
             self._counts["maps_withheld"] += 1
-        self._newest, self._problem, self._unmapped = shot, problem, True
+        self._newest = shot
+        self._problem = problem
+        self._unmapped = True
 
     def map(self) -> LesionMap:
         """The map as of the newest shot."""
         self._unmapped = False
+        shot = self._newest
+        if shot is None:
+            raise ValueError("there can be no map before the first shot")
         if self._problem or not self._averages.complete:
-            return LesionMap(summary=self._summary(problem=self._problem or Problem.REFILLING))
-        grid, images = self.setup.grid, self._averages.images()
+            return LesionMap(summary=self._summary(shot, self._problem or Problem.REFILLING))
+        images = self._averages.images()
         if self._new_echo is not None:
-            self._bmode, self._new_echo = self._echo(self._new_echo), None
-            self._surface_mm = find_surface_mm(self._bmode, grid)
-        surface_mm = find_surface_mm(images[0], grid) if self._surface_mm is None else self._surface_mm
-        summary = self._summary(oldest_s=self._averages.oldest_s)
-        probability = None
-        if self.segmenter:
-            if (probability := as_probability(self.segmenter(images), grid.shape)) is None:
-                self._counts["maps_withheld"] += 1
-                return LesionMap(summary=self._summary(problem=Problem.MODEL))
-            lesions = find_lesions(probability > THRESHOLD, surface_mm, grid, summary.stage_mm)
-            summary = msgspec.structs.replace(summary, lesions=lesions)
+            self._bmode = self._echo(self._new_echo)
+            self._new_echo = None
+        frame = Frame(images, self._bmode, shot.time_s, shot.stage_mm, shot.heating, bool(shot.reference))
+        found = self._mapper.map(frame)
+        if isinstance(found, Problem):
+            self._counts["maps_withheld"] += found not in ROUTINE
+            return LesionMap(summary=self._summary(shot, found))
+        summary = msgspec.structs.replace(
+            self._summary(shot), oldest_s=self._averages.oldest_s, lesions=found.lesions, sight=found.sight
+        )
         return LesionMap(
             summary=summary,
             images=images,
-            probability=probability,
+            probability=found.probability,
             bmode=self._bmode,
-            surface_mm=surface_mm,
+            surface_mm=found.surface_mm,
+            views=found.views,
         )
 
-    def _summary(self, problem: Problem | None = None, oldest_s: float | None = None) -> Summary:
-        if (shot := self._newest) is None:
-            raise ValueError("there can be no map before the first shot")
+    def _use(self, shot: Shot) -> None:
+        self._averages.add(shot, self._frames_to_average(shot))
+        if shot.echo is not None:
+            self._new_echo = shot.echo
+        if shot.reference <= self._reference_number:
+            self._gathering = None
+            return
+        if self._gathering is None or self._gathering.number != shot.reference:
+            self._gathering = Gathering(self.setup, shot.reference)
+        self._gathering.add(shot)
+        if self._gathering.complete:
+            self._finish_reference(self._gathering, shot.stage_mm)
+
+    def _frames_to_average(self, shot: Shot) -> int:
+        """Fewer while a lesion grows, unless the model is of a kind that gathers no evidence of its own."""
+        setup = self.setup
+        if shot.heating and setup.live and (self.segmenter is None or self.segmenter.on_cells):
+            return min(max(round(HEATING_SPAN_S / setup.sweep_s), 2), setup.averages)
+        return setup.averages
+
+    def _finish_reference(self, gathering: Gathering, stage_mm: float) -> None:
+        images = self._averages.images_of(gathering.sums, gathering.energies_mj)
+        echo = gathering.echo()
+        bmode = None if echo is None else self._echo(echo)
+        self._mapper.add_reference(Reference(images, self.setup.grid, bmode, stage_mm))
+        self._reference_number = gathering.number
+        self._gathering = None
+
+    def _summary(self, shot: Shot, problem: Problem | None = None) -> Summary:
         return Summary(
             shot=shot.number,
             time_s=shot.time_s,
             received_s=shot.received_s,
-            oldest_s=shot.time_s if oldest_s is None else oldest_s,
+            oldest_s=shot.time_s,
             stage_mm=shot.stage_mm,
             problem=problem,
             energy_mj=shot.energy_mj,
             snr_db=self._snr_db,
-            **self._counts,  # pyright: ignore[reportArgumentType]
+            reference=self._reference_number,
+            references_at_mm=self._mapper.references.positions_mm,
+            shots=self._counts["shots"],
+            shots_lost=self._counts["shots_lost"],
+            maps_withheld=self._counts["maps_withheld"],
+            maps_skipped=self._counts["maps_skipped"],
         )
-
-    def _empty(self) -> None:
-        self._averages.empty()
-        self._new_echo: NDArray | None = None
-        self._bmode: NDArray[np.float32] | None = None
-        self._surface_mm: NDArray[np.float32] | None = None

@@ -6,10 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.jit import kernel, read_only
+from .records import Problem, Setup, Shot
 
 WINDOWS = 16
 CLIPPED_COUNTS = 8000  # of a 14-bit converter
 SWAMPED_SHARE = 0.3
+
+
+def shot_problem(shot: Shot, setup: Setup) -> tuple[float, Problem | None]:
+    """The shot's signal-to-noise ratio in dB, and why it cannot go into an image, if it cannot."""
+    snr_db, swamped = judge(shot.samples)
+    if shot.problem:
+        return snr_db, shot.problem
+    if swamped:
+        return snr_db, Problem.HIFU
+    if shot.wavelength_nm not in setup.wavelengths_nm:
+        return snr_db, Problem.TUNING
+    if not (snr_db >= setup.min_snr_db and shot.energy_mj > 0):
+        return snr_db, Problem.NO_SIGNAL
+    return snr_db, None
 
 
 def judge(samples: NDArray[np.int16]) -> tuple[float, bool]:

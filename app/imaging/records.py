@@ -2,9 +2,10 @@
 
 import math
 from enum import StrEnum
+from typing import Annotated
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ...drivers.probe import Probe, Sampling
 from .beamforming.focusing import Focusing
@@ -13,6 +14,7 @@ from .grid import Grid
 MAX_MAP_AGE_S = 2.0
 REFERENCE_S = 3.2  # of shots, averaged into a reference
 SAME_PLACE_MM = 0.02  # a stage that shifts by more has moved
+THERMOMETRY_LIMIT_C = 50.0
 THRESHOLD = 0.5  # the probability at the outline
 
 
@@ -40,6 +42,23 @@ def is_live(wavelengths: int, averages: int, rate_hz: float, apertures: int = 2)
     return apertures * wavelengths * averages < MAX_MAP_AGE_S * rate_hz
 
 
+class Thermometry(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """How the photoacoustic amplitude becomes a temperature. The defaults are water's, from 22 C."""
+
+    start_c: Annotated[float, Meta(ge=0, le=45, description="The tissue's temperature in the reference.")] = (
+        22.0
+    )
+    gain_per_c: Annotated[
+        float,
+        Meta(ge=0.005, le=0.5, description="The share of the reference's amplitude that a degree adds."),
+    ] = 0.044
+
+    @property
+    def most_rise_c(self) -> float:
+        """Beyond this the tissue coagulates, and its amplitude no longer tells its temperature."""
+        return THERMOMETRY_LIMIT_C - self.start_c
+
+
 class Setup(Struct, frozen=True, tag=True, kw_only=True):
     """All that turns shots into maps."""
 
@@ -55,6 +74,7 @@ class Setup(Struct, frozen=True, tag=True, kw_only=True):
     min_snr_db: float
     model: str | None  # a shipped kind, or a path
     simulated: bool
+    thermometry: Thermometry = Thermometry()
 
     @property
     def sweep_s(self) -> float:

@@ -57,11 +57,12 @@ def _prepare(feed: Feed, setup: Setup, provider: str | None) -> tuple[Processor 
     """A warm processor, and what to tell the controller of it."""
     alive, grid = Alive(name="processor", seen_s=0, setup=setup, maps_address=feed.maps_address), setup.grid
     try:
-        processor = Processor(msgspec.structs.replace(setup, model=None))
+        segmenter = None
         if setup.model:  # the file that it names may be on another computer
-            processor.segmenter = Segmenter(
+            segmenter = Segmenter(
                 feed.model(setup), setup.wavelengths_nm, grid.shape, grid.pixel_mm, THREADS, provider
             )
+        processor = Processor(setup, segmenter=segmenter)
         processor.warm_up()
     except (OSError, ValueError) as error:
         return None, msgspec.structs.replace(alive, problem=str(error))

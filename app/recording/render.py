@@ -57,7 +57,7 @@ class Renderer:
                 setup = self.changes.applied_to(spell) if self.changes else replace(spell.setup, model=None)
                 self._processor, self._spell = Processor(setup, self._threads), spell
             elif start is None:
-                self._processor.add(replace(shot, problem=Problem.MOVING))  # which empties its averages
+                self._processor.restart()
             start = first if start is None else start
             self._processor.add(shot)
             self._fed = range(start, shot.number + 1)

@@ -144,13 +144,13 @@ def test_a_move_empties_the_averages(rig):
 @pytest.mark.parametrize("value", [np.nan, 1.01, -0.01])
 def test_a_model_that_gives_no_probability_withholds_the_map(rig, value):
     processor = Processor(rig.setup)
-    processor.segmenter = lambda _: np.full(GRID.shape, value, np.float32)
+    processor.segmenter.run = lambda _: np.full(GRID.shape, value, np.float32)
     assert feed(processor, rig, 4).summary.problem is Problem.MODEL
 
 
 def test_a_sigmoid_that_rounds_past_one_is_still_a_probability(rig):
     processor = Processor(rig.setup)
-    processor.segmenter = lambda _: np.full(GRID.shape, 1.0000001, np.float32)
+    processor.segmenter.run = lambda _: np.full(GRID.shape, 1.0000001, np.float32)
     assert feed(processor, rig, 4).probability.max() == 1
 
 

@@ -1,0 +1,72 @@
+"""What the `live` network is shown of a scene. It is the same 16 maps for any wavelengths, in any order."""
+
+import functools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....drivers.absorption import absorption_per_cm
+from .cells import Floats
+from .scene import Scene
+
+CHANNELS = 16
+FAINT_CONTRAST = 0.02  # above this, contrasts are compressed
+FLAT_SPECTRUM = 0.004  # a pattern that differs by less between the wavelengths has no sign to go by
+MARGIN_CELLS = (4, 8)  # above and below what can be seen
+ROW_MULTIPLE = 8  # the network halves its maps three times
+# Shares of oxy-, deoxy- and methaemoglobin, water and fat in resting and in oxygenated muscle.
+RESTING = np.array([0.01, 0.04, 0.0, 0.75, 0.03])
+OXYGENATED = np.array([0.04, 0.01, 0.0, 0.75, 0.03])
+
+
+@functools.lru_cache(maxsize=64)
+def _patterns(wavelengths_nm: tuple[float, ...]) -> tuple[Floats, NDArray]:
+    """(3, wavelength) weights that pick three patterns out of a spectrum, and each pattern's size.
+
+    They are the loss of the haem's peaks, a slope, and oxygenation.
+    """
+    absorption = np.array([absorption_per_cm(nm) for nm in wavelengths_nm])
+    resting = np.log(absorption @ RESTING)
+    slope = np.log(wavelengths_nm)
+    patterns = np.stack([-0.5 * slope - resting, slope, np.log(absorption @ OXYGENATED) - resting])
+    patterns -= patterns.mean(axis=1, keepdims=True)
+    sizes = patterns.std(axis=1)
+    weights = patterns / (np.hypot(sizes, FLAT_SPECTRUM)[:, None] * len(wavelengths_nm))
+    return weights.astype(np.float32), sizes
+
+
+def rows_in_sight(scene: Scene) -> slice:
+    """The rows of cells that the network need look at."""
+    rows = np.flatnonzero(scene.seen.sum(axis=1) >= min(5, scene.seen.shape[1]))
+    if not rows.size:
+        return slice(0, ROW_MULTIPLE)
+    top = max(int(rows[0]) - MARGIN_CELLS[0], 0) // ROW_MULTIPLE * ROW_MULTIPLE
+    return slice(top, math.ceil((rows[-1] + MARGIN_CELLS[1]) / ROW_MULTIPLE) * ROW_MULTIPLE)
+
+
+def features(scene: Scene, wavelengths_nm: tuple[float, ...], rows: slice) -> Floats:
+    """(CHANNELS, z, x) for these rows of cells, each about -2 to 2. The last nine need a reference."""
+    now, change = scene.now, scene.change
+    weights, sizes = _patterns(wavelengths_nm)
+    power, noise = now.power[rows], now.noise[rows]
+    maps = np.zeros((CHANNELS, *power.shape), np.float32)
+    maps[0] = np.log(power / noise) / 2 - 1
+    maps[1] = np.log(power) / 3 + 1
+    maps[2:5] = _compressed(np.einsum("pk,kzx->pzx", weights, now.contrast[:, rows]))
+    maps[5:7] = (np.log(sizes[[0, 2]] + FLAT_SPECTRUM) / 2 + 1.5)[:, None, None]
+    if change is not None:
+        before, contrast = change.before, change.contrast[:, rows]
+        maps[7] = 1
+        maps[8] = np.arcsinh(4 * change.level[rows])
+        maps[9] = np.log(change.scale * before.power[rows] / noise) / 2 - 1
+        maps[10] = np.log(change.scale * before.noise[rows] / noise).clip(-6, 6) / 2
+        maps[11] = 5 * change.mismatch[rows] - 1
+        maps[12:15] = _compressed(np.einsum("pk,kzx->pzx", weights, contrast))
+        maps[15] = _compressed(np.sqrt((contrast * contrast).mean(axis=0)))
+        maps[7:] *= change.covered
+    return maps.clip(-4, 4, out=maps)
+
+
+def _compressed(contrast: Floats) -> Floats:
+    return np.arcsinh(contrast / np.float32(FAINT_CONTRAST)) / 2

@@ -1,0 +1,88 @@
+"""One set of images beside their reference: what the model and the views are both made from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cells import Cells, Floats, blur
+from .reference import Aligned
+from .signal import BRIGHT_SNR, Signal, measure
+
+SEEN_SNR = 2.0  # as much signal as noise
+FAINTEST_CHANGE = 0.5  # of the present noise's power: the least that the reference must have had
+GREAT_CHANGE = math.log(2)  # of amplitude
+MOST_CHANGED_SHARE = 0.6  # of the lit tissue
+
+
+@dataclass(frozen=True)
+class Change:
+    """Since the reference, by cell. What all the tissue has in common is left out, as a gain would be."""
+
+    covered: NDArray[np.bool_]  # (x,): where the reference reaches
+    before: Signal
+    scale: float  # takes the reference's powers to the present ones
+    level: Floats  # (z, x): the logarithm of the amplitude's ratio
+    contrast: Floats  # (wavelength, z, x)
+    mismatch: Floats  # (z, x): 0 where the speckle is as it was
+    implausible: bool  # more has changed than ablation can explain
+
+
+@dataclass(frozen=True)
+class Scene:
+    cells: Cells
+    now: Signal
+    change: Change | None  # None without a reference
+    seen: NDArray[np.bool_]  # (z, x): where there is signal enough to judge
+
+
+def observe(images: Floats, cells: Cells, aligned: Aligned | None = None) -> Scene:
+    """Of (wavelength, z, x) envelopes. With a reference, `cells` must be those that it was aligned on."""
+    now = measure(np.ascontiguousarray(images, np.float32), cells)
+    seen = now.snr > SEEN_SNR
+    if aligned is None:
+        return Scene(cells, now, None, seen)
+    change = _compare(now, aligned)
+    # Tissue that was lit and has gone dark can be judged too.
+    before = change.before
+    snr = before.snr
+    was_seen = (snr > SEEN_SNR) & ((snr - 1) * before.noise * change.scale > FAINTEST_CHANGE * now.noise)
+    return Scene(cells, now, change, seen | (was_seen & change.covered))
+
+
+def _compare(now: Signal, aligned: Aligned) -> Change:
+    before = aligned.signal
+    covered = np.zeros(aligned.cells.grid.columns, bool)
+    covered[aligned.columns] = True
+    snr = np.minimum(now.snr, before.snr) * covered
+    lit = snr >= min(BRIGHT_SNR, 0.5 * snr.max())
+    now_excess, before_excess = now.excess, before.excess
+    ratios = np.log((blur(now_excess, 1, 1)[lit] + 1e-9) / (blur(before_excess, 1, 1)[lit] + 1e-9))
+    log_scale = _commonest(ratios)
+    scale = math.exp(log_scale)
+    noise = now.noise + scale * before.noise
+    level = np.log((now_excess + noise) / (scale * before_excess + noise)) / 2
+
+    # Noise fades a contrast, so the reference's is faded as far as the present one before they are compared.
+    fading = (now_excess / now.power) / np.maximum(before_excess / before.power, 0.3)
+    contrast = now.contrast - fading * before.contrast
+    offsets = np.array([_commonest(each[lit]) for each in contrast], np.float32)
+    contrast -= offsets[:, None, None] * (now_excess / now.power)
+
+    cells = aligned.cells
+    both = cells.mean_product(now.envelope, before.envelope)
+    each = cells.mean_product(now.envelope, now.envelope) * cells.mean_product(
+        before.envelope, before.envelope
+    )
+    mismatch = np.sqrt(np.maximum(1 - both * both / (each + np.float32(1e-30)), 0))
+    changed_share = np.mean(abs(ratios - log_scale) > 2 * GREAT_CHANGE)
+    return Change(covered, before, scale, level, contrast, mismatch, bool(changed_share > MOST_CHANGED_SHARE))
+
+
+def _commonest(values: Floats) -> float:
+    """The middle of the narrowest range that holds a third of the values. A large lesion leaves it be."""
+    ordered = np.sort(values)
+    count = len(ordered) // 3
+    start = int((ordered[count:] - ordered[: len(ordered) - count]).argmin())
+    return float(ordered[start : start + count + 1].mean())

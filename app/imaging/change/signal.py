@@ -1,0 +1,88 @@
+"""One acquisition's level, noise and spectrum in each cell, free of every wavelength's gain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cells import Cells, Floats, blur
+
+RING_DOWN_MM = 1.5
+MEDIAN_OF_NOISE = 0.8  # the median power of cells that hold only noise, over their mean
+DYNAMIC_RANGE = 1e-5  # of power; side lobes put a floor under even noiseless data
+BRIGHT_SNR = 5.0
+BRIGHTEST_SHARE = 0.03
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Powers are relative: `gains` gives each wavelength's back in the images' own units."""
+
+    envelope: Floats  # (z, x) by pixel, with the wavelengths evened out and averaged
+    power: Floats  # (z, x) by cell, noise included; 1 on the brightest tissue
+    noise: Floats  # (z, 1)
+    contrast: Floats  # (wavelength, z, x): amplitude over the cell's mean, less one; it fades in noise
+    gains: Floats  # (wavelength,)
+
+    @property
+    def excess(self) -> Floats:
+        """The power above the noise."""
+        return np.maximum(self.power - self.noise, 0)
+
+    @property
+    def snr(self) -> Floats:
+        """The power over the noise's, across about 1.5 mm. It is 1 where there is only noise."""
+        return blur(self.power, 2, 2) / self.noise
+
+
+def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signal:
+    """Of (wavelength, z, x) envelopes. Only these `columns` of cells set the noise and the gains.
+
+    A pulse energy is never known well enough to trust, so each wavelength is scaled until most of the
+    tissue has a flat spectrum. What is left is how each cell differs from the rest.
+    """
+    powers = np.stack([cells.mean_product(image, image) for image in images])
+    gains = np.maximum(powers[:, :, columns].mean(axis=(1, 2)), np.finfo(np.float32).tiny)
+    powers /= gains[:, None, None]
+    power = powers.mean(axis=0)
+    top = _brightest(power[:, columns])
+    noises = _noises(powers[:, :, columns], cells.grid.z_mm, DYNAMIC_RANGE * top)
+    excesses = powers - noises
+
+    snr = (power / noises.mean(axis=0))[:, columns]
+    bright = snr >= min(BRIGHT_SNR, _brightest(snr))
+    shares = np.maximum(excesses[:, :, columns][:, bright], np.float32(DYNAMIC_RANGE * top))
+    scales = top * np.median(shares / shares.mean(axis=0), axis=1)
+    gains *= scales
+    excesses /= scales[:, None, None]
+    noise = (noises / scales[:, None, None]).mean(axis=0)
+
+    excess = excesses.mean(axis=0)
+    power = np.maximum(excess + noise, np.float32(0.1) * noise)
+    # A difference of powers is the product of the difference and the sum of the complex images, so this
+    # is their coherent ratio, which noise does not bias.
+    contrast = (excesses - excess) / (2 * np.maximum(power, noise))
+    weights = (1 / (np.sqrt(gains) * len(images))).astype(np.float32)
+    return Signal(np.einsum("k,kzx->zx", weights, images), power, noise, contrast, gains)
+
+
+def _brightest(values: Floats) -> np.float32:
+    rank = int((1 - BRIGHTEST_SHARE) * values.size)
+    return max(np.partition(values, rank, axis=None)[rank], np.float32(1e-3) * values.max(), np.float32(1e-9))
+
+
+def _noises(powers: Floats, z_mm: NDArray, least: float) -> Floats:
+    """(wavelength, z, 1). It grows with the aperture, from the water's level to that of the dark depths."""
+    by_row = np.sort(powers, axis=2)[:, :, powers.shape[2] // 2] / MEDIAN_OF_NOISE
+    level = by_row.mean(axis=0)
+    rows = np.flatnonzero((level > 0) & (z_mm > RING_DOWN_MM))  # the record may end above the image's foot
+    if len(rows) < 4:
+        return np.full((*by_row.shape, 1), least, np.float32)
+    deep = rows[-len(rows) // 4 :]
+    deep = deep[np.argsort(level[deep])[: (len(deep) + 1) * 3 // 4]]
+    shallow = rows[: -len(rows) // 4]
+    quietest = shallow[level[shallow].argmin()]
+    water_share = min(level[quietest] / level[deep].mean(), 1.0)
+    growth = np.interp(np.arange(len(level)), [quietest, deep.mean()], [water_share, 1.0])
+    noises = np.outer(by_row[:, deep].mean(axis=1), growth)
+    return np.maximum(noises, least).astype(np.float32)[:, :, None]

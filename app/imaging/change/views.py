@@ -1,0 +1,92 @@
+"""Pictures of an ablation that need no model: temperature, change of spectrum, and echo brightening."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..records import Sight, Thermometry, Views
+from .cells import CELL_MM, Floats, blur
+from .scene import Scene
+
+MEASURED_SNR = 4.0  # a view needs more signal than a model does
+STRIP_CELLS = 2
+SKIN_MM = 0.6  # the surface's own line says nothing of what lies under it
+ECHO_FLOOR = 0.01  # of the mean power, so that noise in the water does not count as brightening
+
+
+def depth_mm(scene: Scene, surface_mm: Floats) -> NDArray:
+    """Each cell's (z, x) depth under a surface that is given for each column of pixels."""
+    cells = scene.cells
+    return cells.grid.z_mm[:, None] - np.interp(cells.grid.x_mm, cells.image_grid.x_mm, surface_mm)
+
+
+def out_of_sight(scene: Scene, surface_mm: Floats) -> NDArray[np.bool_]:
+    """(z, x) cells at and below the first under the surface that has too little signal to judge."""
+    dark = ~scene.seen & (depth_mm(scene, surface_mm) > SKIN_MM)
+    return np.logical_or.accumulate(dark, axis=0)
+
+
+def sight(scene: Scene, blind: NDArray, surface_mm: Floats, on_block: NDArray, stage_mm: float) -> Sight:
+    """`surface_mm` and `on_block` are given for each column of pixels."""
+    grid, pixels_mm = scene.cells.grid, scene.cells.image_grid.x_mm
+    limit_mm = grid.top_mm + (np.count_nonzero(~blind, axis=0) - 0.5) * CELL_MM
+    limit_mm = np.minimum(limit_mm, scene.cells.image_grid.extent_mm[2])
+    strips = grid.columns // STRIP_CELLS
+    limit_mm = limit_mm[: strips * STRIP_CELLS].reshape(strips, STRIP_CELLS).mean(axis=1)
+    left_mm = grid.extent_mm[0]
+    centres_mm = left_mm + (np.arange(strips) + 0.5) * STRIP_CELLS * CELL_MM
+    top_mm = np.interp(centres_mm, pixels_mm, surface_mm)
+    found = (np.interp(centres_mm, pixels_mm, on_block) > 0.5).tolist()
+
+    def where_found(values: NDArray) -> tuple[float | None, ...]:
+        return tuple(mm if there else None for mm, there in zip(values.round(2).tolist(), found, strict=True))
+
+    return Sight(
+        left_mm=float(left_mm + stage_mm),
+        strip_mm=STRIP_CELLS * CELL_MM,
+        surface_mm=where_found(top_mm),
+        limit_mm=where_found(limit_mm),
+    )
+
+
+def echo_brightening_db(now_power: Floats, before_power: Floats) -> Floats:
+    """Of two (z, x) B-mode powers by cell."""
+    floor = ECHO_FLOOR * before_power.mean() + np.float32(1e-30)
+    return 10 * np.log10((blur(now_power, 1, 1) + floor) / (blur(before_power, 1, 1) + floor))
+
+
+def views(
+    scene: Scene, blind: NDArray, surface_mm: Floats, thermometry: Thermometry, echo_db: Floats | None = None
+) -> Views:
+    now, change = scene.now, scene.change
+    if change is None:
+        return Views(grid=scene.cells.grid, blind=blind)
+    before = change.before
+    in_tissue = (depth_mm(scene, surface_mm) > -CELL_MM / 2) & change.covered
+    # Judged by the reference alone: tissue that shows only once it is hot has nothing to be compared with.
+    was_lit = (before.snr > MEASURED_SNR) & ((before.snr - 1) * before.noise * change.scale > now.noise)
+    measured = in_tissue & was_lit & ~blind
+
+    # Heat brightens all wavelengths alike, as a wrong pulse energy might, so here the energies are trusted.
+    gain = np.float32(np.exp(np.log(now.gains / before.gains).mean()))
+    now_power = np.maximum(blur(now.power, 1, 1) - now.noise, 0)
+    before_power = np.maximum(blur(before.power, 1, 1) - before.noise, before.noise)
+    rise_c = (np.sqrt(gain * now_power / before_power) - 1) / np.float32(thermometry.gain_per_c)
+
+    percent = None
+    if len(change.contrast) > 1:
+        # A contrast has been faded by its cell's share of signal, which these weights undo.
+        weight = np.sqrt(now.power)
+        total = np.maximum(blur(now.excess / weight, 2, 2), np.float32(1e-9))
+        contrast = np.stack([blur(each * weight, 2, 2) for each in change.contrast]) / total
+        percent = _only(measured, 100 * np.ptp(contrast, axis=0))
+    return Views(
+        grid=scene.cells.grid,
+        blind=blind,
+        temperature_rise_c=_only(measured, rise_c),
+        spectral_change_percent=percent,
+        echo_brightening_db=None if echo_db is None else _only(in_tissue, echo_db),
+    )
+
+
+def _only(where: NDArray[np.bool_], values: Floats) -> Floats:
+    return np.where(where, values, np.float32("nan"))

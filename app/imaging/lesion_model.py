@@ -1,0 +1,32 @@
+"""Apply an ablation model of either kind: the `live` kind, on cells, or one that is tied to an image grid."""
+
+import numpy as np
+
+from ...models.segmenter import Segmenter, as_probability
+from .change.cells import Floats
+from .change.features import features, rows_in_sight
+from .change.scene import Scene
+
+NEEDS_REFERENCE = "at a single wavelength, a lesion shows only against a reference"
+
+
+def cell_probability(segmenter: Segmenter, scene: Scene) -> Floats | None:
+    """The (z, x) probability in each cell, from a model of the `live` kind, or None if it gave none."""
+    rows = rows_in_sight(scene)
+    maps = features(scene, segmenter.wavelengths_nm, rows)
+    found = as_probability(segmenter.run(maps), maps.shape[1:])
+    if found is None:
+        return None
+    probability = np.zeros(scene.cells.grid.shape, np.float32)
+    probability[rows] = found
+    return probability
+
+
+def pixel_probability(segmenter: Segmenter, images: Floats, scene: Scene) -> Floats | None:
+    """The (z, x) probability at each pixel of (wavelength, z, x) `images`, or None if the model gave none."""
+    if not segmenter.on_cells:
+        return as_probability(segmenter(images), images.shape[1:])
+    if scene.change is None and len(images) == 1:
+        raise ValueError(NEEDS_REFERENCE)
+    probability = cell_probability(segmenter, scene)
+    return None if probability is None else scene.cells.to_pixels(probability)

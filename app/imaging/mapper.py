@@ -1,0 +1,141 @@
+"""From images to a lesion map, with all that is remembered of the block: its references and its evidence."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.segmenter import Segmenter
+from .change import views
+from .change.cells import Canvas, Cells, Floats
+from .change.evidence import Evidence
+from .change.reference import Aligned, Reference
+from .change.scene import Scene, observe
+from .lesion_model import cell_probability, pixel_probability
+from .measure import Surface, find_lesions, find_surface
+from .records import THRESHOLD, Lesion, Problem, Setup, Sight, Views
+from .references import References
+
+REGISTER_EVERY_S = 0.6
+FIRST_FRAMES_S = 1.0  # after a move, when the images may be too noisy to register
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The images of one moment."""
+
+    images: Floats  # (wavelength, z, x) envelopes per mJ
+    bmode: Floats | None  # the same array for as long as it is the newest
+    time_s: float
+    stage_mm: float
+    heating: bool
+    baseline: bool  # it is being taken for a reference
+
+
+@dataclass(frozen=True)
+class Findings:
+    surface_mm: Floats
+    sight: Sight
+    views: Views
+    probability: Floats | None  # (z, x) by pixel; None with no model
+    lesions: tuple[Lesion, ...] | None
+
+
+class Mapper:
+    def __init__(self, setup: Setup, segmenter: Segmenter | None) -> None:
+        self._setup = setup
+        self._segmenter = segmenter
+        self.references = References(setup.reference_reach_mm)
+        self._evidence = Evidence()
+        self._brightest_db = Canvas()
+        self._cells = Cells(setup.grid)
+        self._bmode: Floats | None = None
+        self._surface: Surface | None = None  # in that B-mode image
+        self.moved()
+
+    def moved(self) -> None:
+        """The tissue may lie elsewhere in the next frame."""
+        self._aligned: Aligned | None = None
+        self._registered_s = -math.inf
+        self._arrived_s = math.inf
+
+    def add_reference(self, reference: Reference) -> None:
+        if self.references.add(reference):
+            self._evidence.keep(self._cells)
+        else:
+            self._evidence = Evidence()
+        self._brightest_db = Canvas()
+        self.moved()
+
+    def map(self, frame: Frame) -> Findings | Problem:
+        """What the frame shows, or why there can be no map of it."""
+        if problem := self._register(frame):
+            return problem
+        scene = observe(frame.images, self._cells, self._aligned)
+        if scene.change and scene.change.implausible:
+            return Problem.IMPLAUSIBLE
+        surface = self._surface_in(frame)
+        blind = views.out_of_sight(scene, surface.z_mm)
+        sight = views.sight(scene, blind, surface.z_mm, surface.on_block, frame.stage_mm)
+        probability = lesions = None
+        if self._segmenter:
+            probability = self._probability(self._segmenter, scene, frame)
+            if probability is None:
+                return Problem.MODEL
+            lesions = find_lesions(
+                probability > THRESHOLD, surface.z_mm, self._setup.grid, frame.stage_mm, sight
+            )
+        pictures = views.views(scene, blind, surface.z_mm, self._setup.thermometry, self._echo_db())
+        return Findings(surface.z_mm, sight, pictures, probability, lesions)
+
+    def _register(self, frame: Frame) -> Problem | None:
+        reference = self.references.nearest(frame.stage_mm)
+        if reference is None:
+            self._aligned = None
+            if self._cells.offset_mm != (frame.stage_mm, 0.0):
+                self._cells = Cells(self._setup.grid, (frame.stage_mm, 0.0))
+            return None
+        if self._aligned is None or frame.time_s - self._registered_s >= REGISTER_EVERY_S:
+            self._aligned = reference.align(frame.images, frame.bmode, frame.stage_mm, self._aligned)
+            self._registered_s = frame.time_s
+        if self._aligned is None:
+            self._arrived_s = min(self._arrived_s, frame.time_s)
+            patient = frame.time_s - self._arrived_s < FIRST_FRAMES_S
+            return Problem.REFILLING if patient else Problem.UNREGISTERED
+        self._arrived_s = -math.inf
+        self._cells = self._aligned.cells
+        return None
+
+    def _surface_in(self, frame: Frame) -> Surface:
+        if frame.bmode is None:
+            return find_surface(frame.images[0], self._setup.grid)
+        if self._surface is None or frame.bmode is not self._bmode:
+            self._bmode = frame.bmode
+            self._surface = find_surface(frame.bmode, self._setup.grid)
+            self._note_brightening(frame.bmode)
+        return self._surface
+
+    def _note_brightening(self, bmode: Floats) -> None:
+        aligned = self._aligned
+        if aligned is not None and aligned.echo_power is not None:
+            now_db = views.echo_brightening_db(aligned.cells.mean_product(bmode, bmode), aligned.echo_power)
+            brightest_db = self._brightest_db.under(aligned.cells)[:, aligned.columns]
+            np.maximum(brightest_db, now_db[:, aligned.columns], out=brightest_db)
+
+    def _echo_db(self) -> NDArray | None:
+        if self._aligned is None or self._aligned.echo_power is None:
+            return None
+        return self._brightest_db.under(self._cells)
+
+    def _probability(self, segmenter: Segmenter, scene: Scene, frame: Frame) -> Floats | None:
+        if not segmenter.on_cells:
+            return pixel_probability(segmenter, frame.images, scene)
+        if scene.change is None and (frame.baseline or len(frame.images) == 1):
+            # Lesions are counted from the first reference on, and this is before it.
+            return np.zeros(self._setup.grid.shape, np.float32)
+        probability = cell_probability(segmenter, scene)
+        if probability is None:
+            return None
+        gathered = self._evidence.add(scene.cells, probability, frame.time_s, frame.heating)
+        return scene.cells.to_pixels(gathered)
