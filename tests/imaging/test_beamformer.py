@@ -14,7 +14,9 @@ from support import reference
 from lesionscope.app.imaging.beamforming.band_pass import BandPass
 from lesionscope.app.imaging.beamforming.beamformer import Beamformer
 from lesionscope.app.imaging.beamforming.focusing import Focusing
+from lesionscope.app.imaging.beamforming.general import Elements, GeneralBeamformer
 from lesionscope.app.imaging.beamforming.lanes import LANES
+from lesionscope.app.imaging.beamforming.travel import PlaneWave
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.drivers.probe import L7_4, Probe, Sampling
 
@@ -92,6 +94,45 @@ def test_filtering_part_of_a_record_gives_the_same_rows_as_all_of_it(rate_mhz, f
     whole(noise, 0, whole.last, 1)
     part(noise, first, last, 1)
     assert np.array_equal(part.analytic[first : last + 1], whole.analytic[first : last + 1])
+
+
+@settings(max_examples=15)
+@given(
+    elements=st.integers(8, 100),
+    rate_mhz=st.floats(20, 70),
+    angles_deg=st.lists(st.floats(-25, 25), min_size=1, max_size=3),
+    centre_mm=st.floats(-5, 5),
+    pixel_mm=st.floats(0.03, 0.3),
+    f_number=st.sampled_from([0, 1]),
+)
+def test_steered_waves_are_compounded_as_a_plain_sum_compounds_them(
+    elements, rate_mhz, angles_deg, centre_mm, pixel_mm, f_number
+):
+    probe = Probe(elements, 0.3, (4, 7), lens_delay_us=0.3, centre_x_mm=centre_mm)
+    sampling, grid = Sampling(rate_mhz, int(45 * rate_mhz), 1.0), Grid(40, 50, pixel_mm, centre_mm, 8)
+    focusing, x_mm = Focusing(f_number=f_number), probe.element_x_mm
+    points = [(grid.x_mm[20], grid.z_mm[10]), (grid.x_mm[33], grid.z_mm[30])]
+    angles = np.radians(angles_deg)
+    channels = reference.steered_echoes(points, probe, sampling, angles)
+    expected = reference.compounded(channels, probe, sampling, grid, focusing, angles)
+    waves = [PlaneWave(slope, -(slope * x_mm).min()) for slope in np.sin(angles) / 1.54]
+    tuned = Beamformer(probe, sampling, grid, focusing, waves=waves)
+    anywhere = Elements(np.outer(x_mm, (1, 0, 0)))
+    general = GeneralBeamformer(anywhere, probe, sampling, grid, focusing, waves=waves)
+    assert reference.relative_rms(tuned(channels), expected) < 0.045
+    assert reference.relative_rms(general(channels), expected) < 0.045
+
+
+def test_band_pass_sampled_steered_waves_add_in_phase():
+    probe, angles, grid = Probe(64, 0.3, (4.4, 5.6)), np.radians([-12, 0, 12]), Grid(40, 40, 0.1, 2, 10)
+    waves = [PlaneWave(slope, -(slope * probe.element_x_mm).min()) for slope in np.sin(angles) / 1.54]
+
+    def image(rate_mhz):
+        sampling = Sampling(rate_mhz, int(30 * rate_mhz))
+        channels = reference.steered_echoes([(2, 12)], probe, sampling, angles, centre_mhz=5, sigma_us=0.6)
+        return Beamformer(probe, sampling, grid, Focusing(band_mhz=(4, 6)), waves=waves)(channels)
+
+    assert reference.relative_rms(image(20 / 3), image(40)) < 0.045  # their interpolation losses differ
 
 
 def test_time_zero_and_lens_delay_put_a_source_in_its_place():

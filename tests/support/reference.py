@@ -69,6 +69,37 @@ def point_sources(
     return channels
 
 
+def _outward_mm(x, z, probe, angle):
+    """How far a plane wave has gone when it reaches a point, since its first element fired."""
+    return x * np.sin(angle) + z * np.cos(angle) - (probe.element_x_mm * np.sin(angle)).min()
+
+
+def steered_echoes(points_mm, probe, sampling, angles, centre_mhz=5.5, sigma_us=0.25):
+    """(wave, element, time) echoes at 1540 m/s."""
+    time_us = sampling.first_sample_us + np.arange(sampling.samples) / sampling.rate_mhz
+    channels = np.zeros((len(angles), probe.elements, sampling.samples))
+    for record, angle in zip(channels, angles, strict=True):
+        for x, z in points_mm:
+            path_mm = _outward_mm(x, z, probe, angle) + np.hypot(probe.element_x_mm - x, z)[:, None]
+            lag = time_us - path_mm / 1.54 - 2 * probe.lens_delay_us
+            record += np.exp(-0.5 * (lag / sigma_us) ** 2) * np.cos(2 * np.pi * centre_mhz * lag)
+    return channels
+
+
+def compounded(channels, probe, sampling, grid, focusing, angles, oversampling=6):
+    """As `envelope`, for the mean of steered plane waves' complex images."""
+    analytic = scipy.signal.resample(scipy.signal.hilbert(channels), oversampling * sampling.samples, axis=2)
+    times = np.arange(analytic.shape[2]) / oversampling
+    x, z = np.meshgrid(grid.x_mm, grid.z_mm)
+    total = np.zeros(grid.shape, complex)
+    for record, angle in zip(analytic, angles, strict=True):
+        steering = (_outward_mm(x, z, probe, angle) - z) / 1.54 * sampling.rate_mhz
+        for trace, element_x_mm in zip(record, probe.element_x_mm, strict=True):
+            sample, weight = _delays_and_weights(probe, sampling, grid, focusing, element_x_mm, echo=True)
+            total += weight * np.interp(sample + steering, times, trace, left=0, right=0)
+    return abs(total) / len(angles)
+
+
 def relative_rms(image, reference):
     return np.sqrt(np.mean((image - reference) ** 2) / np.mean(reference**2))
 

@@ -11,6 +11,7 @@ from ...imaging.beamforming import calibration
 from ...imaging.beamforming.beamformer import Beamformer
 from ...imaging.beamforming.focusing import Focusing
 from ...imaging.beamforming.general import Elements, GeneralBeamformer
+from ...imaging.beamforming.travel import PlaneWave
 from ...imaging.grid import Grid
 from .geometry import Acquisition
 from .planning import Imaging, choose_grid, plan
@@ -65,7 +66,7 @@ class Former:
             notes.assume(f"sound speed {speed:.0f} m/s, which gives the sharpest image")
         else:
             general = self._general(self.grid, self.focusing)
-            delay_us, (x, z) = calibration.time_zero(general, channels, imaging.target_depth_mm)
+            delay_us, (x, z) = calibration.time_zero(general, channels, PlaneWave(), imaging.target_depth_mm)
             self.focusing = replace(self.focusing, time_zero_us=delay_us)
             notes.assume(f"time zero {delay_us:.3f} us, from a point target at x {x:.2f}, z {z:.2f} mm")
         self.grid = choose_grid(self._layout, imaging, self.focusing)

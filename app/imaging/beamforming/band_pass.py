@@ -1,6 +1,8 @@
 """Channel data to its band-limited analytic signal, sampled finely enough for linear interpolation."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +11,7 @@ from ....drivers.probe import Sampling
 from ....models.jit import kernel
 from ....models.threads import in_parallel, threads_for
 from . import interpolation
-from .lanes import LANES, PAIR, Floats, add_scaled, aligned_zeros, claim, load, store, zeros
+from .lanes import LANES, PAIR, Floats, add_product, add_scaled, aligned_zeros, claim, load, store, zeros
 
 MAX_TABLE_BYTES = 2**30
 SAMPLES_PER_CYCLE = 7.5  # at the top of the band, so that linear interpolation loses under 6% there
@@ -19,48 +21,90 @@ BAND_SHARE = 0.52  # of the coarse rate, that so many taps can interpolate
 CHUNK_STEPS = 48
 
 
+class Filter(NamedTuple):
+    """The long filter, which runs once every `step` samples, and the short one that fills in between."""
+
+    taps: Floats  # (tap, real or imaginary)
+    step: int
+    fine: Floats  # (row within a step, tap, real or imaginary)
+
+
+class ElementDelays(NamedTuple):
+    """A delay for each element, as whole samples and as a long filter of its own for the fraction."""
+
+    whole: NDArray[np.intp]  # (element,): how many samples short of the longest delay it is
+    taps: Floats  # (block of elements, tap, real or imaginary, lane)
+
+
 class BandPass:
     """Fills `analytic`, which is (time, real or imaginary, run). A run is LANES zeros, then the elements.
 
     The long filter runs only once a *step* of a few samples, which is all that the band needs. A short one
     then makes several rows of each step.
+
+    Each of `shears_us` holds a delay for every element, which a call can apply as it filters. The record
+    grows by the longest of them.
     """
 
-    def __init__(self, elements: int, sampling: Sampling, band_mhz: tuple[float, float]) -> None:
-        (low, high), rate_mhz, self._shape = band_mhz, sampling.rate_mhz, (elements, sampling.samples)
-        taps, width_mhz = _analytic_taps(band_mhz, rate_mhz)
-        self._step = step = max(int(BAND_SHARE * rate_mhz / width_mhz), 1)
-        needed = SAMPLES_PER_CYCLE * high / rate_mhz  # rows to a sample
-        rows = min(math.ceil(needed) * step, math.ceil(2 * needed * step))
-        self.rate_mhz = rate_mhz * rows / step
-        self.last = (sampling.samples - 1) * rows // step  # the last row within the record
-
-        position = FINE_TAPS // 2 - 1 + np.arange(rows) / rows
-        turns = (position[:, None] - np.arange(FINE_TAPS)) * step * (low + high) / 2 / rate_mhz
-        fine = interpolation.weights(position, FINE_TAPS, BAND_SHARE) * np.exp(2j * np.pi * turns)
-        self._taps, self._fine = (np.stack([c.real, c.imag], -1).astype(np.float32) for c in (taps, fine))
+    def __init__(
+        self,
+        elements: int,
+        sampling: Sampling,
+        band_mhz: tuple[float, float],
+        shears_us: Sequence[NDArray[np.floating]] = (),
+    ) -> None:
+        self._shape = (elements, sampling.samples)
+        self._filter = _design(band_mhz, sampling.rate_mhz)
+        taps, step, fine = self._filter
+        self._longest = math.ceil(max((each.max() for each in shears_us), default=0) * sampling.rate_mhz)
+        samples = sampling.samples + self._longest
+        self.rate_mhz = sampling.rate_mhz * len(fine) / step
+        self.last = (samples - 1) * len(fine) // step  # the last row within the record
 
         lanes = math.ceil(elements / LANES) * LANES
         self.run = LANES + lanes
         # One spare row, because the zeros before each run also close the run before it.
-        shape = (self.last + rows + 1, 2, self.run)
-        self._lead = len(taps) // 2 + (FINE_TAPS // 2 - 1) * step
-        padded = (lanes, sampling.samples + len(taps) + FINE_TAPS * step)
-        check_table_size(4 * (math.prod(shape) + math.prod(padded)))
-        self.analytic, self._padded = aligned_zeros(shape), np.zeros(padded, np.float32)
+        shape = (self.last + len(fine) + 1, 2, self.run)
+        self._lead = len(taps) // 2 + (FINE_TAPS // 2 - 1) * step + self._longest
+        padded = (lanes, samples + self._longest + len(taps) + FINE_TAPS * step)
+        check_table_size(4 * (math.prod(shape) + math.prod(padded) + len(shears_us) * lanes * taps.size))
+        self.analytic = aligned_zeros(shape)
+        self._padded = np.zeros(padded, np.float32)
+        self._shears = [
+            self._element_delays(np.pad(each, (0, lanes - elements)), band_mhz, sampling.rate_mhz)
+            for each in shears_us
+        ]
 
-    def __call__(self, channels: NDArray, first: int, last: int, threads: int) -> None:
-        """Filter (element, time) samples into rows `first` to `last`, inclusive."""
+    def _element_delays(
+        self, delays_us: NDArray, band_mhz: tuple[float, float], rate_mhz: float
+    ) -> ElementDelays:
+        whole = np.rint(delays_us * rate_mhz).astype(np.intp)
+        taps, _ = _analytic_taps(band_mhz, rate_mhz, delays_us * rate_mhz - whole)
+        by_lane = _parts(taps).reshape(-1, LANES, taps.shape[1], 2).transpose(0, 2, 3, 1)
+        aligned = aligned_zeros(by_lane.shape)
+        aligned[:] = by_lane
+        return ElementDelays(self._longest - whole, aligned)
+
+    def __call__(
+        self, channels: NDArray, first: int, last: int, threads: int, shear: int | None = None
+    ) -> None:
+        """Filter (element, time) samples into rows `first` to `last`, inclusive, with one of the shears."""
         if channels.shape != self._shape:
             raise ValueError(f"expected channel data of shape {self._shape}, not {channels.shape}")
-        steps = first // len(self._fine), last // len(self._fine) + 1
-        padded, lead, end = self._padded[: len(channels)], self._lead, self._lead + channels.shape[1]
-        needed = slice(max(steps[0] * self._step - lead, 0), (steps[1] + 1) * self._step + lead)
+        taps, step, fine = self._filter
+        first_step, last_step = first // len(fine), last // len(fine) + 1
+        padded = self._padded[: len(channels)]
+        lead, end = self._lead, self._lead + channels.shape[1]
+        needed = slice(max(first_step * step - lead, 0), (last_step + 1) * step + lead)
         padded[:, lead:end][:, needed] = channels[:, needed]
         # Holding the end samples keeps a converter's offset from ringing the filter.
-        padded[:, :lead], padded[:, end:] = channels[:, :1], channels[:, -1:]
-        threads = threads_for(2 * len(self._taps) * len(channels) * (steps[1] - steps[0]), threads)
-        in_parallel(threads, _filter, self._padded, self._taps, self._step, self._fine, self.analytic, *steps)
+        padded[:, :lead] = channels[:, :1]
+        padded[:, end:] = channels[:, -1:]
+        threads = threads_for(taps.size * len(channels) * (last_step - first_step), threads)
+        delays = None if shear is None else self._shears[shear]
+        in_parallel(
+            threads, _filter, self._padded, self._filter, delays, self.analytic, first_step, last_step
+        )
 
 
 def check_table_size(size_bytes: int) -> None:
@@ -68,8 +112,28 @@ def check_table_size(size_bytes: int) -> None:
         raise ValueError(f"this array, record and grid need over {MAX_TABLE_BYTES >> 20} MB of tables")
 
 
-def _analytic_taps(band_mhz: tuple[float, float], rate_mhz: float) -> tuple[NDArray[np.complex128], float]:
-    """A filter that passes only the band's positive frequencies, and its width in MHz with both skirts.
+def _parts(values: NDArray) -> Floats:
+    """With a last axis of real and imaginary parts."""
+    return np.stack([values.real, values.imag], axis=-1).astype(np.float32)
+
+
+def _design(band_mhz: tuple[float, float], rate_mhz: float) -> Filter:
+    low, high = band_mhz
+    taps, width_mhz = _analytic_taps(band_mhz, rate_mhz, np.zeros(1))
+    step = max(int(BAND_SHARE * rate_mhz / width_mhz), 1)
+    rows_per_sample = SAMPLES_PER_CYCLE * high / rate_mhz
+    rows = min(math.ceil(rows_per_sample) * step, math.ceil(2 * rows_per_sample * step))  # to a step
+    position = FINE_TAPS // 2 - 1 + np.arange(rows) / rows
+    turns = (position[:, None] - np.arange(FINE_TAPS)) * step * (low + high) / 2 / rate_mhz
+    fine = interpolation.weights(position, FINE_TAPS, BAND_SHARE) * np.exp(2j * np.pi * turns)
+    return Filter(_parts(taps[0]), step, _parts(fine))
+
+
+def _analytic_taps(
+    band_mhz: tuple[float, float], rate_mhz: float, delays: NDArray[np.floating]
+) -> tuple[NDArray[np.complex128], float]:
+    """(delay, tap) filters that pass only the band's positive frequencies, each with a delay of up to half a
+    sample; and their width in MHz with both skirts.
 
     The band may lie above half the sampling rate, as in band-pass sampling, but not across a multiple of it.
     """
@@ -83,26 +147,29 @@ def _analytic_taps(band_mhz: tuple[float, float], rate_mhz: float) -> tuple[NDAr
         raise ValueError(f"the band {low:g} to {high:g} MHz cannot be filtered from {rate_mhz:g} MS/s data")
     # Kaiser's design formulas.
     half = math.ceil((STOP_BAND_DB - 8) / (2.285 * 4 * math.pi * transition / rate_mhz))
-    window = np.kaiser(2 * half + 3, 0.1102 * (STOP_BAND_DB - 8.7))[1:-1]
-    lag = np.arange(half, -half - 1, -1)
+    lag = np.arange(half, -half - 1, -1) - delays[:, None]
+    beta = 0.1102 * (STOP_BAND_DB - 8.7)
+    window = np.i0(beta * np.sqrt(1 - (lag / (half + 1)) ** 2))
     low_pass = window * np.sinc(lag * (high - low) / rate_mhz)
-    taps = 2 * low_pass / low_pass.sum() * np.exp(1j * np.pi * lag * (low + high) / rate_mhz)
+    low_pass /= low_pass.sum(axis=1, keepdims=True)
+    taps = 2 * low_pass * np.exp(1j * np.pi * lag * (low + high) / rate_mhz)
     # No response at all to a converter's offset.
-    return taps - window * taps.sum() / window.sum(), high - low + transition
+    taps -= window * taps.sum(axis=1, keepdims=True) / window.sum(axis=1, keepdims=True)
+    return taps, high - low + transition
 
 
 @kernel
 def _filter(
     padded: Floats,
-    taps: Floats,
-    step: int,
-    fine: Floats,
+    design: Filter,
+    delays: ElementDelays | None,
     analytic: Floats,
     first: int,
     last: int,
     claimed: NDArray,
 ) -> None:
-    """Steps `first` up to `last`. `taps` is (tap, real or imaginary), and `fine` is (row, tap, the same)."""
+    """Filter steps `first` up to `last` of the (element, time) samples in `padded`."""
+    taps, step, fine = design
     run = analytic.shape[2]
     samples = np.empty((CHUNK_STEPS + FINE_TAPS) * step * LANES + len(taps) * LANES, np.float32)
     coarse = np.empty((CHUNK_STEPS + FINE_TAPS) * PAIR, np.float32)
@@ -114,15 +181,23 @@ def _filter(
         # Each thread writes whole rows, or they would keep taking cache lines from each other.
         for element in range(0, len(padded), LANES):
             for time in range((count + FINE_TAPS - 2) * step + len(taps)):
-                at, source = time * LANES, np.uintp(start * step + time)
                 for lane in range(LANES):
-                    samples[np.uintp(at + lane)] = padded[np.uintp(element + lane), source]
-            _convolve(samples, taps, step, count + FINE_TAPS - 1, coarse)
+                    source = start * step + time
+                    if delays is not None:
+                        source += delays.whole[np.uintp(element + lane)]
+                    samples[np.uintp(time * LANES + lane)] = padded[
+                        np.uintp(element + lane), np.uintp(source)
+                    ]
+            if delays is None:
+                _convolve(samples, taps, step, count + FINE_TAPS - 1, coarse)
+            else:
+                _convolve_each(samples, delays.taps[element // LANES], step, count + FINE_TAPS - 1, coarse)
             _upsample(coarse, fine, count, analytic, start * len(fine) * 2 * run + LANES + element)
 
 
 @kernel
 def _convolve(samples: Floats, taps: Floats, step: int, count: int, coarse: Floats) -> None:
+    """(time, lane) samples to `count` steps of (step, real or imaginary, lane)."""
     for index in range(count):
         real, imaginary = zeros(), zeros()
         for tap in range(len(taps)):
@@ -134,7 +209,21 @@ def _convolve(samples: Floats, taps: Floats, step: int, count: int, coarse: Floa
 
 
 @kernel
+def _convolve_each(samples: Floats, taps: Floats, step: int, count: int, coarse: Floats) -> None:
+    """As `_convolve`, where each lane has its own taps: (tap, real or imaginary, lane)."""
+    for index in range(count):
+        real, imaginary = zeros(), zeros()
+        for tap in range(len(taps)):
+            values = load(samples, (index * step + tap) * LANES)
+            real = add_product(real, load(taps, tap * PAIR), values)
+            imaginary = add_product(imaginary, load(taps, tap * PAIR + LANES), values)
+        store(coarse, index * PAIR, real)
+        store(coarse, index * PAIR + LANES, imaginary)
+
+
+@kernel
 def _upsample(coarse: Floats, fine: Floats, count: int, analytic: Floats, target: int) -> None:
+    """Interpolate `count` steps into rows of `analytic`, from its flat index `target` on."""
     run = analytic.shape[2]
     for index in range(count):
         for row in range(len(fine)):

@@ -1,7 +1,7 @@
 """Delay-and-sum for a linear array: channel data in, envelope image out."""
 
-import math
 import threading
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,17 +9,25 @@ from numpy.typing import NDArray
 from ....drivers.probe import Probe, Sampling
 from ....models.threads import THREADS, in_parallel, threads_for
 from ..grid import Grid
-from . import interpolation
+from . import interpolation, tables
 from .band_pass import BandPass, check_table_size
 from .focusing import Focusing, pass_band
 from .kernels import delay_and_sum, mix_to_envelope
-from .lanes import LANES, PAIR, Floats, aligned_zeros
+from .lanes import LANES, Floats, aligned_zeros
+from .steering import SteeredDelays, shear_of
+from .tables import Delays, Resampling, Spectrum
+from .travel import SILENT, PlaneWave, Travel, aperture_weights, per_wave
 
-TAPERED_SHARE = {"none": 0.0, "tukey": 0.5, "hann": 1.0}
+DELAY_BYTES = 12  # a start and two weights
+STEERED_DELAY_BYTES = 40  # on both sides, with what they are made from
+MULTIPLY_ADDS = 4  # for each element of each summed pixel: two complex samples
 
 
 class Beamformer:
-    """Photoacoustic (one-way) or, with `echo`, unsteered plane-wave (two-way) imaging.
+    """Photoacoustic (one-way) or, with `echo`, plane-wave (two-way) imaging.
+
+    Channel data is (element, time). With steered `waves` it is (wave, element, time), and their images
+    are compounded coherently, as a mean.
 
     A call is `focus` and then `envelope`. Between the two lies a *field*: the complex image, on only as many
     depths as its band needs. Fields are linear in the channel data, so they can be kept and mixed.
@@ -33,72 +41,92 @@ class Beamformer:
         focusing: Focusing | None = None,
         *,
         echo: bool = False,
+        waves: Sequence[PlaneWave] = (),
         threads: int = THREADS,
     ) -> None:
-        self.grid = grid = grid or Grid()
-        focusing = focusing or Focusing()
-        self._threads, self._lock = threads, threading.Lock()
-        band_mhz = focusing.band_mhz or pass_band(probe.band_mhz)
-        self._band_pass = band_pass = BandPass(probe.elements, sampling, band_mhz)
-        speed = focusing.sound_speed_m_per_s / 1000  # mm/us
-        lowest, highest = (mhz / speed for mhz in band_mhz)  # cycles/mm
-        steepest = math.atan2(1, 2 * focusing.f_number)
+        self.grid = grid or Grid()
+        self._probe = probe
+        self._focusing = focusing or Focusing()
+        self._waves = tuple(waves)
+        self._threads = threads
+        self._lock = threading.Lock()
+        self._travel = Travel.of(probe, sampling, self._focusing, echo or bool(waves))
 
-        def sample_at(z_mm: NDArray, offset_mm: NDArray | float) -> NDArray:
-            time_us = (np.hypot(z_mm, offset_mm) + echo * z_mm) / speed + focusing.time_zero_us
-            time_us += (1 + echo) * probe.lens_delay_us - sampling.first_sample_us
-            return time_us * band_pass.rate_mhz
+        band_mhz = self._focusing.band_mhz or pass_band(probe.band_mhz)
+        shears_us = [shear_of(wave, probe).delays_us for wave in waves]
+        self._band_pass = BandPass(probe.elements, sampling, band_mhz, shears_us)
 
-        def recorded(sample: NDArray) -> NDArray[np.bool_]:
-            return (sample >= 0) & (sample < band_pass.last)
-
-        # The steepest accepted ray sets the finest lateral detail, and so how many columns a pitch needs.
-        phases = math.ceil(2 * highest * math.sin(steepest) * probe.pitch_mm / interpolation.BAND_SHARE)
-        blocks, first_column, position = _columns(probe, grid, phases)
-        columns = blocks * LANES * phases
-        distances = max(first_column + columns, (probe.elements - 1) * phases - first_column + 1)
-        check_table_size(12 * grid.rows * distances)
-        sources, mix = interpolation.across(position, columns)
-        block, lane, phase = np.unravel_index(sources, (blocks, LANES, phases))
-        self._columns = (phases, first_column)
-        self._across = (((block * phases + phase) * PAIR + lane).astype(np.int32), mix)
-
-        # Along depth, the image's band is no wider than its highest frequency. The image is not smooth at the
-        # record's ends, nor where an aperture with no taper takes in another element.
-        smooth = recorded(sample_at(grid.z_mm, 0)) & (grid.z_mm >= 0)
-        smooth &= not (focusing.f_number and focusing.apodisation == "none")
-        summed, *self._down = interpolation.down(smooth, (1 + echo) * highest * grid.pixel_mm)
-        z_mm, offset_mm = grid.z_mm[summed, None], np.arange(distances) * probe.pitch_mm / phases
-        carrier = (lowest * (math.cos(steepest) + echo) + highest * (1 + echo)) / 2
-        self._to_baseband = np.exp(-2j * np.pi * carrier * z_mm).astype(np.complex64).view(np.float32)
-        self.field_shape = (len(mix), len(z_mm), 2, LANES)
-        self._field = aligned_zeros((1, *self.field_shape))
-
-        sample = sample_at(z_mm, offset_mm)
-        weight = aperture_weights(z_mm, offset_mm, probe, focusing) * recorded(sample)
-        row = np.clip(sample, 0, band_pass.last - 1).astype(np.int32)
-        late = weight * (sample - row)
-        reach = ((weight > 0) * np.arange(1, distances + 1)).max(axis=1)  # in columns
-        origins = first_column + LANES * phases * np.arange(blocks)[:, None]
-        spans = np.stack([(origins - reach) // phases + 1, (origins + reach - 2) // phases + 2], axis=-1)
-        self._delays = (
-            row * 2 * band_pass.run + LANES,
-            np.stack([weight - late, late], axis=-1).astype(np.float32),
-            spans.clip(1 - LANES, probe.elements).astype(np.int32),
+        spectrum = self._spectrum(band_mhz)
+        self._columns = tables.choose_columns(probe, self.grid, spectrum)
+        entries = self.grid.rows * self._columns.distances(probe.elements)
+        check_table_size(entries * (STEERED_DELAY_BYTES if waves else DELAY_BYTES))
+        self._across = tables.resampling_across(probe, self.grid, self._columns)
+        z_mm, self._down = self._summed_rows(spectrum)
+        self._to_baseband = (
+            np.exp(-2j * np.pi * spectrum.carrier * z_mm).astype(np.complex64).view(np.float32)
         )
-        used = row[weight > 0]
-        if not used.size:
-            raise ValueError("the record holds no sound from the imaged region")
-        self._span = (int(used.min()), int(used.max()) + 1)
-        self._sum_threads = threads_for(4 * columns * used.size / phases, threads)
+        self._plan_delays(z_mm)
+
+        self.field_shape = (len(self._across.weights), len(z_mm), 2, LANES)
+        self._field = aligned_zeros((2 if waves else 1, *self.field_shape))  # the second is for one wave
+
+    def _spectrum(self, band_mhz: tuple[float, float]) -> Spectrum:
+        speed = self._travel.mm_per_us
+        steering = None
+        if self._travel.echo:
+            steering = max((abs(wave.angle(speed)) for wave in self._waves), default=0.0)
+        return Spectrum.of((band_mhz[0] / speed, band_mhz[1] / speed), self._focusing.f_number, steering)
+
+    def _summed_rows(self, spectrum: Spectrum) -> tuple[NDArray, Resampling]:
+        """The (row, 1) depths in mm at which to sum, and how the grid's other rows follow from them.
+
+        Rows are interpolated only where the image is smooth. It is not at the record's ends, nor where an
+        aperture with no taper takes in another element.
+        """
+        z_mm = self.grid.z_mm
+        smooth = self._recorded(self._travel.arrival_us(z_mm, 0) * self._band_pass.rate_mhz) & (z_mm >= 0)
+        if self._focusing.f_number and self._focusing.apodisation == "none":
+            smooth[:] = False
+        summed, sources, weights = interpolation.down(smooth, spectrum.down * self.grid.pixel_mm)
+        return z_mm[summed, None], Resampling(sources, weights)
+
+    def _recorded(self, sample: NDArray) -> NDArray[np.bool_]:
+        return (sample >= 0) & (sample < self._band_pass.last)
+
+    def _plan_delays(self, z_mm: NDArray) -> None:
+        probe, columns, band_pass = self._probe, self._columns, self._band_pass
+        offset_mm = np.arange(columns.distances(probe.elements)) * probe.pitch_mm / columns.phases
+        weight = aperture_weights(z_mm, offset_mm, probe, self._focusing)
+        if self._waves:
+            self._steered = SteeredDelays(probe, self._travel, columns, z_mm, weight, band_pass)
+            self._delays = self._steered.table
+            if not any(map(self._steered.fill, self._waves)):
+                raise ValueError(SILENT)
+        else:
+            sample = self._travel.arrival_us(z_mm, offset_mm) * band_pass.rate_mhz
+            weight = weight * self._recorded(sample)
+            earlier = np.clip(sample, 0, band_pass.last - 1).astype(np.int32)
+            later_weight = weight * (sample - earlier)
+            self._delays = Delays(
+                starts=earlier * 2 * band_pass.run + LANES,
+                weights=np.stack([weight - later_weight, later_weight], axis=-1).astype(np.float32),
+                spans=tables.element_spans(tables.reach_of(weight), columns, probe.elements),
+            )
+            used = earlier[weight > 0]
+            if not used.size:
+                raise ValueError(SILENT)
+            self._used_rows = (int(used.min()), int(used.max()) + 1)
+        terms = columns.total * np.count_nonzero(weight) / columns.phases
+        self._sum_threads = threads_for(MULTIPLY_ADDS * terms, self._threads)
 
     @property
     def table_bytes(self) -> int:
-        tables = (*self._delays, *self._across, *self._down, self._band_pass.analytic, self._field)
-        return sum(table.nbytes for table in tables)
+        delays = self._delays
+        arrays = (delays.starts, delays.weights, delays.spans, *self._across, *self._down)
+        return sum(array.nbytes for array in (*arrays, self._band_pass.analytic, self._field))
 
     def __call__(self, channels: NDArray) -> Floats:
-        """(element, time) samples to a (z, x) envelope."""
+        """Channel data to a (z, x) envelope."""
         image = np.empty(self.grid.shape, np.float32)
         with self._lock:
             self.focus(channels, self._field[0])
@@ -106,38 +134,38 @@ class Beamformer:
         return image
 
     def band_pass(self, channels: NDArray) -> None:
-        """The first step of `focus`."""
-        self._band_pass(channels, *self._span, self._threads)
+        """The first step of `focus`, for data with no steering."""
+        self._band_pass(channels, *self._used_rows, self._threads)
 
     def focus(self, channels: NDArray, field: Floats) -> None:
-        """Fill an array of `field_shape` from (element, time) samples. For one thread at a time."""
-        self.band_pass(channels)
-        tables = (*self._delays, *self._columns, *self._across, self._to_baseband)
-        in_parallel(self._sum_threads, delay_and_sum, self._band_pass.analytic, *tables, field)
+        """Fill an array of `field_shape` from channel data. For one thread at a time."""
+        if not self._waves:
+            self.band_pass(channels)
+            self._sum(field)
+            return
+        field[:] = 0
+        for number, record in enumerate(per_wave(channels, self._waves)):
+            if used_rows := self._steered.fill(self._waves[number]):
+                self._band_pass(record, *used_rows, self._threads, shear=number)
+                self._sum(self._field[1])
+                field += self._field[1]
+        field /= len(self._waves)
+
+    def _sum(self, field: Floats) -> None:
+        in_parallel(
+            self._sum_threads,
+            delay_and_sum,
+            self._band_pass.analytic,
+            self._delays,
+            self._columns,
+            self._across,
+            self._to_baseband,
+            field,
+        )
 
     def envelope(self, fields: Floats, weights: dict[int, float], image: Floats) -> None:
         """Fill a (z, x) image with the envelope of a sum of fields, which `weights` names by their index."""
-        terms = np.fromiter(weights, np.int32), np.fromiter(weights.values(), np.float32)
+        chosen = np.fromiter(weights, np.int32)
+        shares = np.fromiter(weights.values(), np.float32)
         threads = threads_for(interpolation.TAPS * image.size, self._threads)
-        in_parallel(threads, mix_to_envelope, fields, *terms, *self._down, image)
-
-
-def _columns(probe: Probe, grid: Grid, phases: int) -> tuple[int, int, NDArray[np.floating]]:
-    """The blocks of columns that cover the grid: how many, their first column, and each pixel's place."""
-    position = (grid.x_mm - probe.element_x_mm[0]) * phases / probe.pitch_mm
-    needed = math.ceil(position[-1]) - math.floor(position[0]) + 1
-    blocks = math.ceil(needed / (LANES * phases))
-    first_column = math.floor(position[0]) - (blocks * LANES * phases - needed) // 2
-    return blocks, first_column, position - first_column
-
-
-def aperture_weights(
-    z_mm: NDArray, offset_mm: NDArray, probe: Probe, focusing: Focusing
-) -> NDArray[np.float64]:
-    """The weight of an element `offset_mm` to the side of a pixel at depth `z_mm`."""
-    if not focusing.f_number:
-        return np.ones(np.broadcast_shapes(z_mm.shape, offset_mm.shape))
-    edge = offset_mm / np.maximum(z_mm / (2 * focusing.f_number), 2 * probe.pitch_mm)
-    if share := TAPERED_SHARE[focusing.apodisation]:
-        return (1 + np.cos(np.pi * np.clip((edge - 1 + share) / share, 0, 1))) / 2
-    return (edge <= 1).astype(np.float64)
+        in_parallel(threads, mix_to_envelope, fields, chosen, shares, self._down, image)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .focusing import Focusing
 from .general import GeneralBeamformer
 from .lanes import Floats
+from .travel import PlaneWave
 
 NEIGHBOURS = 8  # to each side
 DEAD_BELOW, NOISY_ABOVE = 0.15, 5.0  # times the neighbours' level
@@ -62,28 +63,28 @@ def sharpest_sound_speed(image_with: Callable[[Focusing], Floats], focusing: Foc
 
 
 def time_zero(
-    beamformer: GeneralBeamformer, channels: Floats, depth_mm: float | None = None
+    beamformer: GeneralBeamformer, channels: Floats, wave: PlaneWave, depth_mm: float | None = None
 ) -> tuple[float, tuple[float, float]]:
     """How much later than `beamformer` expects a single point's sound arrives, in us, and the point's (x, z).
 
+    `channels` is one (element, time) record, and for echoes `wave` is what was sent.
     The wavefront's curvature gives the depth, and what remains of the arrival time is the delay. That leans
     hard on the sound speed, so a measured `depth_mm` is better.
     """
     from scipy.optimize import least_squares
 
+    travel = beamformer.travel
     envelopes = abs(beamformer.analytic(channels))
     heights = envelopes.max(axis=1)
     loud = heights > 0.25 * np.percentile(heights, 90)
-    arrivals_us = _peak(envelopes[loud]) / beamformer.rate_mhz - beamformer.offset_us
-    positions, speed = beamformer.positions_mm[loud], beamformer.mm_per_us
+    arrivals_us = _peak(envelopes[loud]) / beamformer.rate_mhz - travel.offset_us
+    positions = beamformer.positions_mm[loud]
 
     def misfit(guess: NDArray) -> NDArray:
         x, z, delay_us = guess[0], depth_mm or guess[1], guess[2]
-        return (
-            (np.linalg.norm(positions - (x, 0, z), axis=1) + beamformer.echo * z) / speed
-            + delay_us
-            - arrivals_us
-        )
+        outward_us = wave.delay_us + x * wave.slope_us_per_mm + z * travel.outward_us_per_mm(wave)
+        inward_us = np.linalg.norm(positions - (x, 0, z), axis=1) / travel.mm_per_us
+        return outward_us + inward_us + delay_us - arrivals_us
 
     failure = ValueError("time-zero calibration needs one point target that stands out on most channels")
     if len(arrivals_us) < 8:

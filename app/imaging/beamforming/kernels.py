@@ -5,33 +5,30 @@ from numpy.typing import NDArray
 
 from ....models.jit import kernel
 from .lanes import LANES, PAIR, Floats, add_scaled, claim, load, modulus, store, zeros
+from .tables import Columns, Delays, Indices, Resampling
 
-Indices = NDArray[np.int32]
-STRIP_ROWS = 16
-GROUP = 8
+STRIP_ROWS = 16  # that a thread claims at a time
+GROUP = 8  # elements
 
 
 @kernel
 def delay_and_sum(
     analytic: Floats,
-    starts: Indices,
-    weights: Floats,
-    spans: Indices,
-    phases: int,
-    first_column: int,
-    sources: Indices,
-    mix: Floats,
+    delays: Delays,
+    columns: Columns,
+    across: Resampling,
     to_baseband: Floats,
     field: Floats,
     claimed: NDArray,
 ) -> None:
-    """Sum onto columns that lie `phases` to a pitch, then interpolate across to the grid's columns.
+    """Sum the analytic signal onto `columns`, then interpolate across to the grid's columns in `field`.
 
-    Column c is c / phases pitches from element 0. `starts`, into flat `analytic`, and `weights` are indexed
-    by row and by the distance in columns between pixel and element. `spans` is (block, row, start or
-    stop): the elements, as a block's first lane counts them, that have any weight.
+    `to_baseband` is (summed row, cosine or sine), and takes out the carrier along depth.
     """
-    run, blocks, rows = analytic.shape[2], len(spans), len(starts)
+    starts, weights, spans, middle = delays
+    phases, first_column, blocks = columns
+    sources, mix = across
+    run, rows = analytic.shape[2], len(starts)
     width = blocks * phases * PAIR
     sums = np.empty((STRIP_ROWS, width), np.float32)  # (row, block, phase, real or imaginary, lane)
     # The deepest rows have the widest aperture, so they go first and the threads end together.
@@ -57,9 +54,9 @@ def delay_and_sum(
                         real, imaginary = load(sums, total), load(sums, total + LANES)
                         for element in range(start, stop):
                             # Pixels a pitch apart see successive elements with one delay: a row, read whole.
-                            distance = np.uintp(abs(element * phases - origin - phase))
-                            at = starts[z, distance] + element
-                            early, late = weights[z, distance, 0], weights[z, distance, 1]
+                            offset = np.uintp(abs(element * phases - origin - phase + middle))
+                            at = starts[z, offset] + element
+                            early, late = weights[z, offset, 0], weights[z, offset, 1]
                             real = add_scaled(real, early, load(analytic, at))
                             imaginary = add_scaled(imaginary, early, load(analytic, at + run))
                             real = add_scaled(real, late, load(analytic, at + 2 * run))
@@ -84,12 +81,12 @@ def mix_to_envelope(
     fields: Floats,
     chosen: Indices,
     weights: Floats,
-    sources: Indices,
-    mix: Floats,
+    down: Resampling,
     image: Floats,
     claimed: NDArray,
 ) -> None:
-    """Add up weighted fields, interpolate down to the grid's rows, and take the modulus."""
+    """Add up the `chosen` fields by weight, interpolate down to the grid's rows, and take the modulus."""
+    sources, mix = down
     rows, columns = image.shape
     blocks, size = fields.shape[1], fields.shape[2] * PAIR
     mixed, spare = np.empty(size, np.float32), np.empty(LANES, np.float32)
