@@ -19,15 +19,17 @@ from ..common.settings import checked
 from ..control.messages import Event, Health, Progress, State, Status
 from ..control.plan import Plan
 from ..control.rig import Rig
-from ..imaging.records import LesionMap, Problem, Setup, Shot, Summary
-from . import layout
+from ..imaging.grid import Grid
+from ..imaging.records import LesionMap, Problem, Setup, Shot, Summary, Views
+from . import layout, packing
 
 MAX_PIXELS = 1 << 26  # over all the wavelengths of one map
 LAST = 2**63 - 1
 Item = TypeVar("Item")
 SUMMARIES = (
     "SELECT shot, time_s, received_s, oldest_s, stage_mm, energy_mj, snr_db, shots, shots_lost,"
-    " maps_withheld, maps_skipped, maps.problem, lesions FROM shots JOIN maps USING (shot)"
+    " maps_withheld, maps_skipped, maps.problem, lesions, sight, maps.reference, references_at_mm"
+    " FROM shots JOIN maps USING (shot)"
 )
 
 
@@ -64,10 +66,10 @@ def _number(value: Any) -> float:
     return math.nan if value is None else float(value)  # SQLite stores NaN as NULL
 
 
-def _tags(row: sqlite3.Row) -> Tags:
+def _tags(row: sqlite3.Row, setup: Setup) -> Tags:
     return Tags(
         shot=row["shot"],
-        aperture=(0, 1).index(row["half"]),
+        aperture=range(setup.apertures).index(row["aperture"]),
         problem=_problem(row["problem"]),
         **{key: _number(row[key]) for key in ("time_s", "wavelength_nm", "energy_mj", "stage_mm")},
     )
@@ -79,8 +81,23 @@ def _summary(row: sqlite3.Row) -> Summary:
         "snr_db": _number(row["snr_db"]),
         "problem": _problem(row["problem"]),
         "lesions": row["lesions"] and decode(row["lesions"]),
+        "sight": row["sight"] and decode(row["sight"]),
+        "references_at_mm": decode(row["references_at_mm"]),
     }
     return msgspec.convert(dict(row) | converted, Summary)
+
+
+def _views(row: sqlite3.Row) -> Views:
+    grid = decode(row["grid"], type=Grid)
+    _check_size(grid)
+    steps = packing.VIEW_STEPS
+    unpacked = {name: packing.unpack_view(row[name], step, grid.shape) for name, step in steps.items()}
+    return Views(grid=grid, blind=packing.decompress(row["blind"], np.bool_, grid.shape), **unpacked)
+
+
+def _check_size(grid: Grid, images: int = 1) -> None:
+    if not 0 < images * grid.rows * grid.columns <= MAX_PIXELS:
+        raise ValueError(f"a map must have between 1 and {MAX_PIXELS} pixels")
 
 
 class Recording:
@@ -108,6 +125,9 @@ class Recording:
         for view in self._select(lambda row: row[0], "SELECT name FROM sqlite_master WHERE type = 'view'"):
             if f"TABLE {view.lower()} (" in layout.SCHEMA:  # a query of it might never end
                 raise ValueError(f"the recording {self.folder} is damaged: {view} is not a table")
+        if version == 1:
+            with self._reading():
+                self._database.executescript(layout.FROM_FORMAT_1)
         about = dict(self._select(lambda row: (row[0], decode(row[1])), "SELECT key, value FROM about"))
         self.spells = {each.id: each for each in self._select(self._spell, "SELECT * FROM setups")}
         first_s = [self._value(f"SELECT min(time_s) FROM {table}") for table in ("shots", "states")]
@@ -181,7 +201,7 @@ class Recording:
 
     def tags(self, spell: Spell, from_s: float, to_s: float) -> Iterator[Tags]:
         query = "SELECT * FROM shots WHERE setup = ? AND time_s BETWEEN ? AND ? ORDER BY shot"
-        return self._select(_tags, query, spell.id, from_s, to_s)
+        return self._select(lambda row: _tags(row, spell.setup), query, spell.id, from_s, to_s)
 
     def summaries(self, from_s: float = -math.inf, to_s: float = math.inf) -> Iterator[Summary]:
         return self._select(
@@ -200,10 +220,13 @@ class Recording:
 
     def probability_levels(self, shot: int) -> np.ndarray | None:
         return self._one(
-            lambda row: layout.unpack_levels(row[0], self.spell_of(shot).setup.grid.shape),
+            lambda row: packing.decompress(row[0], np.uint8, self.spell_of(shot).setup.grid.shape),
             "SELECT probability FROM pixels WHERE shot = ? AND probability IS NOT NULL",
             shot,
         )
+
+    def views(self, shot: int) -> Views | None:
+        return self._one(_views, "SELECT * FROM views WHERE shot = ?", shot)
 
     def map(self, summary: Summary) -> LesionMap:
         """As stored, so without its photoacoustic images: `replay.render.Renderer` makes those."""
@@ -218,10 +241,11 @@ class Recording:
             return LesionMap(
                 summary=summary,
                 probability=None if stored is None else stored / np.float32(255),
-                bmode=None if levels is None else layout.unpack_bmode(row["peak"], levels, grid.shape),
+                bmode=None if levels is None else packing.unpack_bmode(row["peak"], levels, grid.shape),
                 surface_mm=None
                 if surface_mm is None
                 else np.frombuffer(surface_mm, "<f4").reshape(grid.columns),
+                views=self.views(summary.shot),
             )
 
         query = (
@@ -267,19 +291,20 @@ class Recording:
 
     def _spell(self, row: sqlite3.Row) -> Spell:
         setup, sha256 = decode(row["settings"], type=Setup), row["model_sha256"]
-        if not 0 < len(setup.wavelengths_nm) * setup.grid.rows * setup.grid.columns <= MAX_PIXELS:
-            raise ValueError(f"a map must have between 1 and {MAX_PIXELS} pixels")
+        _check_size(setup.grid, len(setup.wavelengths_nm))
         kept = msgspec.structs.replace(setup, model=sha256 and str(layout.model_path(self.folder, sha256)))
         return Spell(row["id"], kept, sha256, row["model_card"] and decode(row["model_card"], type=Card))
 
     def _shot(self, row: sqlite3.Row) -> tuple[Spell, Shot]:
         spell = self.spells[row["setup"]]
         setup, elements = spell.setup, spell.setup.probe.elements
-        tags, echo = _tags(row)._asdict(), row["echo"]
+        tags, echo = _tags(row, setup)._asdict(), row["echo"]
         return spell, Shot(
             number=tags.pop("shot"),
             received_s=_number(row["received_s"]),
-            samples=np.frombuffer(row["samples"], "<i2").reshape(elements // 2, setup.sampling.samples),
+            reference=int(row["reference"]),
+            heating=bool(row["heating"]),
+            samples=np.frombuffer(row["samples"], "<i2").reshape(setup.channels, setup.sampling.samples),
             echo=None
             if echo is None
             else np.frombuffer(echo, "<i2").reshape(elements, setup.echo_sampling.samples),

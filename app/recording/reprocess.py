@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ..imaging.beamforming.beamformer import THREADS
 from .changes import Changes
-from .layout import probability_levels
+from .packing import probability_levels
 from .reader import LAST, Recording
 from .render import Renderer
 

@@ -11,8 +11,8 @@ import numpy as np
 from ...models.catalogue import find_model
 from ..common.settings import to_tables
 from ..control.messages import Event, Status
-from ..imaging.records import LesionMap, Problem, Setup, Shot, Summary
-from . import layout
+from ..imaging.records import LesionMap, Problem, Setup, Shot, Summary, Views
+from . import layout, packing
 from .layout import Row, as_json
 
 SILENCE_S = 2.0  # between statuses, which come 25 times a second
@@ -24,6 +24,30 @@ def _code(problem: Problem | None) -> str | None:
 
 def _bytes(array: np.ndarray | None, dtype: str) -> memoryview | None:
     return None if array is None else np.ascontiguousarray(array, dtype).data.cast("B")
+
+
+def _summary_row(summary: Summary) -> Row:
+    values = (
+        summary.shot,
+        summary.oldest_s,
+        _code(summary.problem),
+        summary.snr_db,
+        None if summary.lesions is None else as_json(summary.lesions),
+        summary.shots,
+        summary.shots_lost,
+        summary.maps_withheld,
+        summary.maps_skipped,
+        summary.sight and as_json(summary.sight),
+        summary.reference,
+        as_json(summary.references_at_mm),
+    )
+    return Row("maps", values, summary.time_s)
+
+
+def _views_row(summary: Summary, views: Views) -> Row:
+    packed = [packing.pack_view(getattr(views, name), step) for name, step in packing.VIEW_STEPS.items()]
+    values = (summary.shot, as_json(views.grid), packing.compress(views.blind), *packed)
+    return Row("views", values, summary.time_s)
 
 
 class Transcriber:
@@ -105,7 +129,8 @@ class Transcriber:
             which = f"shot {last}" if first == last else f"shots {first} to {last}"
             yield from self._gap(shot.time_s, which, first_shot=first, last_shot=last)
         tags = (shot.wavelength_nm, shot.aperture, shot.energy_mj, shot.stage_mm, _code(shot.problem))
-        yield Row("shots", (shot.number, self._setups, shot.time_s, shot.received_s, *tags), shot.time_s)
+        when = (shot.number, self._setups, shot.time_s, shot.received_s)
+        yield Row("shots", (*when, *tags, shot.reference, shot.heating), shot.time_s)
         yield Row(
             "channels", (shot.number, _bytes(shot.samples, "<i2"), _bytes(shot.echo, "<i2")), shot.time_s
         )
@@ -118,20 +143,18 @@ class Transcriber:
             due -= previous.shots - previous.maps_skipped
         if due > 1:
             yield from self._gap(time_s, f"{due - 1} of the maps before shot {shot}", maps=due - 1)
-        lesions = None if summary.lesions is None else as_json(summary.lesions)
-        counts = (summary.shots, summary.shots_lost, summary.maps_withheld, summary.maps_skipped)
-        yield Row(
-            "maps", (shot, summary.oldest_s, _code(summary.problem), summary.snr_db, lesions, *counts), time_s
-        )
+        yield _summary_row(summary)
         if summary.problem:
             return
         if bmode is None:
             self._bmode = None
         elif not (self._bmode and np.array_equal(bmode, self._bmode[1])):
             self._bmode = shot, bmode
-            yield Row("bmodes", (shot, *layout.pack_bmode(bmode)), time_s)
-        probability = (
-            None if lesion_map.probability is None else layout.pack_probability(lesion_map.probability)
-        )
+            yield Row("bmodes", (shot, *packing.pack_bmode(bmode)), time_s)
+        probability = None
+        if lesion_map.probability is not None:
+            probability = packing.compress(packing.probability_levels(lesion_map.probability))
         surface_mm = _bytes(lesion_map.surface_mm, "<f4")
         yield Row("pixels", (shot, self._bmode and self._bmode[0], surface_mm, probability), time_s)
+        if lesion_map.views:
+            yield _views_row(summary, lesion_map.views)

@@ -14,7 +14,7 @@ from support.recordings import PLAN, START_S, TINY, made_up_run, made_up_shot, r
 
 from lesionscope.app.control.messages import State
 from lesionscope.app.imaging.records import Problem
-from lesionscope.app.recording import layout
+from lesionscope.app.recording import layout, packing
 from lesionscope.app.recording.reader import Recording
 from lesionscope.app.recording.sonications import deliveries
 from lesionscope.models.catalogue import find_model
@@ -94,14 +94,14 @@ NEAR_HALF = st.floats(float(np.float32(0.4999)), float(np.float32(0.5001)), widt
 
 @given(arrays(np.float32, (3, 5), elements=st.floats(0, 1, width=32) | NEAR_HALF | st.just(0.5)))
 def test_storing_a_probability_keeps_its_outline(probability):
-    stored = layout.unpack_levels(layout.pack_probability(probability), (3, 5)) / np.float32(255)
+    stored = packing.probability_levels(probability) / np.float32(255)
     assert np.array_equal(stored > 0.5, probability > 0.5) and abs(stored - probability).max() <= 0.501 / 255
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("PRAGMA user_version = 2", "newer LesionScope"),
+        ("PRAGMA user_version = 3", "newer LesionScope"),
         ("PRAGMA application_id = 0", "not a LesionScope recording"),
         ("UPDATE setups SET model_sha256 = '../../model'", "damaged"),
         ("UPDATE setups SET settings = json_set(settings, '$.grid.rows', 2000000000)", "pixels"),
