@@ -11,7 +11,19 @@ import msgspec
 import numpy as np
 
 from .common.settings import Kind, checked
-from .control.messages import Arm, Disarm, Event, Image, Move, Note, Reset, Start, State, Status
+from .control.messages import (
+    Arm,
+    Disarm,
+    Event,
+    Image,
+    Move,
+    Note,
+    Reset,
+    Start,
+    State,
+    Status,
+    TakeReference,
+)
 from .control.plan import KeepOut, Plan, Sonication
 from .control.plan import load_plan as _load_plan
 from .control.rig import Imaging, Rig, load_rig
@@ -33,7 +45,8 @@ __all__ = [
     "beamform", "live_rig", "load_plan", "open_file", "segment", "simulated_rig",
 ]  # fmt: skip
 
-BLIND_S = 5.0
+BLIND_S = 5.0  # the longest wait for an image while shots are coming
+REFERENCE_PATIENCE = 3  # a reference may take this many times as long as it would with no shot lost
 
 
 def _checked(made: Kind) -> Kind:
@@ -50,7 +63,8 @@ class Operator:
     """
 
     def __init__(self, client: Client) -> None:
-        self._client, self._open = client, True
+        self._client = client
+        self._open = True
         self.messages: list[str] = []  # what the window's log would show
 
     @property
@@ -75,8 +89,26 @@ class Operator:
         end_s = time.perf_counter() + seconds
         return self._maps(lambda: time.perf_counter() >= end_s, withheld)
 
-    def arm(self, plan: Plan) -> None:
-        self._client.send(Arm(_checked(plan)))
+    def take_reference(self) -> LesionMap:
+        """Take a new reference of the tissue as it is now, and return the first map after it."""
+        self._client.send(TakeReference())
+        setup = self.status.setup
+        assert setup
+        patience_s = BLIND_S + REFERENCE_PATIENCE * setup.reference_averages * setup.sweep_s
+        problem = None
+        for lesion_map in self.maps(patience_s, withheld=True):
+            if self.status.reference and not self.status.reference.gathering:
+                return self._next_map(lambda _: True)
+            problem = lesion_map.summary.problem
+        raise RefusedError(f"no reference could be taken: {problem or 'too few good shots'}")
+
+    def arm(self, plan: Plan, *, repeat: bool = False) -> None:
+        """Check a plan and get ready to start it.
+
+        After an interrupted plan, its targets get only the rest of their dose, unless `repeat` is true.
+        """
+        repeated = tuple(range(len(plan.sonication))) if repeat else ()
+        self._client.send(Arm(_checked(plan), repeated))
 
     def start(self, *, withheld: bool = False) -> Iterator[LesionMap]:
         """Iterate to carry out the armed plan. The loop ends with the plan, and leaving it ends the plan."""
@@ -117,18 +149,22 @@ class Operator:
         client.check()
 
     def _next_map(self, suits: Callable[[Summary], bool]) -> LesionMap:
-        asked_s, give_up_s = self.status.time_s, math.inf
+        """The first map from now on that suits. It gives up after BLIND_S of maps that do not."""
+        asked_s = self.status.time_s
+        give_up_s = math.inf
         for lesion_map in self.maps(withheld=True):
             summary = lesion_map.summary
             if summary.time_s > asked_s and summary.problem not in ROUTINE:
                 if not summary.problem and suits(summary):
                     return lesion_map
-                if summary.time_s > (give_up_s := min(give_up_s, summary.time_s + BLIND_S)):
+                give_up_s = min(give_up_s, summary.time_s + BLIND_S)
+                if summary.time_s > give_up_s:
                     raise RefusedError(f"there is no image: {summary.problem or 'the stage is elsewhere'}")
         raise RefusedError("imaging has ended")
 
 
 def load_plan(path: str | Path) -> Plan:
+    """Read a plan file."""
     return _load_plan(Path(path))
 
 

@@ -54,7 +54,7 @@ def run_demo(
                 scores[round(dice(lesion_map.probability > THRESHOLD, truth), 3)] += 1
 
         if headless:
-            figures = drive(client, PLAN, seconds, score)
+            figures = drive(client, PLAN, seconds, score, must_finish=False)
         else:
             from ..gui.console.launch import run_console
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ..common.jobs import INTERRUPTED
+from ..common.system import interrupt_when_terminal_closes
 from . import commands
 from .discovery import add_commands
 
@@ -38,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
         # A script's background job inherits a deaf ear for Ctrl-C, which must stop a rig all the same.
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        interrupt_when_terminal_closes()
     parser = build_parser()
     args = parser.parse_args(argv)
     if args.version:

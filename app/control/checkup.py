@@ -1,5 +1,6 @@
 """Test each link of a rig, without emitting or moving, and say what to fix."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Literal, NamedTuple
@@ -7,9 +8,11 @@ from typing import Literal, NamedTuple
 from ...drivers.roles import Instrument, ScanningTuner
 from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter
-from ..imaging.grid import Grid
+from ..imaging.records import Setup
+from .calls import ScannerDescription
 from .lock import claim
 from .rig import Rig
+from .worker import open_instrument
 
 ADVICE = {
     "laser": "Check its power, key and cable, and that its own panel or software does not hold the port.",
@@ -20,59 +23,77 @@ ADVICE = {
     "stage": "Check its power and emergency stop, and that its ASCII interface is enabled.",
     "meter": "Check its cable, and that an energy head is plugged in.",
 }
+TIMER_NOTE = (
+    "A delay generator goes on triggering if this computer dies: light then stops only at the pump's "
+    "watchdog (about 10 s) or a wired inhibit. The scanner's own timing stops within 1 s."
+)
 
 
 class Finding(NamedTuple):
+    """One line of `lesionscope check`."""
+
     verdict: Literal["ok", "note", "FAIL"]
     subject: str
     text: str
 
 
 def check_rig(rig: Rig) -> list[Finding]:
+    """Open each instrument and the model, and note what the rig file still lacks."""
     drivers = rig.instruments()
     with claim(rig), ThreadPoolExecutor(len(drivers)) as pool:
-        findings = list(pool.map(_check_link, drivers, drivers.values()))
-    findings.append(_check_model(rig))
-    calibration, notes = rig.calibration, []
-    if rig.timer:
-        notes.append((
-            "timer",
-            "A delay generator goes on triggering if this computer dies: light then stops only at the pump's "
-            "watchdog (about 10 s) or a wired inhibit. The scanner's own timing stops within 1 s.",
-        ))  # fmt: skip
-    if rig.hifu and not calibration.drive_vpp_to_w:
-        notes.append(("hifu", "Arming needs calibration.drive_vpp_to_w: measure it with a force balance."))
-    if rig.hifu and not calibration.focus_mm:
-        notes.append(("hifu", "Arming needs calibration.focus_mm: find it with `lesionscope calibrate`."))
-    if rig.hifu and (why := rig.why_bursts_cannot_fit()):
-        notes.append(("hifu", f"Arming is refused while {why}."))
-    if not rig.meter:
-        notes.append(("meter", "There is none, so shot-to-shot changes of energy are not corrected."))
-    if rig.hifu and (why := rig.why_maps_cannot_stop(isinstance(drivers["tuner"], ScanningTuner))):
-        notes.append(("imaging", f"Plans run on their caps, with no targets or keep-out zones: {why}."))
-    return findings + [Finding("note", *note) for note in notes]
+        links = dict(zip(drivers, pool.map(_check_link, drivers, drivers.values()), strict=True))
+    findings = [finding for finding, _ in links.values()]
+    _, scanner = links["scanner"]
+    if scanner:  # the image, and so the model, depend on its probe
+        findings += _check_imaging(rig, scanner, isinstance(drivers["tuner"], ScanningTuner))
+    return findings + [Finding("note", subject, text) for subject, text in _notes(rig)]
 
 
-def _check_link(role: str, driver: Instrument) -> Finding:
+def _check_link(role: str, driver: Instrument) -> tuple[Finding, ScannerDescription | None]:
     try:
         with closing(driver):
-            identity = driver.open()
+            opened = open_instrument(role, driver)
             driver.poll()
     except (OSError, ValueError) as error:
-        return Finding("FAIL", role, f"{error}. {ADVICE[role]}")
-    return Finding("ok", role, identity)
+        return Finding("FAIL", role, f"{error}. {ADVICE[role]}"), None
+    return Finding("ok", role, opened.identity), opened.scanner
 
 
-def _check_model(rig: Rig) -> Finding:
-    name, wavelengths_nm, grid = rig.imaging.model, rig.imaging.wavelengths_nm, Grid()
-    if not name:
+def _check_imaging(rig: Rig, scanner: ScannerDescription, tuner_scans: bool) -> Iterator[Finding]:
+    try:
+        setup = rig.setup(scanner)
+    except ValueError as error:
+        yield Finding("FAIL", "image", str(error))
+        return
+    yield _check_model(setup)
+    if rig.hifu and (why := rig.why_maps_cannot_stop(tuner_scans, scanner.apertures)):
+        yield Finding("note", "imaging", f"Plans with a target size or a keep-out zone are refused: {why}.")
+
+
+def _check_model(setup: Setup) -> Finding:
+    if not setup.model:
         return Finding("note", "model", "There is none. Train one with `lesionscope study`.")
     try:
-        card = Segmenter(find_model(name, wavelengths_nm), wavelengths_nm, grid.shape, grid.pixel_mm).card
+        path = find_model(setup.model, setup.wavelengths_nm)
+        card = Segmenter(path, setup.wavelengths_nm, setup.grid.shape, setup.grid.pixel_mm).card
     except (OSError, ValueError) as error:
         return Finding("FAIL", "model", f"{error}. Change imaging.model or imaging.wavelengths_nm.")
-    if card.simulated and not rig.simulated:
+    if card.simulated and not setup.simulated:
         return Finding(
             "note", "model", f"{card.name} was trained on simulation, and knows nothing of real tissue."
         )
     return Finding("ok", "model", f"{card.name}, trained on {card.trained_on}")
+
+
+def _notes(rig: Rig) -> Iterator[tuple[str, str]]:
+    """Each note's subject and text."""
+    if rig.timer:
+        yield "timer", TIMER_NOTE
+    if rig.hifu and not rig.calibration.drive_vpp_to_w:
+        yield "hifu", "Arming needs calibration.drive_vpp_to_w: measure it with a force balance."
+    if rig.hifu and not rig.calibration.focus_mm:
+        yield "hifu", "Arming needs calibration.focus_mm: find it with `lesionscope calibrate`."
+    if rig.hifu and (why := rig.why_bursts_cannot_fit()):
+        yield "hifu", f"Arming is refused while {why}."
+    if not rig.meter:
+        yield "meter", "There is none, so shot-to-shot changes of energy are not corrected."

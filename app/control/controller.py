@@ -14,7 +14,7 @@ from ..common.settings import to_tables
 from ..imaging.records import Shot
 from .calls import Call, Outcome
 from .machine import Machine
-from .messages import Event
+from .messages import Event, EventKind
 from .rig import Rig
 from .worker import Worker
 
@@ -24,6 +24,7 @@ clock = time.perf_counter  # on Windows, time.monotonic may tick only every 16 m
 
 
 def _open_log(path: Path) -> BinaryIO:
+    """Open a log for appending, unbuffered. Any other file of that name is refused."""
     if path.is_file():
         with path.open("rb") as earlier:
             if earlier.read(5) not in (b"", b'{"t":'):
@@ -38,7 +39,7 @@ class Controller:
         drivers = rig.instruments()
         self.machine = Machine(rig, isinstance(drivers["tuner"], ScanningTuner), clock, services)
         self._log = _open_log(log) if log else None
-        self.machine.log("run_began", "", version=LOG_VERSION, rig=to_tables(rig))
+        self.machine.log(EventKind.RUN_BEGAN, "", version=LOG_VERSION, rig=to_tables(rig))
         self._outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
 
         def report(outcome: Outcome) -> None:
@@ -48,8 +49,9 @@ class Controller:
         self._workers = {role: Worker(role, driver, clock, report) for role, driver in drivers.items()}
 
     def step(self) -> list[Shot | Event]:
-        """Returns what is to be published."""
-        machine, published = self.machine, []
+        """Step the machine, hand its calls to the workers, and return what is to be published."""
+        machine = self.machine
+        published: list[Shot | Event] = []
         while not self._outcomes.empty():
             machine.outcome(self._outcomes.get())
         machine.step()
@@ -64,12 +66,13 @@ class Controller:
         return published
 
     def close(self) -> None:
+        """Stop and disconnect every instrument at once, then end the log."""
         for worker in self._workers.values():
             worker.close()
         deadline_s = clock() + CLOSING_S
         for worker in self._workers.values():
             worker.join(max(deadline_s - clock(), 0))
-        self._write(Event(clock(), "run_ended", ""))
+        self._write(Event(clock(), EventKind.RUN_ENDED.value, ""))
         if self._log:
             self._log.close()
 
@@ -79,7 +82,9 @@ class Controller:
         line = {"t": time.time(), "time_s": event.time_s, "event": event.kind, "text": event.text or None}
         try:
             self._log.write(msgspec.json.encode(to_tables(line) | event.details) + b"\n")
-            if event.kind == "sonication_began":  # its caps bound the exposure even if the power fails
+            if (
+                event.kind == EventKind.SONICATION_BEGAN
+            ):  # its caps bound the exposure even if the power fails
                 os.fsync(self._log.fileno())
         except OSError as error:
             self.machine.fault(f"the log cannot be written: {error}")

@@ -5,129 +5,150 @@ It does no I/O. It is told of commands and outcomes, and puts calls, shots and e
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from ...drivers.probe import Probe, Sampling
+from ...drivers.roles import Instrument, Laser, Meter, Scanner, ScanningTuner, Stage
 from ..imaging.records import Shot, Summary
 from . import messages as m
-from .acquisition import Acquisition
-from .calls import Call, FaultError, Outcome, Running, Task, Tasks
-from .messages import State
-from .plan import Plan
-from .procedure import Procedure, move
-from .refusals import check_arming, refusals
-from .rig import Rig
-from .watch import Watch
+from .block import Block, Dose
+from .calls import (
+    HIFU,
+    LASER,
+    METER,
+    SCANNER,
+    STAGE,
+    TIMER,
+    TUNER,
+    Call,
+    FaultError,
+    Job,
+    Opened,
+    Outcome,
+    Role,
+    ScannerDescription,
+    Task,
+    Tasks,
+)
+from .health_monitor import PROCESSOR, HealthMonitor
+from .imaging_period import ImagingPeriod
+from .messages import EventKind, State
+from .plan import Plan, places_mm
+from .procedure import Procedure, Surroundings, move_stage
+from .references import References
+from .refusals import Situation, check_arming, check_what_is_in_view, refusals
+from .rig import Imaging, Rig
 
 MAX_COMMAND_AGE_S = 1.0
-EMITTERS = ("hifu", "timer", "scanner", "laser")  # the order of stopping: triggers before the lamp
-UNLOGGED = ("poll", "status", "read", "pulse_count", "is_warm")
+LIGHT = (TIMER, SCANNER, LASER)  # in the order of stopping: the triggers before the lamp
+COUNTERS = (TUNER, METER)
+HAZARDS = {role.name for role in (HIFU, *LIGHT, STAGE)}  # whose unconfirmed stop the operator must know of
+QUERIES = (Instrument.poll, Stage.status, Scanner.read, Meter.read, ScanningTuner.pulse_count, Laser.is_warm)
+
+
+@dataclass(frozen=True)
+class _ArmedPlan:
+    plan: Plan  # with only what remains to be delivered
+    doses: list[Dose]  # one for each of its sonications
+    places_mm: list[float]  # of the whole plan, with the targets that were done before
+    armed_s: float
 
 
 class Machine:
+    """`tuner_scans` says whether the tuner steps on each pulse. See `HealthMonitor` for `services`."""
+
     def __init__(
-        self, rig: Rig, scans: bool, clock: Callable[[], float], services: Iterable[str] = ("processor",)
+        self, rig: Rig, tuner_scans: bool, clock: Callable[[], float], services: Iterable[str] = (PROCESSOR,)
     ) -> None:
         rig.check()
-        self.rig, self._scans, self._clock = rig, scans, clock
-        self.outbox: list[Call | Shot | m.Event] = []
-        self.watch = Watch(rig.roles, services)
+        self.rig = rig
         self.state = State.SAFE
-        self._fault: str | None = None
+        self.outbox: list[Call | Shot | m.Event] = []
+        self.monitor = HealthMonitor(rig.roles, services)
+        self._tuner_scans = tuner_scans
+        self._clock = clock
+        self._block = Block()
+        self._references = References(self.monitor, self.log)
         self._tasks = Tasks()
-        self._acquisition: Acquisition | None = None
+        self._fault: str | None = None
+        self._imaging: ImagingPeriod | None = None
+        self._armed: _ArmedPlan | None = None
         self._procedure: Procedure | None = None
-        self._plan: Plan | None = None
-        self._armed_s = self._stopped_s = -math.inf
-        self._stopping: dict[str, Call] = {}
-        self._scanner: tuple[Probe, Sampling, Sampling] | None = None
-        self._next_shot = 0
-        self._proven = rig
+        self._stopped_s = -math.inf
+        self._unconfirmed_stops: dict[str, Call] = {}  # by role
+        self._scanner: ScannerDescription | None = None
+        self._first_shot = 0  # the number at which this period of imaging began, or the next will
+        self._last_working_rig = rig  # whose imaging settings the processor accepted
 
     def command(self, command: m.Command, seen_s: float) -> None:
         """`seen_s` is the time of the newest status that the sender had. A refusal raises ValueError."""
-        if isinstance(command, m.Stop):
-            self._stop_all("the operator stopped it")
+        if isinstance(command, m.Stop):  # before anything that could fail
+            self._stop_all(command.why)
         name = type(command).__name__
         try:
             if reason := self._refusals().get(name):
                 raise ValueError(reason)
             if isinstance(command, m.Image | m.Move | m.Arm | m.Start):
-                if not 0 <= self._clock() - seen_s <= MAX_COMMAND_AGE_S or seen_s < self._stopped_s:
-                    raise ValueError("the command was given before the rig last stopped, or was held up")
-                self.watch.operator_s = max(self.watch.operator_s, seen_s)
-            self.log("command", "", command=msgspec.to_builtins(command))
+                self._check_is_current(seen_s)
+            self.log(EventKind.COMMAND, "", command=msgspec.to_builtins(command))
             self._obey(command)
         except ValueError as error:
-            self.log("refused", f"{name} was refused: {error}")
+            self.log(EventKind.REFUSED, f"{name} was refused: {error}")
             raise
 
     def outcome(self, outcome: Outcome) -> None:
-        call, watch = outcome.call, self.watch
+        """Take what became of a call, whether the machine asked for it or a worker made it by itself."""
+        call = outcome.call
         if outcome.error:
-            if not watch.health[call.role].problem:
-                self.log("instrument_failed", "", role=call.role, method=call.method, error=outcome.error)
-            watch.health[call.role] = m.Health(problem=outcome.error)
-            self.fault(outcome.error)
+            self._instrument_failed(call, outcome.error)
             return
-        self._log_call("skipped" if outcome.skipped else "confirmed", call)
-        reads_shots = (call.role, call.method) == ("scanner", "read")
-        if not (outcome.skipped or (reads_shots and not outcome.value)):
-            watch.heard_s[call.role] = outcome.ended_s
-        if call.method == "open":  # which also stops it
-            watch.health[call.role] = m.Health(outcome.value[0])
-            self._stopping.pop(call.role, None)
-            if call.role == "scanner":
-                self._scanner = outcome.value[1:]
-                self._use(self.rig)
-        elif self._stopping.get(call.role) is call:
-            del self._stopping[call.role]
-        elif call.method == "status":
+        self._log_call(EventKind.SKIPPED if outcome.skipped else EventKind.CONFIRMED, call)
+        reads_a_shot = call.role == SCANNER.name and call.is_to(Scanner.read)
+        came_empty = reads_a_shot and not outcome.value
+        if not outcome.skipped and not came_empty:
+            self.monitor.heard_s[call.role] = outcome.ended_s
+
+        if call.is_to(Instrument.open):
+            self._instrument_opened(call.role, outcome.value)
+        elif self._unconfirmed_stops.get(call.role) is call:
+            del self._unconfirmed_stops[call.role]
+        elif call.is_to(Stage.status):
             self._stage_reported(outcome)
-        elif self._acquisition and reads_shots:
-            if outcome.value and "scanner" not in self._stopping:
-                self._acquisition.capture(outcome.value, outcome.ended_s)
-        elif self._acquisition:
-            self._acquisition.outcome(outcome)
+        elif self._imaging and reads_a_shot:
+            # Until the scanner has stopped, its captures belong to the last period of imaging.
+            if outcome.value and SCANNER.name not in self._unconfirmed_stops:
+                self._imaging.add_capture(outcome.value, outcome.ended_s)
+        elif self._imaging:
+            self._imaging.add_outcome(outcome)
         self._tasks.deliver(outcome)
 
     def report(self, message: Summary | m.Alive) -> None:
+        """Take news from the processor or the recorder."""
         if isinstance(message, Summary):
-            if message.shot < self._next_shot:  # from an earlier spell of imaging
-                return
-            self.watch.summary = message
-            if not message.problem:
-                self.watch.imaged_s = message.time_s
-        elif message.setup and message.setup != self.watch.setup:
+            self._map_reported(message)
+        elif message.setup and message.setup != self.monitor.setup:
             pass  # the processor has yet to hear of the change
         elif message.problem:
-            self.fault(f"the {message.name} failed: {message.problem}")
-            if message.setup:  # go back to settings that worked, or the fault could never be reset
-                self._use(self._proven)
-            elif before := self.watch.services.get(message.name):  # its successor must warm up first
-                self.watch.services[message.name] = msgspec.structs.replace(before, setup=None)
+            self._service_failed(message)
         else:
-            if message.setup:
-                self._proven = self.rig
-            before, self.watch.services[message.name] = self.watch.services.get(message.name), message
-            if message.provider != (before and before.provider):
-                self.log("provider", "", provider=message.provider)
-            if message.warning and message.warning != (before and before.warning):
-                self.log("warning", f"Warning: {message.warning}")
+            self._service_answered(message)
 
     def step(self) -> None:
         """Call after anything happens, at `due_s`, and every few milliseconds."""
         try:
-            if self.state is State.ARMED and self._clock() - self._armed_s > self.rig.limits.arm_timeout_s:
-                self._disarm("arming lapsed")
-            if self._acquisition:
-                self.outbox += self._acquisition.step()
+            self._let_arming_lapse()
+            if self._imaging:
+                self._imaging.check()
+                heating = bool(self._procedure and self._procedure.heating)
+                self.outbox += self._imaging.release_shots(self._references.gathering, heating)
+                self.outbox += self._imaging.ask_for_counts()
             if self._procedure:
                 self._procedure.check()
             for call in self._tasks.resume():
-                self._log_call("commanded", call)
+                self._log_call(EventKind.COMMANDED, call)
                 self.outbox.append(call)
         except FaultError as error:
             self.fault(str(error))
@@ -135,156 +156,293 @@ class Machine:
     @property
     def due_s(self) -> float:
         """When a count is next to be read, or a burst to begin."""
-        return min((each.due_s for each in (self._acquisition, self._procedure) if each), default=math.inf)
+        return min((each.due_s for each in (self._imaging, self._procedure) if each), default=math.inf)
 
     def fault(self, reason: str) -> None:
-        if self.state is not State.FAULT:
-            self._stop_all("a fault")
-            self.state, self._fault = State.FAULT, reason
-            self.log("fault", f"Fault: {reason}", reason=reason)
+        """Stop everything and latch. Only the first fault's reason is kept."""
+        if self.state is State.FAULT:
+            return
+        self._stop_all(f"a fault ({reason})")
+        self.state = State.FAULT
+        self._fault = reason
+        self.log(EventKind.FAULT, f"Fault: {reason}", reason=reason)
 
-    def log(self, kind: str, text: str, **details: Any) -> None:
-        self.outbox.append(m.Event(self._clock(), kind, text, details))
+    def log(self, kind: EventKind, text: str, **details: Any) -> None:
+        self.outbox.append(m.Event(self._clock(), kind.value, text, details))
 
     def status(self) -> m.Status:
-        watch, processor = self.watch, self.watch.services.get("processor")
-        doing = self._procedure or self._acquisition
+        monitor = self.monitor
+        processor = monitor.services.get(PROCESSOR)
         return m.Status(
             time_s=self._clock(),
             state=self.state,
-            activity="moving the stage" if "move" in self._tasks else doing.activity if doing else "",
+            activity=self._activity(),
             fault=self._fault,
-            unconfirmed=tuple(role for role in self._stopping if role in (*EMITTERS, "stage")),
-            health=dict(watch.health),
+            unconfirmed=tuple(role for role in self._unconfirmed_stops if role in HAZARDS),
+            health=dict(monitor.health),
             refusals=self._refusals(),
-            setup=watch.setup,
+            setup=monitor.setup,
             card=processor and processor.card,
             provider=processor and processor.provider,
             maps_address=processor and processor.maps_address,
             focus_mm=self.rig.calibration.focus_mm,
-            stage_mm=watch.stage_mm,
-            unhomed=bool(self.rig.stage) and not watch.homed,
-            recording="recorder" in watch.services,
-            plan=self._plan,
+            stage_mm=monitor.stage_mm,
+            unhomed=self._unhomed,
+            homing=self._homing,
+            recording="recorder" in monitor.services,
+            plan=self._armed and self._armed.plan,
             progress=self._procedure and self._procedure.progress,
+            reference=self._references.status(),
+            burnt=self._block.burnt,
         )
 
-    def _log_call(self, kind: str, call: Call) -> None:
-        if call.method not in UNLOGGED:
-            self.log(kind, "", role=call.role, method=call.method, arguments=call.arguments)
+    # Commands
 
     def _refusals(self) -> dict[str, str]:
-        blind = self.watch.blind(self._clock(), self._acquisition.patience_s if self._acquisition else 0)
-        return refusals(self.state, self._fault, self.rig, self.watch, blind, bool(self._stopping))
+        # A stage that is parked beside the block sees nothing, and may still be sent to a plan's targets.
+        blind = None if self.rig.stage and self.monitor.sees_no_signal(self._clock()) else self._why_blind()
+        situation = Situation(self.state, self._fault, blind, bool(self._unconfirmed_stops))
+        return refusals(situation, self.rig, self.monitor)
+
+    def _why_blind(self) -> str | None:
+        return self.monitor.why_blind(self._clock(), self._imaging.max_image_gap_s if self._imaging else 0)
+
+    def _check_is_current(self, seen_s: float) -> None:
+        """A command that emits or moves must come from someone who knows the rig's present state."""
+        is_recent = 0 <= self._clock() - seen_s <= MAX_COMMAND_AGE_S
+        if not is_recent or seen_s < self._stopped_s:
+            raise ValueError("the command was given before the rig last stopped, or was held up")
+        self.monitor.operator_s = max(self.monitor.operator_s, seen_s)
 
     def _obey(self, command: m.Command) -> None:
         match command:
-            case m.Image(imaging) if imaging or self.state is State.SAFE:
-                if imaging:
-                    self._use(msgspec.structs.replace(self.rig, imaging=imaging))
-                if self.state is not State.SAFE:
-                    self._stop_all("the imaging settings changed")
-                self._acquisition = Acquisition(
-                    self.rig, self.watch, self._scans, self._next_shot, self._clock
-                )
-                self._tasks["image"] = Running(self._image(self._acquisition))
-                self.state = State.IMAGING
+            case m.Image(settings):
+                self._image(settings)
             case m.Move(stage_mm):
-                low, high = self.rig.travel_mm
-                if not low <= stage_mm <= high:
-                    raise ValueError(f"{stage_mm:g} mm is outside the stage's travel, {low:g} to {high:g}")
-                self._disarm("the stage was moved")
-                self.watch.at_rest_since_s = math.inf
-                self.log(
-                    "move",
-                    f"{'Moving' if self.watch.homed else 'Homing, then moving'} the stage to {stage_mm:g} mm",
-                )
-                self._tasks["move"] = Running(move(self.watch, self.rig, stage_mm))
-            case m.Arm(plan):
-                self._disarm("the plan was changed")
-                if warning := check_arming(plan, self.rig, self.watch, self._scans):
-                    self.log("warning", f"Warning: {warning}")
-                self.state, self._plan, self._armed_s = State.ARMED, plan, self._clock()
-                self.log("armed", "Armed", plan=msgspec.to_builtins(plan))
-            case m.Start() if self._plan and self._acquisition:
-                parts = (self._plan, self.rig, self.watch, self._acquisition, self._clock, self.log)
-                self._procedure = Procedure(*parts)
-                self._tasks["plan"] = Running(self._carry_out(self._procedure))
-                self.state = State.SONICATING
+                self._move(stage_mm)
+            case m.TakeReference():
+                self._references.request("the operator asked for one")
+            case m.Arm(plan, repeat):
+                self._arm(plan, repeat)
+            case m.Start():
+                self._start_plan()
             case m.Disarm():
                 self._disarm("the operator disarmed it")
             case m.Reset():
-                self.state, self._fault, self._stopped_s = State.SAFE, None, self._clock()
-                self.log("reset", "The fault was reset")
+                self.state = State.SAFE
+                self._fault = None
+                self._stopped_s = self._clock()
+                self.log(EventKind.RESET, "The fault was reset")
             case m.Note(text):
-                self.log("note", text)
+                self.log(EventKind.NOTE, text)
 
-    def _image(self, acquisition: Acquisition) -> Task:
-        while self._stopping:  # counts can be zeroed only once the triggers have ended
-            yield
-        yield from acquisition.run()
+    def _image(self, settings: Imaging | None) -> None:
+        if settings:
+            self._use(replace(self.rig, imaging=settings))
+            if self.state is not State.SAFE:
+                self._stop_all("the imaging settings changed")
+        if self.state is State.SAFE:
+            self._begin_imaging()
 
-    def _carry_out(self, procedure: Procedure) -> Task:
-        yield from procedure.run()
-        early = procedure.ended_early
-        self.log(
-            "plan_finished",
-            f"The plan ended early: {early}" if early else "The plan is finished",
-            early=early,
+    def _move(self, stage_mm: float) -> None:
+        low_mm, high_mm = self.rig.travel_mm
+        if not low_mm <= stage_mm <= high_mm:
+            raise ValueError(f"{stage_mm:g} mm is outside the stage's travel, {low_mm:g} to {high_mm:g}")
+        self._disarm("the stage was moved")
+        # A search for home cannot be watched or aborted, and may carry the beam anywhere along the travel.
+        if self._unhomed and self._imaging and not self._homing:
+            self._stop((*LIGHT, *COUNTERS))
+            self._end_imaging("the light is held back while the stage homes")
+            self._begin_imaging()
+        self.monitor.expect_move()
+        verb = "Homing, then moving" if self._unhomed else "Moving"
+        self.log(EventKind.MOVE, f"{verb} the stage to {stage_mm:g} mm")
+        self._tasks.start(Job.MOVE, self._move_task(stage_mm))
+
+    def _arm(self, plan: Plan, repeat: tuple[int, ...]) -> None:
+        self._disarm("the plan was changed")
+        check_arming(plan, self.rig, self.monitor, self._tuner_scans)
+        places = places_mm(plan, self.monitor.stage_mm + self.rig.focus_mm[0])
+        all_doses = self._block.doses_for(plan.sonication, places, repeat)
+        kept = [index for index, dose in enumerate(all_doses) if dose.is_due]
+        if not kept:
+            raise ValueError("every target has had its dose: ask for a repeat to give it again")
+        doses = [all_doses[index] for index in kept]
+        check_what_is_in_view(plan, doses, self.rig, self.monitor, self._why_blind())
+
+        rest = replace(plan, sonication=tuple(dose.rest for dose in doses))
+        self._armed = _ArmedPlan(rest, doses, places, self._clock())
+        self.state = State.ARMED
+        text = "Armed" if rest == plan else "Armed for only what the interrupted plan had left to deliver"
+        self.log(EventKind.ARMED, text, plan=msgspec.to_builtins(rest), kept=kept)
+
+    def _start_plan(self) -> None:
+        assert self._armed and self._imaging
+        surroundings = Surroundings(
+            self.rig, self.monitor, self._imaging, self._references, self._block, self._clock, self.log
         )
-        self.state, self._plan, self._procedure = State.IMAGING, None, None
+        self._procedure = Procedure(self._armed.plan, self._armed.doses, surroundings)
+        self._tasks.start(Job.PLAN, self._plan_task(self._procedure))
+        self.state = State.SONICATING
+
+    # Tasks
+
+    def _begin_imaging(self) -> None:
+        assert self.monitor.setup  # Image is refused until the scanner is connected
+        self._imaging = ImagingPeriod(
+            self.rig, self.monitor.setup, self.monitor, self._tuner_scans, self._first_shot, self._clock
+        )
+        self._tasks.start(Job.IMAGING, self._imaging_task(self._imaging))
+        self.state = State.IMAGING
+
+    def _imaging_task(self, imaging: ImagingPeriod) -> Task:
+        # The counts can be zeroed only once the triggers have ended.
+        while self._unconfirmed_stops or self._homing:
+            yield
+        yield from imaging.run()
+
+    def _move_task(self, stage_mm: float) -> Task:
+        while self._unhomed and self._unconfirmed_stops:  # homing waits until the light is surely out
+            yield
+        yield from move_stage(self.monitor, self.rig, stage_mm)
+
+    def _plan_task(self, procedure: Procedure) -> Task:
+        yield from procedure.run()
+        assert self._armed
+        if procedure.ended_early:
+            text = f"The plan ended early: {procedure.ended_early}"
+        else:
+            self._block.complete(self._armed.places_mm)
+            shortfall = next(iter(procedure.shortfalls), None)
+            text = f"The plan fell short: {shortfall}" if shortfall else "The plan is finished"
+        self.log(EventKind.PLAN_FINISHED, text, early=procedure.ended_early, shortfalls=procedure.shortfalls)
+        self._drop_plan()
+
+    def _activity(self) -> str:
+        if Job.MOVE in self._tasks:
+            return "homing the stage" if self._homing else "moving the stage"
+        doing = self._procedure or self._imaging
+        return doing.activity if doing else ""
+
+    @property
+    def _unhomed(self) -> bool:
+        return bool(self.rig.stage) and not self.monitor.homed
+
+    @property
+    def _homing(self) -> bool:
+        return self._unhomed and Job.MOVE in self._tasks
+
+    # News
+
+    def _instrument_failed(self, call: Call, error: str) -> None:
+        if not self.monitor.health[call.role].problem:
+            self.log(EventKind.INSTRUMENT_FAILED, "", role=call.role, method=call.method, error=error)
+        self.monitor.health[call.role] = m.Health(problem=error)
+        self.fault(error)
+
+    def _instrument_opened(self, role: str, opened: Opened) -> None:
+        self.monitor.health[role] = m.Health(opened.identity)
+        self._unconfirmed_stops.pop(role, None)  # opening an instrument also stops it
+        if opened.scanner:
+            self._scanner = opened.scanner
+            try:
+                self._use(self.rig)
+            except ValueError as error:  # the rig file does not suit this probe
+                self.monitor.health[role] = m.Health(problem=str(error))
+                self.fault(str(error))
 
     def _stage_reported(self, outcome: Outcome) -> None:
-        commanded = "move" in self._tasks or (self._procedure and self._procedure.moving)
+        was_told_to_move = Job.MOVE in self._tasks or bool(self._procedure and self._procedure.moving)
         # Until a move has been accepted, being at rest says nothing about its end.
-        if commanded and any(
-            each.awaited or each.outcome for name, each in self._tasks.items() if name != "image"
-        ):
+        if was_told_to_move and (self._tasks.is_in_a_call(Job.MOVE) or self._tasks.is_in_a_call(Job.PLAN)):
             return
-        if (
-            self.watch.stage(outcome.value, self.rig.calibration.stage_direction, outcome.ended_s)
-            and not commanded
-        ):
+        direction = self.rig.calibration.stage_direction
+        moved = self.monitor.add_stage_status(outcome.value, direction, outcome.ended_s)
+        if moved and not was_told_to_move:
             if self.state is State.SONICATING:
                 self.fault("the stage moved by itself")
             self._disarm("the stage moved")
 
-    def _use(self, rig: Rig) -> None:
-        rig.check()
-        self.rig = rig
-        if self._scanner:
-            self.watch.setup = rig.imaging.setup(
-                self._scanner, rig.focusing, rig.timing.rate_hz, rig.simulated
-            )
+    def _map_reported(self, summary: Summary) -> None:
+        if self._imaging and summary.shot >= self._first_shot:  # and not of an earlier period of imaging
+            self.monitor.add_summary(summary)
+            self._references.add_summary(summary, self._block.burnt)
 
-    def _stop(self, roles: Iterable[str]) -> None:
-        calls = [Call(role, "stop") for role in roles if role in self.rig.roles]
-        self._stopping |= {call.role: call for call in calls}
+    def _service_failed(self, message: m.Alive) -> None:
+        self.fault(f"the {message.name} failed: {message.problem}")
+        if message.setup:  # go back to settings that worked, or the fault could never be reset
+            self._use(self._last_working_rig)
+        elif before := self.monitor.services.get(message.name):  # its successor must warm up first
+            self.monitor.services[message.name] = replace(before, setup=None)
+            if message.name == PROCESSOR:
+                self._references.forget()
+
+    def _service_answered(self, message: m.Alive) -> None:
+        if message.setup:
+            self._last_working_rig = self.rig
+        before = self.monitor.services.get(message.name)
+        self.monitor.services[message.name] = message
+        if message.provider != (before and before.provider):
+            self.log(EventKind.PROVIDER, "", provider=message.provider)
+        if message.warning and message.warning != (before and before.warning):
+            self.log(EventKind.WARNING, f"Warning: {message.warning}")
+
+    def _use(self, rig: Rig) -> None:
+        """Take on a rig's imaging settings, or raise a ValueError and change nothing."""
+        rig.check()
+        setup = rig.setup(self._scanner) if self._scanner else None
+        if setup != self.monitor.setup:
+            self._references.forget()
+        self.rig = rig
+        self.monitor.setup = setup
+
+    def _log_call(self, kind: EventKind, call: Call) -> None:
+        if not any(call.is_to(query) for query in QUERIES):
+            self.log(kind, "", role=call.role, method=call.method, arguments=call.arguments)
+
+    # Stopping
+
+    def _stop(self, roles: Iterable[Role[Any]]) -> None:
+        stops = {role.name: role.call(Instrument.stop) for role in roles if role.name in self.rig.roles}
+        self._unconfirmed_stops |= stops
         # Nothing that was about to be asked of them may follow, and a stop waits for no log.
-        stopped = {call.role for call in calls}
-        self.outbox[:] = [
-            *calls,
-            *(each for each in self.outbox if not (isinstance(each, Call) and each.role in stopped)),
-        ]
-        self.log("commanded", "", roles=[call.role for call in calls], method="stop")
+        others = [each for each in self.outbox if not (isinstance(each, Call) and each.role in stops)]
+        self.outbox[:] = [*stops.values(), *others]
+        self.log(EventKind.COMMANDED, "", roles=list(stops), method="stop")
+
+    def _let_arming_lapse(self) -> None:
+        waiting = self._armed if self.state is State.ARMED else None
+        if waiting and self._clock() - waiting.armed_s > self.rig.limits.arm_timeout_s:
+            self._disarm("arming lapsed")
 
     def _disarm(self, reason: str) -> None:
         if self._procedure:
-            self._stop(("hifu", "stage"))
-            self._procedure.end(reason)
-            self._tasks.pop("plan").task.close()
-        if self._plan:
-            self.log("disarmed", f"Disarmed: {reason}", reason=reason)
-            self.state, self._plan, self._procedure = State.IMAGING, None, None
+            self._stop((HIFU, STAGE))
+            self._procedure.interrupt(reason)
+            self._tasks.cancel(Job.PLAN)
+        if self._armed:
+            self.log(EventKind.DISARMED, f"Disarmed: {reason}", reason=reason)
+            self._drop_plan()
+
+    def _drop_plan(self) -> None:
+        self.state = State.IMAGING
+        self._armed = None
+        self._procedure = None
+
+    def _end_imaging(self, reason: str) -> None:
+        if self._imaging:
+            self._first_shot = self._imaging.next_number
+            self.log(EventKind.STOPPED, f"Imaging ended: {reason}")
+        self._tasks.cancel(Job.IMAGING)
+        self._imaging = None
+        self._references.cancel()
+        self.monitor.forget_maps()
 
     def _stop_all(self, reason: str) -> None:
         self._disarm(reason)
-        self._stop((*EMITTERS, "stage", "tuner", "meter"))
-        if self._acquisition:
-            self._next_shot = self._acquisition.next_number
-            self.log("stopped", f"Imaging ended: {reason}")
-        self._tasks.clear()
-        self._acquisition, self._stopped_s = None, self._clock()
-        self.watch.summary, self.watch.imaged_s = None, -math.inf
+        self._stop((HIFU, *LIGHT, STAGE, *COUNTERS))
+        self._tasks.cancel(Job.MOVE)
+        self._end_imaging(reason)
+        self._stopped_s = self._clock()
         if self.state is not State.FAULT:
             self.state = State.SAFE

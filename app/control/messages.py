@@ -1,14 +1,18 @@
 """What the controller is told and what it reports. Times are on its own clock."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
 
+import msgspec
 from msgspec import Struct
 
 from ...models.card import Card
 from ..imaging.records import Setup
 from .plan import Plan
 from .rig import Imaging
+
+MIN_DOSE_SHARE = 0.9  # of the planned energy: a sonication that delivers less is flagged
+FIRST_BURST_S = 0.1  # the longest wait for the first gap between shots, which is no shortfall
 
 
 class State(StrEnum):
@@ -19,8 +23,41 @@ class State(StrEnum):
     FAULT = "fault"
 
 
+class EventKind(StrEnum):
+    """The `kind` of each event that the controller makes, as logs and recordings store it."""
+
+    RUN_BEGAN = "run_began"
+    RUN_ENDED = "run_ended"
+    COMMAND = "command"  # from the operator
+    REFUSED = "refused"
+    COMMANDED = "commanded"  # to an instrument
+    CONFIRMED = "confirmed"
+    SKIPPED = "skipped"
+    INSTRUMENT_FAILED = "instrument_failed"
+    PROVIDER = "provider"
+    MOVE = "move"
+    REFERENCE_BEGAN = "reference_began"
+    REFERENCE_TAKEN = "reference_taken"
+    ARMED = "armed"
+    DISARMED = "disarmed"
+    SONICATION_BEGAN = "sonication_began"
+    SONICATION_ENDED = "sonication_ended"
+    PLAN_FINISHED = "plan_finished"
+    STOPPED = "stopped"
+    FAULT = "fault"
+    RESET = "reset"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Log(Protocol):
+    """Records an event. `text` is for people, and empty for what only the log file needs."""
+
+    def __call__(self, kind: EventKind, text: str, **details: Any) -> None: ...
+
+
 class Message(Struct, frozen=True, tag=True):
-    pass
+    """Anything that is sent between processes under the name of its class."""
 
 
 class Image(Message, frozen=True):
@@ -30,13 +67,24 @@ class Image(Message, frozen=True):
 
 
 class Move(Message, frozen=True):
-    """Home the stage if it needs it, then go there."""
+    """Go there, after homing the stage if it needs that. No light is fired during homing."""
 
     stage_mm: float
 
 
+class TakeReference(Message, frozen=True):
+    """Take a new reference of the tissue as it is now."""
+
+
 class Arm(Message, frozen=True):
+    """Check a plan and get ready to start it.
+
+    Targets of a plan that did not run to its end get only the rest of their dose, unless their indices
+    in `plan.sonication` are in `repeat`.
+    """
+
     plan: Plan
+    repeat: tuple[int, ...] = ()
 
 
 class Start(Message, frozen=True):
@@ -50,16 +98,20 @@ class Disarm(Message, frozen=True):
 class Stop(Message, frozen=True):
     """Everything off."""
 
+    why: str = "the operator stopped it"  # for the log
+
 
 class Reset(Message, frozen=True):
     """Acknowledge a fault."""
 
 
 class Note(Message, frozen=True):
+    """Add the operator's words to the log and the recording."""
+
     text: str
 
 
-Command = Image | Move | Arm | Start | Disarm | Stop | Reset | Note
+Command = Image | Move | TakeReference | Arm | Start | Disarm | Stop | Reset | Note
 
 
 class Alive(Message, frozen=True, kw_only=True):
@@ -76,13 +128,32 @@ class Alive(Message, frozen=True, kw_only=True):
 
 
 class Event(Message, frozen=True):
+    """Something that happened, for the log, the recording and the operator."""
+
     time_s: float
-    kind: str
+    kind: str  # an EventKind, or one that a recording or a later release adds
     text: str  # for people; empty for what only the log needs
     details: dict[str, Any] = {}
 
 
+class PlanFinished(Struct, frozen=True):
+    """The details of a `plan_finished` event."""
+
+    early: str | None = None  # why the rest of the plan was given up
+    shortfalls: tuple[str, ...] = ()  # one for each sonication that did less than it should
+
+    @classmethod
+    def of(cls, event: Event) -> "PlanFinished":
+        return msgspec.convert(event.details, cls)
+
+    @property
+    def as_planned(self) -> bool:
+        return not self.early and not self.shortfalls
+
+
 class Health(Struct, frozen=True):
+    """Of the link to one instrument."""
+
     identity: str | None = None  # None until it is connected
     problem: str | None = None
 
@@ -92,10 +163,30 @@ class Progress(Struct, frozen=True):
 
     index: int
     elapsed_s: float = 0.0
-    energy_j: float = 0.0
+    energy_j: float = 0.0  # delivered
+    planned_j: float = 0.0  # what the time so far would have delivered, with no burst held back or skipped
+
+    @property
+    def is_short(self) -> bool:
+        """Whether markedly less energy was delivered than planned."""
+        if self.elapsed_s <= FIRST_BURST_S:
+            return False
+        due_j = self.planned_j * (1 - FIRST_BURST_S / self.elapsed_s)
+        return self.energy_j < MIN_DOSE_SHARE * due_j
+
+
+class ReferenceStatus(Struct, frozen=True, kw_only=True):
+    """Of the references: the images of the tissue before ablation, with which maps are compared."""
+
+    gathering: bool = False  # whether one is being taken now
+    held_at_mm: tuple[float, ...] = ()  # the stage's position for each
+    reaches_here: bool = False  # whether one serves the stage's present position
+    taken_s: float | None = None  # when the newest was finished
 
 
 class Status(Message, frozen=True, kw_only=True):
+    """The controller's whole state, which it publishes 25 times a second."""
+
     time_s: float
     state: State
     activity: str = ""  # what is being waited for
@@ -110,6 +201,9 @@ class Status(Message, frozen=True, kw_only=True):
     focus_mm: tuple[float, float] | None = None  # in the image
     stage_mm: float = 0.0
     unhomed: bool = False  # then positions count from wherever the stage was switched on
+    homing: bool = False  # then no light is fired
     recording: bool | None = None
     plan: Plan | None = None
     progress: Progress | None = None
+    reference: ReferenceStatus | None = None  # None in a replay
+    burnt: bool = False  # whether anything has been sonicated on this block

@@ -1,183 +1,338 @@
 """Carry out a plan, as short bursts between shots. HIFU is off unless this keeps asking."""
 
 import math
-from collections.abc import Callable, Generator
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
-from .acquisition import Acquisition
-from .calls import Call, FaultError, Task
+from ...drivers.roles import Hifu, Stage
+from ..imaging.records import SAME_PLACE_MM, Summary
+from .block import Block, Dose
+from .burst_timing import BurstWindow
+from .calls import HIFU, SCANNER, STAGE, TUNER, FaultError, Steps, Task, wait
 from .endings import EndReason
+from .health_monitor import FAULT_AFTER_S, HOLD_AFTER_S, PROCESSOR, HealthMonitor
+from .imaging_period import MAX_TUNING_S, ImagingPeriod
 from .lesion_guard import LesionGuard
-from .messages import Progress
+from .messages import EventKind, Log, Progress
 from .plan import Plan, Sonication, energy_cap_j
-from .rig import BURST_GUARD_S, BURST_OPENS_S, Rig
+from .references import MAX_AGE_S, References
+from .refusals import check_dose_in_view
+from .rig import Rig
 from .stopping import StoppingRule, lesion_at
-from .watch import FRESH_S, LATCH_S, Watch
 
-MAX_REFILL_S = 10.0
+MAX_REFILL_S = 10.0  # the longest wait for an image before a sonication
+REFERENCE_PATIENCE = 3  # a reference may take this many times as long as it would with no shot lost
 
 
-def move(watch: Watch, rig: Rig, stage_mm: float) -> Task:
-    watch.at_rest_since_s = math.inf
-    yield Call("stage", "home")
-    yield Call("stage", "move_to", (rig.calibration.stage_direction * stage_mm,))
-    while watch.at_rest_since_s == math.inf:
+def move_stage(monitor: HealthMonitor, rig: Rig, stage_mm: float) -> Task:
+    """Home the stage if it needs that, move it, and wait until it rests."""
+    monitor.expect_move()
+    yield STAGE.call(Stage.home)
+    yield STAGE.call(Stage.move_to, rig.calibration.stage_direction * stage_mm)
+    while monitor.stage_is_moving:
         yield
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """The parts of the state machine that a procedure works with."""
+
+    rig: Rig
+    monitor: HealthMonitor
+    imaging: ImagingPeriod
+    references: References
+    block: Block
+    clock: Callable[[], float]
+    log: Log
+
+
 class Procedure:
-    def __init__(
-        self,
-        plan: Plan,
-        rig: Rig,
-        watch: Watch,
-        acquisition: Acquisition,
-        clock: Callable[[], float],
-        log: Callable[..., None],
-    ) -> None:
-        self._plan, self._rig, self._watch, self._acquisition = plan, rig, watch, acquisition
-        self._clock, self._log = clock, log
+    """One run of an armed plan. `doses` has an entry for each of the plan's sonications."""
+
+    def __init__(self, plan: Plan, doses: Sequence[Dose], surroundings: Surroundings) -> None:
+        self._plan = plan
+        self._doses = doses
+        self._rig = surroundings.rig
+        self._monitor = surroundings.monitor
+        self._imaging = surroundings.imaging
+        self._references = surroundings.references
+        self._block = surroundings.block
+        self._clock = surroundings.clock
+        self._log = surroundings.log
+        self._burst_s = self._rig.timing.burst_ms / 1000
+        self._guard = LesionGuard(plan.keep_out, self._block.foci_mm)
+        self._judged: Summary | None = None  # the newest map that the guard has seen
+        self._under_way: Dose | None = None
+        self._unwanted: EndReason | None = None  # what the guard saw between two sonications
+        self._lesion_was_seen = False  # at the focus, during this sonication
+
         self.progress = Progress(0)
-        self._guard = LesionGuard(plan.keep_out)
-        self.activity = ""
+        self.activity = ""  # what is being waited for
         self.moving = False
-        self.due_s = math.inf
-        self.ended_early: str | None = None
-        self._x_mm: float | None = None  # where a sonication is under way
-        self._focus_mm = rig.calibration.focus_mm or (0.0, 0.0)  # a test lesion is made to find it
-        self._burst_s, self._quiet_s = rig.timing.burst_ms / 1000, -math.inf
+        self.due_s = math.inf  # when the next burst is to begin
+        self.ended_early: str | None = None  # why the rest of the plan was given up
+        self.shortfalls: list[str] = []  # one for each sonication that did less than it should
+
+    @property
+    def heating(self) -> bool:
+        return self._under_way is not None
 
     def run(self) -> Task:
-        for index, sonication in enumerate(self._plan.sonication):
+        yield from self._take_references()
+        for index, dose in enumerate(self._doses):
             self.progress = Progress(index)
-            if sonication.x_mm is not None and self._rig.stage:
-                self.activity, self.moving = "moving the stage", True
-                yield from move(self._watch, self._rig, sonication.x_mm - self._focus_mm[0])
-                self.moving = False
-            rule = yield from self._begin(sonication)
-            reason = yield from self._sonicate(sonication, rule)
-            self.end(reason)
-            yield Call("hifu", "stop")
-            if reason.ends_plan:
-                self.ended_early = f"{reason}, in sonication {index + 1} of {len(self._plan.sonication)}"
+            if cause := (yield from self._treat(dose)):
+                self.ended_early = f"{cause}, in sonication {index + 1} of {len(self._doses)}"
                 return
-            self.activity, cool_s = "cooling", self._clock() + sonication.cooling_s
-            while self._clock() < cool_s:
-                yield
 
     def check(self) -> None:
-        """Latch a fault on anything that has been silent for too long, during pauses too."""
-        if problem := self._watch.silent(self._clock(), LATCH_S, self._busy()):
-            raise FaultError(problem)
+        """Call at every step, during pauses too. It raises a FaultError if anything has fallen silent."""
+        now_s = self._clock()
+        if silent := self._monitor.why_silent(now_s, FAULT_AFTER_S, self._excused()):
+            raise FaultError(silent)
+        # Heat goes on spreading after a sonication, and the map trails it.
+        if not self.heating and not self._unwanted and (summary := self._new_map()):
+            self._unwanted = self._guard.reason(summary, now_s)
 
-    def end(self, reason: str) -> None:
-        """Log the end of the sonication under way, if there is one."""
-        if self._x_mm is not None:
-            lesion = self._watch.summary and lesion_at(self._watch.summary, self._x_mm)
-            self._log(
-                "sonication_ended",
-                f"Sonication {self.progress.index + 1} ended after {self.progress.elapsed_s:.1f} s: {reason}",
-                reason=reason,
-                lesion=msgspec.to_builtins(lesion),
-                **msgspec.structs.asdict(self.progress),
-            )
-            self._x_mm = None
+    def interrupt(self, cause: str) -> None:
+        """The plan is being ended from outside."""
+        self._end_sonication(EndReason.INTERRUPTED, cause)
 
-    def _busy(self) -> list[str]:
-        """Who may be slow now. Between sonications, the next one waits for a fresh image anyway."""
-        paused = self._x_mm is None
-        return (
-            ["stage"] * self.moving + ["tuner"] * self._acquisition.dwells + ["scanner", "processor"] * paused
-        )
+    def _excused(self) -> set[str]:
+        """Who may be slow to answer now."""
+        excused = set()
+        if self.moving:
+            excused.add(STAGE.name)
+        if self._imaging.tuner_dwells:
+            excused.add(TUNER.name)
+        if not self.heating:  # the next sonication waits for a fresh image anyway
+            excused |= {SCANNER.name, PROCESSOR}
+        return excused
 
-    def _begin(self, sonication: Sonication) -> Generator[Call | None, Any, StoppingRule]:
-        """Set the generator up, and wait for the image against which the lesion will be judged."""
-        rig, watch, clock = self._rig, self._watch, self._clock
-        drive_vpp, x_mm = rig.calibration.drive_vpp(sonication.power_w), watch.stage_mm + self._focus_mm[0]
-        yield Call("hifu", "prepare", (rig.calibration.hifu_frequency_mhz, drive_vpp, self._burst_s))
-        self.activity, give_up_s = "waiting for an image", clock() + MAX_REFILL_S
-        while problem := watch.blind(clock(), FRESH_S) or watch.unsettled():
-            if clock() > give_up_s:
-                raise FaultError(problem)
+    def _take_references(self) -> Task:
+        """Before anything is burnt, see that a reference serves each of the plan's positions."""
+        setup = self._monitor.setup
+        assert setup
+        if not self._monitor.sees_no_signal(self._clock()):  # beside the block, none could be finished
+            yield from self._await_reference()
+        if not setup.live:
+            return
+        since_s = -math.inf if self._block.burnt else self._clock() - MAX_AGE_S
+        for dose in self._doses:
+            stage_mm = dose.x_mm - self._rig.focus_mm[0]
+            if self._references.reach(stage_mm, since_s):
+                continue
+            is_near = abs(stage_mm - self._monitor.stage_mm) <= setup.reference_reach_mm
+            if not is_near or self._why_blind():
+                yield from self._go_to(dose)
+            if not self._references.gathering:
+                self._references.request("a plan needs one")
+            yield from self._await_reference()
+
+    def _await_reference(self) -> Task:
+        setup = self._monitor.setup
+        assert setup
+        expected_s = setup.reference_averages * setup.sweep_s
+        if self._imaging.tuner_dwells:
+            expected_s += len(setup.wavelengths_nm) * MAX_TUNING_S
+        give_up_s = self._clock() + max(MAX_REFILL_S, REFERENCE_PATIENCE * expected_s)
+        while self._references.gathering:
+            self.activity = "taking a reference"
+            if self._clock() > give_up_s:
+                raise FaultError(f"no reference could be taken: {self._why_blind() or 'too few good shots'}")
             yield
+
+    def _treat(self, dose: Dose) -> Steps[str | None]:
+        """Go to one target, sonicate it and let it cool. Returns why the plan must end here, if it must."""
+        sonication = dose.rest
+        drive_vpp = self._rig.calibration.drive_vpp(sonication.power_w)
+        if sonication.x_mm is not None or abs(self._focus_x_mm - dose.x_mm) > SAME_PLACE_MM:
+            yield from self._go_to(dose)
+        yield HIFU.call(Hifu.prepare, self._rig.calibration.hifu_frequency_mhz, drive_vpp, self._burst_s)
+        before = yield from self._await_image()
+        if objection := self._unwanted or self._why_unfit(dose):
+            yield HIFU.call(Hifu.stop)
+            return objection
+
+        rule = self._begin_sonication(dose, drive_vpp, before)
+        reason = yield from self._sonicate(sonication, rule)
+        self._end_sonication(reason, str(reason))
+        yield HIFU.call(Hifu.stop)
+        if reason.ends_plan:
+            return reason
+
+        self.activity = "cooling"
+        yield from wait(self._clock, sonication.cooling_s)
+        return self._unwanted
+
+    def _go_to(self, dose: Dose) -> Task:
+        if not self._rig.stage:
+            return
+        if not self._monitor.homed:  # or it would now search for its home with the laser firing
+            raise FaultError("the stage is no longer homed")
+        self.activity = "moving the stage"
+        self.moving = True
+        yield from move_stage(self._monitor, self._rig, dose.x_mm - self._rig.focus_mm[0])
+        self.moving = False
+
+    def _await_image(self) -> Steps[Summary]:
+        """Returns a fresh and well-averaged map, made while no reference is being gathered."""
+        give_up_s = self._clock() + MAX_REFILL_S
+        while True:
+            if self._references.gathering:
+                yield from self._await_reference()
+            problem = self._why_blind() or self._monitor.why_unsettled()
+            if not problem:
+                assert self._monitor.summary
+                return self._monitor.summary
+            if self._clock() > give_up_s:
+                raise FaultError(problem)
+            self.activity = "waiting for an image"
+            yield
+
+    def _why_unfit(self, dose: Dose) -> str | None:
+        try:
+            check_dose_in_view(self._plan, dose, self._doses, self._rig, self._monitor)
+        except ValueError as error:
+            return str(error)
+        return None
+
+    def _begin_sonication(self, dose: Dose, drive_vpp: float, before: Summary) -> StoppingRule:
+        sonication = dose.rest
+        focus_mm = self._focus_x_mm, self._rig.focus_mm[1]
         self._log(
-            "sonication_began",
-            f"Sonication {self.progress.index + 1} began at x = {x_mm:.1f} mm, {sonication.power_w:g} W",
+            EventKind.SONICATION_BEGAN,
+            f"Sonication {self.progress.index + 1} began at x = {focus_mm[0]:.1f} mm, "
+            f"{sonication.power_w:g} W",
             index=self.progress.index,
-            x_mm=x_mm,
+            x_mm=focus_mm[0],
             power_w=sonication.power_w,
             drive_vpp=drive_vpp,
             max_time_s=sonication.max_time_s,
-            max_energy_j=energy_cap_j(sonication, rig),
+            max_energy_j=energy_cap_j(sonication, self._rig),
         )
-        self._x_mm = x_mm
-        self._forgo_gap(clock())
-        assert watch.summary
-        self._guard.begin((x_mm, self._focus_mm[1]), watch.summary)
-        return StoppingRule(sonication, (x_mm, self._focus_mm[1]), watch.summary)
+        self._under_way = dose
+        self._lesion_was_seen = False
+        self._block.begin(dose, focus_mm[1])
+        if not self._plan.test_lesion:  # nobody knows yet where that will form
+            self._guard.begin(focus_mm, before)
+        self._imaging.bursts.skip_this_gap(self._clock())
+        return StoppingRule(sonication, focus_mm, before)
 
-    def _sonicate(self, sonication: Sonication, rule: StoppingRule) -> Generator[Call | None, Any, EndReason]:
-        """Burst in each gap between shots while all is fresh. Returns why it ended."""
-        watch, began_s, judged = self._watch, self._clock(), None
-        cap_j, burst_j = energy_cap_j(sonication, self._rig), sonication.power_w * self._burst_s
+    def _sonicate(self, sonication: Sonication, rule: StoppingRule) -> Steps[EndReason]:
+        """Ask for a burst in each window between shots, while all is well. Returns why it ended."""
+        bursts = self._imaging.bursts
+        began_s = self._clock()
+        mean_power_w = sonication.power_w * self._rig.timing.duty
         while True:
-            now_s, self.due_s = self._clock(), math.inf
-            self.progress = Progress(self.progress.index, now_s - began_s, self.progress.energy_j)
-            if now_s + self._burst_s > began_s + sonication.max_time_s:
-                return EndReason.TIME_CAP
-            if self.progress.energy_j + burst_j > cap_j + 1e-9:
-                return EndReason.ENERGY_CAP
-            if watch.summary and watch.summary is not judged:
-                judged = watch.summary
-                reached = rule.reason(judged, now_s)
-                unwanted = (
-                    None if self._plan.test_lesion else self._guard.reason(judged, now_s, rule.forecast)
-                )
-                if reason := unwanted or reached:
-                    return reason
-            if problem := watch.blind(now_s, self._acquisition.patience_s):
-                raise FaultError(problem)
-            held = watch.silent(now_s, FRESH_S, self._busy()) or watch.blind(now_s, FRESH_S)
-            self.activity = f"holding: {held}" if held else ""
-            if held:
-                self._forgo_gap(now_s)
-            opens_s, closes_s = self._next_gap_s(now_s)
-            if held or now_s < opens_s:
-                self.due_s = opens_s
+            now_s = self._clock()
+            elapsed_s = now_s - began_s
+            planned_j = mean_power_w * min(elapsed_s, sonication.max_time_s)
+            self.progress = replace(self.progress, elapsed_s=elapsed_s, planned_j=planned_j)
+            self.due_s = math.inf
+            if reason := self._cap_reached(sonication) or self._map_says_stop(sonication, rule, now_s):
+                return reason
+
+            hold = self._why_hold(now_s)
+            self.activity = f"holding: {hold}" if hold else ""
+            if hold:
+                bursts.skip_this_gap(now_s)
+            window = bursts.next_window(now_s)
+            if hold or now_s < window.opens_s:
+                self.due_s = window.opens_s
                 yield
             else:
-                yield from self._burst(now_s, closes_s, burst_j)
+                yield from self._burst(sonication, window)
 
-    def _forgo_gap(self, now_s: float) -> None:
-        """A burst that joined a gap midway might spoil the next shot."""
-        self._quiet_s = max(self._quiet_s, now_s + self._until_s(0, now_s))
+    def _cap_reached(self, sonication: Sonication) -> EndReason | None:
+        """Whether one more burst would go past the time cap or the energy cap."""
+        if self.progress.elapsed_s + self._burst_s > sonication.max_time_s:
+            return EndReason.TIME_CAP
+        energy_j = self.progress.energy_j + sonication.power_w * self._burst_s
+        if energy_j > energy_cap_j(sonication, self._rig) + 1e-9:
+            return EndReason.ENERGY_CAP
+        return None
 
-    def _next_gap_s(self, now_s: float) -> tuple[float, float]:
-        """The first and last moments to start a burst, in the first gap between shots that is not spent."""
-        from_s, lead_s = max(now_s, self._quiet_s), self._burst_s + BURST_GUARD_S
-        closes_s = from_s + self._until_s(lead_s, from_s)
-        return max(closes_s + lead_s - self._acquisition.period_s + BURST_OPENS_S, from_s), closes_s
+    def _map_says_stop(self, sonication: Sonication, rule: StoppingRule, now_s: float) -> EndReason | None:
+        if not (summary := self._new_map()):
+            return None
+        target_reached = rule.reason(summary, now_s)
+        if reason := self._guard.reason(summary, now_s, rule.forecast) or target_reached:
+            return reason
+        if lesion_at(summary, self._focus_x_mm):
+            self._lesion_was_seen = True
+        is_overdue = self.progress.energy_j > self._rig.limits.max_unseen_energy_j
+        if sonication.has_size_target and is_overdue and not self._lesion_was_seen:
+            return EndReason.NO_LESION
+        return None
 
-    def _until_s(self, lead_s: float, from_s: float) -> float:
-        """How long until it is next this long before a pulse."""
-        pulse_s = self._acquisition.tagger.pulse_s
-        assert pulse_s is not None  # an image has been made of it
-        return (pulse_s - lead_s - from_s) % self._acquisition.period_s
+    def _why_hold(self, now_s: float) -> str | None:
+        """Why no burst may be asked for just now. A longer loss of the image raises a FaultError."""
+        if blind := self._monitor.why_blind(now_s, self._imaging.max_image_gap_s):
+            raise FaultError(blind)
+        return self._monitor.why_silent(now_s, HOLD_AFTER_S, self._excused()) or self._why_blind()
 
-    def _burst(self, now_s: float, deadline_s: float, burst_j: float) -> Task:
-        """Until it is confirmed, it counts as delivered, and as lying anywhere from now on."""
-        bursts, before = self._acquisition.bursts, self.progress
-        self.progress = msgspec.structs.replace(before, energy_j=before.energy_j + burst_j)
-        bursts.append((now_s, math.inf))
+    def _burst(self, sonication: Sonication, window: BurstWindow) -> Task:
+        """Ask for one burst. It counts as delivered unless it is known to have been skipped."""
+        bursts = self._imaging.bursts
+        before = self.progress
+        self.progress = replace(before, energy_j=before.energy_j + sonication.power_w * self._burst_s)
+        bursts.asked(self._clock())
         try:
-            outcome = yield Call("hifu", "burst", deadline_s=deadline_s)
-        finally:  # also when the plan is ended meanwhile
-            bursts[-1] = (now_s, self._clock() + self._burst_s)
+            outcome = yield HIFU.call(Hifu.burst).no_later_than(window.closes_s)
+        except GeneratorExit:
+            bursts.abandoned(self._clock())
+            raise
         if outcome.skipped:
-            bursts.pop()
+            bursts.skipped()
             self.progress = before
         else:
-            bursts[-1] = (outcome.began_s, outcome.ended_s + self._burst_s)
-            self._quiet_s = max(outcome.ended_s, deadline_s) + self._burst_s
+            bursts.confirmed(window, outcome.began_s, outcome.ended_s)
+
+    def _end_sonication(self, reason: EndReason, words: str) -> None:
+        """Book and log the end of the sonication under way, if there is one."""
+        dose, progress, summary = self._under_way, self.progress, self._monitor.summary
+        if not dose:
+            return
+        self._under_way = None
+        dose.spent_s += progress.elapsed_s
+        dose.finished = reason is not EndReason.INTERRUPTED
+        number = progress.index + 1
+        delivered = f"{progress.energy_j:.1f} of {progress.planned_j:.1f} J"
+        self._log(
+            EventKind.SONICATION_ENDED,
+            f"Sonication {number} ended after {progress.elapsed_s:.1f} s and {delivered}: {words}",
+            reason=words,
+            cause=reason.code,
+            lesion=msgspec.to_builtins(summary and lesion_at(summary, dose.x_mm)),
+            **msgspec.structs.asdict(progress),
+        )
+        if reason is EndReason.NO_LESION:
+            self._fall_short(f"in sonication {number} {reason}")
+        elif dose.finished and progress.is_short:
+            self._fall_short(
+                f"sonication {number} delivered only {delivered}, because bursts were held back or "
+                "skipped: is the computer busy?"
+            )
+
+    def _fall_short(self, words: str) -> None:
+        self.shortfalls.append(words)
+        self._log(EventKind.WARNING, f"Warning: {words}")
+
+    def _new_map(self) -> Summary | None:
+        """The newest map, once."""
+        if self._monitor.summary is self._judged:
+            return None
+        self._judged = self._monitor.summary
+        return self._judged
+
+    def _why_blind(self) -> str | None:
+        return self._monitor.why_blind(self._clock(), HOLD_AFTER_S)
+
+    @property
+    def _focus_x_mm(self) -> float:
+        """Where the focus is now, in the tissue."""
+        return self._monitor.stage_mm + self._rig.focus_mm[0]

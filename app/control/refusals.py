@@ -1,45 +1,108 @@
 """Why a command may not be carried out now."""
 
-from .messages import State
-from .plan import Plan, check_plan
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..imaging.records import SAME_PLACE_MM
+from .block import Dose
+from .health_monitor import HealthMonitor
+from .messages import Arm, Disarm, Image, Move, Reset, Start, State, TakeReference
+from .plan import Plan, check_maps_can_stop, check_plan
 from .rig import Rig
-from .watch import Watch
+from .sight_checks import check_target, check_tissue, check_zone, zones_to_see
+
+NOT_IMAGING = "start imaging first"
 
 
-def refusals(
-    state: State, fault: str | None, rig: Rig, watch: Watch, blind: str | None, stopping: bool
-) -> dict[str, str]:
-    """By the name of the command's class. `blind` is why there is no image to go by."""
-    absent = next((role for role, health in watch.health.items() if not health.identity), None)
-    if not absent and rig.stage and watch.homed is None:
-        absent = "stage"
-    trouble = absent and (watch.health[absent].problem or f"the {absent} is not connected yet")
-    busy = {State.FAULT: f"reset the fault first ({fault})", State.SONICATING: "a plan is running"}.get(state)
-    reasons = {
-        "Image": busy or trouble,
-        "Move": busy or trouble or (not rig.stage and "this rig has no stage"),
-        "Arm": busy
-        or (not rig.hifu and "this rig has no HIFU source")
-        or ("start imaging first" if state is State.SAFE else blind),
-        "Start": busy or (state is not State.ARMED and "arm a plan first"),
-        "Disarm": state not in (State.ARMED, State.SONICATING) and "nothing is armed",
-        "Reset": (state is not State.FAULT and "there is no fault")
-        or trouble
-        or (stopping and "not every instrument has confirmed that it stopped"),
+@dataclass(frozen=True)
+class Situation:
+    """What decides whether each command is accepted."""
+
+    state: State
+    fault: str | None
+    blind: str | None  # why there is no image to go by
+    stopping: bool  # whether an instrument has yet to confirm a stop
+
+
+def refusals(situation: Situation, rig: Rig, monitor: HealthMonitor) -> dict[str, str]:
+    """The reason for each command that would be refused, by the name of its class."""
+    state = situation.state
+    disconnected = _why_disconnected(rig, monitor)
+    busy = None
+    if state is State.FAULT:
+        busy = f"reset the fault first ({situation.fault})"
+    elif state is State.SONICATING:
+        busy = "a plan is running"
+    dark = _unless(state is not State.SAFE, NOT_IMAGING)
+    stopping = _unless(not situation.stopping, "not every instrument has confirmed that it stopped")
+    reasons = {  # the first that applies is given
+        Image: (busy, disconnected),
+        Move: (busy, disconnected, _unless(rig.stage, "this rig has no stage")),
+        TakeReference: (busy, dark),
+        Arm: (busy, _unless(rig.hifu, "this rig has no HIFU source"), dark, situation.blind),
+        Start: (busy, _unless(state is State.ARMED, "arm a plan first")),
+        Disarm: (_unless(state in (State.ARMED, State.SONICATING), "nothing is armed"),),
+        Reset: (_unless(state is State.FAULT, "there is no fault"), disconnected, stopping),
     }
-    return {name: reason for name, reason in reasons.items() if isinstance(reason, str)}
+    return {kind.__name__: next(filter(None, found)) for kind, found in reasons.items() if any(found)}
 
 
-def check_arming(plan: Plan, rig: Rig, watch: Watch, scans: bool) -> str | None:
-    """Raise a ValueError unless the plan can be kept to from here. Returns a warning, if one is due."""
-    check_plan(plan, rig, watch.stage_mm)
-    if plan.has_positions and rig.stage and not watch.homed:
-        raise ValueError(
-            "the stage is not homed, so positions mean nothing yet: move it once, then check them"
-        )
-    if why := rig.why_maps_cannot_stop(scans):
-        if plan.keep_out:
-            raise ValueError(f"keep_out zones cannot be watched: {why}")
-        if any(each.target_depth_mm or each.target_width_mm for each in plan.sonication):
-            return f"each sonication will run to its cap, not its target: {why}"
+def _unless(condition: object, reason: str) -> str | None:
+    return None if condition else reason
+
+
+def _why_disconnected(rig: Rig, monitor: HealthMonitor) -> str | None:
+    for role, health in monitor.health.items():
+        if not health.identity:
+            return health.problem or f"the {role} is not connected yet"
+    if rig.stage and monitor.homed is None:
+        return "the stage is not connected yet"
     return None
+
+
+def check_arming(plan: Plan, rig: Rig, monitor: HealthMonitor, tuner_scans: bool) -> None:
+    """Raise a ValueError unless this rig, as it is set up now, could keep to the plan."""
+    assert monitor.setup  # it is imaging
+    check_plan(plan, rig, monitor.stage_mm)
+    if plan.has_positions and rig.stage and not monitor.homed:
+        raise ValueError("the stage is not homed, so positions mean nothing yet: home it, then check them")
+    check_maps_can_stop(plan, rig.why_maps_cannot_stop(tuner_scans, monitor.setup.apertures))
+
+
+def check_what_is_in_view(
+    plan: Plan, doses: Sequence[Dose], rig: Rig, monitor: HealthMonitor, blind: str | None
+) -> None:
+    """Raise a ValueError if the newest image shows that a target is unfit.
+
+    A target that is too far away to judge is checked when the stage gets there, as every target is again.
+    """
+    here_mm = monitor.stage_mm + rig.focus_mm[0]
+    if blind:  # the stage may be parked beside the block, which matters only if the plan starts here
+        if abs(doses[0].x_mm - here_mm) <= SAME_PLACE_MM:
+            raise ValueError(blind)
+        return
+    assert monitor.setup
+    near_mm = monitor.setup.reference_reach_mm
+    for dose in doses:
+        if abs(dose.x_mm - here_mm) <= near_mm:
+            check_dose_in_view(plan, dose, doses, rig, monitor)
+
+
+def check_dose_in_view(
+    plan: Plan, dose: Dose, doses: Sequence[Dose], rig: Rig, monitor: HealthMonitor
+) -> None:
+    """Raise a ValueError unless the newest image shows one of the plan's `doses` to be fit to deliver."""
+    assert monitor.setup
+    sight = monitor.sight
+    if plan.test_lesion:  # it is made to find the focus, so only the tissue can be checked
+        check_tissue(dose.x_mm, sight)
+        return
+    focus_mm = dose.x_mm, rig.focus_mm[1]
+    check_target(dose.sonication, focus_mm, sight)
+    near_mm = monitor.setup.reference_reach_mm
+    here_mm = monitor.stage_mm + rig.focus_mm[0]
+    is_here = abs(dose.x_mm - here_mm) <= 2 * SAME_PLACE_MM
+    for zone in zones_to_see(plan.keep_out, dose.x_mm, [each.x_mm for each in doses], near_mm):
+        zone_x_mm, _ = zone.box.nearest_to(*focus_mm)
+        if is_here or abs(zone_x_mm - here_mm) <= near_mm:
+            check_zone(zone, focus_mm, sight)

@@ -17,6 +17,8 @@ from ..common.settings import Strict, checked, read_toml
 from ..imaging.beamforming.focusing import BathFocusing, Focusing
 from ..imaging.grid import Grid
 from ..imaging.records import MAX_MAP_AGE_S, Setup, is_live
+from .calls import ScannerDescription
+from .field_of_view import FieldOfView
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Millimetres = Annotated[float, Meta(ge=-2000, le=2000)]
@@ -26,17 +28,20 @@ RECEPTION_S = 0.002  # from the pulse to the end of the B-mode frame
 BURST_OPENS_S = RECEPTION_S + 0.0015  # after a pulse
 BURST_GUARD_S = 0.003  # before the next
 BURST_LEEWAY_S = 0.001  # the least time in which to send a trigger
+NO_MODEL = "there is no model"
 _EMULATED = r"\b(127(\.\d+){3}|localhost)\b|^/dev/(pts/|ttys)"  # loopback, or a pseudo-terminal
 
 
 class Imaging(Strict, frozen=True, kw_only=True):
+    """The settings that can be changed during a run."""
+
     wavelengths_nm: Annotated[
         tuple[Annotated[float, Meta(ge=190, le=5000)], ...],
-        Meta(min_length=1, max_length=128, description="Taken in this order, two shots each."),
+        Meta(min_length=1, max_length=128, description="Taken in this order, a whole frame of each."),
     ] = (780.0, 775.0)
     averages: Annotated[
         Annotated[int, Meta(ge=1, le=1000)] | None,
-        Meta(description="Shots of each wavelength and half in a map; by default as many as fit under 2 s."),
+        Meta(description="Frames of each wavelength in a map; by default as many as fit under 2 s."),
     ] = None
     model: Annotated[
         str | None,
@@ -50,20 +55,31 @@ class Imaging(Strict, frozen=True, kw_only=True):
         if len(set(self.wavelengths_nm)) < len(self.wavelengths_nm):
             raise ValueError("wavelengths_nm lists a wavelength twice")
 
-    def averages_at(self, rate_hz: float) -> int:
-        return self.averages or max(int(0.85 * MAX_MAP_AGE_S * rate_hz / (2 * len(self.wavelengths_nm))), 1)
+    def averages_at(self, rate_hz: float, apertures: int = 2) -> int:
+        """As set or, by default, as many frames as leave a map comfortably young enough to act on."""
+        sweep_shots = apertures * len(self.wavelengths_nm)
+        return self.averages or max(int(0.85 * MAX_MAP_AGE_S * rate_hz / sweep_shots), 1)
 
     def setup(
-        self, scanner: tuple[Probe, Sampling, Sampling], focusing: Focusing, rate_hz: float, simulated: bool
+        self,
+        scanner: tuple[Probe, Sampling, Sampling],
+        focusing: Focusing,
+        rate_hz: float,
+        simulated: bool,
+        apertures: int = 2,
+        grid: Grid | None = None,
     ) -> Setup:
-        """`scanner` is its probe, photoacoustic sampling and echo sampling."""
+        """`scanner` is its probe, photoacoustic sampling and echo sampling. The grid follows the probe."""
+        probe, sampling, echo_sampling = scanner
         return Setup(
-            probe=scanner[0],
-            sampling=scanner[1],
-            echo_sampling=scanner[2],
+            probe=probe,
+            sampling=sampling,
+            echo_sampling=echo_sampling,
+            apertures=apertures,
             focusing=Focusing(**msgspec.structs.asdict(focusing)),
+            grid=grid or FieldOfView().grid(probe),
             wavelengths_nm=self.wavelengths_nm,
-            averages=self.averages_at(rate_hz),
+            averages=self.averages_at(rate_hz, apertures),
             rate_hz=rate_hz,
             min_snr_db=self.min_snr_db,
             model=self.model,
@@ -72,6 +88,8 @@ class Imaging(Strict, frozen=True, kw_only=True):
 
 
 class Timing(Strict, frozen=True, kw_only=True):
+    """The laser's rhythm, and the bursts that fit in it. burst_timing.py has the diagram."""
+
     qswitch_delay_us: Annotated[
         float,
         Meta(
@@ -91,14 +109,30 @@ class Timing(Strict, frozen=True, kw_only=True):
     burst_ms: Annotated[
         float, Meta(ge=1, le=1000 * MAX_BURST_S, description="The HIFU burst that fits between two shots.")
     ] = 30.0
+    bursts_per_gap: Annotated[
+        int,
+        Meta(ge=1, le=8, description="A slow laser leaves room for more than one: two of 40 ms at 10 Hz."),
+    ] = 1
+
+    @property
+    def slot_s(self) -> float:
+        """Each burst's share of the gap between two shots."""
+        return (1 / self.rate_hz - BURST_OPENS_S - BURST_GUARD_S) / self.bursts_per_gap
 
     @property
     def longest_burst_ms(self) -> float:
-        return round(1000 * (1 / self.rate_hz - BURST_OPENS_S - BURST_GUARD_S - BURST_LEEWAY_S), 3)
+        return round(1000 * (self.slot_s - BURST_LEEWAY_S), 3)
+
+    @property
+    def duty(self) -> float:
+        """The share of a sonication's time for which HIFU is on."""
+        return self.rate_hz * self.bursts_per_gap * self.burst_ms / 1000
 
 
 class Calibration(Strict, frozen=True, kw_only=True):
-    hifu_frequency_mhz: Annotated[float, Meta(ge=0.1, le=6, description="Of the transducer.")] = 5.0
+    """What the laboratory has measured of its own rig."""
+
+    hifu_frequency_mhz: Annotated[float, Meta(ge=0.1, le=100, description="Of the transducer.")] = 5.0
     focus_mm: Annotated[
         tuple[Millimetres, Annotated[float, Meta(gt=0, le=200)]] | None,
         Meta(
@@ -119,10 +153,14 @@ class Calibration(Strict, frozen=True, kw_only=True):
     ] = 1
 
     def __post_init__(self) -> None:
-        for key, columns in (("drive_vpp_to_w", 2), ("pick_off", 1), ("pulse_energy_mj", 1)):
-            pairs = itertools.pairwise(getattr(self, key) or ())
-            if any(a[column] >= b[column] for a, b in pairs for column in range(columns)):
-                raise ValueError(f"the rows of {key} must rise")
+        for key, rising_columns in (
+            ("drive_vpp_to_w", (0, 1)),
+            ("pick_off", (0,)),
+            ("pulse_energy_mj", (0,)),
+        ):
+            for row, next_row in itertools.pairwise(getattr(self, key) or ()):
+                if any(row[column] >= next_row[column] for column in rising_columns):
+                    raise ValueError(f"the rows of {key} must rise")
 
     def drive_vpp(self, power_w: float) -> float:
         """Power goes as the square of the drive. Nothing is guessed above the table's last row."""
@@ -135,9 +173,15 @@ class Calibration(Strict, frozen=True, kw_only=True):
 
 
 class Limits(Strict, frozen=True, kw_only=True):
+    """What no plan or command may exceed."""
+
     max_drive_vpp: Annotated[float, Meta(gt=0, le=10, description="At the generator.")] = 0.5
     max_sonication_s: Annotated[float, Meta(gt=0, le=600, description="Of one sonication.")] = 60.0
     max_plan_energy_j: Annotated[float, Meta(gt=0, le=1e5, description="Acoustic, over one plan.")] = 1500.0
+    max_unseen_energy_j: Annotated[
+        float,
+        Meta(gt=0, le=1e5, description="A sonication with a target size ends here if no lesion has shown."),
+    ] = 30.0
     max_pulse_energy_mj: Annotated[float, Meta(gt=0, le=1000, description="A larger pulse is a fault.")] = (
         20.0
     )
@@ -151,6 +195,7 @@ class Rig(Strict, frozen=True, kw_only=True):
     version: Literal[1] = 1
     simulated: bool = False
     imaging: Imaging = Imaging()
+    field_of_view: FieldOfView = FieldOfView()
     focusing: BathFocusing = BathFocusing()
     timing: Timing = Timing()
     calibration: Calibration = Calibration()
@@ -164,25 +209,52 @@ class Rig(Strict, frozen=True, kw_only=True):
     meter: InstrumentTable | None = None
 
     def check(self) -> None:
-        """What no single table can show."""
+        """Raise a ValueError for what no single table can show."""
+        self._check_wavelengths()
+        self.field_of_view.check_holds(self.calibration.focus_mm)
+        if self.simulated:
+            self._check_is_emulated()
+        self._check_latencies()
+
+    def setup(self, scanner: ScannerDescription) -> Setup:
+        """All that turns this scanner's shots into maps."""
+        return self.imaging.setup(
+            (scanner.probe, scanner.sampling, scanner.echo_sampling),
+            self.focusing,
+            self.timing.rate_hz,
+            self.simulated,
+            scanner.apertures,
+            self.field_of_view.grid(scanner.probe, self.calibration.focus_mm),
+        )
+
+    def _check_wavelengths(self) -> None:
         key, table = self._spectrum
         if table is None:
-            raise ValueError(f"a rig with{'' if self.meter else 'out'} a meter needs calibration.{key}")
-        if outside := [nm for nm in self.imaging.wavelengths_nm if not table[0][0] <= nm <= table[-1][0]]:
-            raise ValueError(f"imaging.wavelengths_nm has {outside[0]:g}, which is outside calibration.{key}")
-        left_mm, right_mm, bottom_mm, _ = Grid().extent_mm
-        if (focus := self.calibration.focus_mm) and not (
-            left_mm < focus[0] < right_mm and focus[1] < bottom_mm
-        ):
-            raise ValueError("calibration.focus_mm is outside the image")
-        for role in self.roles if self.simulated else ():
-            if not re.search(_EMULATED, address := getattr(self, role).get("address", "localhost")):
+            raise ValueError(f"a rig {'with' if self.meter else 'without'} a meter needs calibration.{key}")
+        for nm in self.imaging.wavelengths_nm:
+            if not table[0][0] <= nm <= table[-1][0]:
+                raise ValueError(f"imaging.wavelengths_nm has {nm:g}, which is outside calibration.{key}")
+
+    def _check_is_emulated(self) -> None:
+        for role in self.roles:
+            address = getattr(self, role).get("address")
+            if address and not re.search(_EMULATED, address):
                 raise ValueError(f"{role}.address {address!r} is no emulator's, yet simulated is true")
-        timing, most_ms = self.timing, 700 / self.timing.rate_hz
-        if timing.transfer_ms + timing.meter_ms * bool(self.meter) > most_ms:
+
+    def _check_latencies(self) -> None:
+        """The tagger must be able to read each count well before the next pulse."""
+        timing = self.timing
+        most_ms = 0.7 * 1000 / timing.rate_hz
+        meter_ms = timing.meter_ms if self.meter else 0.0
+        if timing.transfer_ms + meter_ms > most_ms:
             raise ValueError(
                 f"timing.transfer_ms plus meter_ms must be under {most_ms:g} at {timing.rate_hz:g} Hz"
             )
+
+    @property
+    def focus_mm(self) -> tuple[float, float]:
+        """The (x, z) of the focus in the image. Before calibration, only a test lesion is made, at x = 0."""
+        return self.calibration.focus_mm or (0.0, 0.0)
 
     @property
     def roles(self) -> list[str]:
@@ -196,31 +268,37 @@ class Rig(Strict, frozen=True, kw_only=True):
         low, high = sorted(self.calibration.stage_direction * self.stage[key] for key in ("min_mm", "max_mm"))
         return low, high
 
-    def why_maps_cannot_stop(self, scans: bool) -> str | None:
+    def why_maps_cannot_stop(self, tuner_scans: bool, apertures: int) -> str | None:
         """Targets and keep-out zones need a model, and maps young enough to act on."""
-        imaging, rate_hz = self.imaging, self.timing.rate_hz
-        count = len(imaging.wavelengths_nm)
-        if not imaging.model:
-            return "there is no model"
-        if not is_live(count, imaging.averages_at(rate_hz), rate_hz) or (count > 1 and not scans):
+        if not self.imaging.model:
+            return NO_MODEL
+        rate_hz = self.timing.rate_hz
+        wavelengths = len(self.imaging.wavelengths_nm)
+        averages = self.imaging.averages_at(rate_hz, apertures)
+        tuner_dwells = wavelengths > 1 and not tuner_scans
+        if tuner_dwells or not is_live(wavelengths, averages, rate_hz, apertures):
             return f"maps are {MAX_MAP_AGE_S:g} s old or more with this tuner, wavelength count and averaging"
         return None
 
     def why_bursts_cannot_fit(self) -> str | None:
-        timing, most_ms = self.timing, self.timing.longest_burst_ms
+        timing = self.timing
+        most_ms = timing.longest_burst_ms
         if timing.burst_ms <= most_ms:
             return None
+        times = f" {timing.bursts_per_gap} times" if timing.bursts_per_gap > 1 else ""
         advice = f"the most that does is {most_ms:g}" if most_ms >= 1 else "none does"
-        return f"timing.burst_ms does not fit between shots at {timing.rate_hz:g} Hz: {advice}"
+        return f"timing.burst_ms does not fit{times} between shots at {timing.rate_hz:g} Hz: {advice}"
 
     @property
     def _spectrum(self) -> tuple[str, Table | None]:
+        """The key and the rows of the calibration table that gives this rig's pulse energies."""
         key = "pick_off" if self.meter else "pulse_energy_mj"
         return key, getattr(self.calibration, key)
 
     def pulse_energy_mj(self, wavelength_nm: float, reading_mj: float | None) -> float:
         """From the meter's reading or, on a rig without one, from the stored spectrum."""
-        value = float(np.interp(wavelength_nm, *np.array(self._spectrum[1]).T))
+        table_nm, table_values = np.array(self._spectrum[1]).T
+        value = float(np.interp(wavelength_nm, table_nm, table_values))
         return value if reading_mj is None else reading_mj / value
 
     def instruments(self, where: str = "the rig") -> dict[str, Instrument]:
@@ -236,6 +314,7 @@ class Rig(Strict, frozen=True, kw_only=True):
 
 
 def load_rig(path: Path) -> Rig:
+    """Read and check a rig file. A model's path counts from the file's own folder."""
     rig = checked(read_toml(path), Rig, str(path))
     rig.instruments(str(path))
     rig.check()

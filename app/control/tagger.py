@@ -1,170 +1,239 @@
-"""Which wavelength and pulse energy each of the scanner's captures had, or that this is in doubt.
+"""Tag each of the scanner's captures with its pulse's wavelength and energy, or mark them as in doubt.
 
-The scanner and the tuner count triggers, and the meter's readings are counted here. While the offset
-between a count and the scanner's holds, the shots are in step. A count says something about a shot only
-if it was both asked for and answered between that shot's pulse and the next.
+Three instruments see each laser pulse, and each has its own count of them:
+
+- the scanner numbers its captures;
+- the tuner steps through its list of wavelengths, so its count says which wavelength a pulse had;
+- the meter sends one energy for each pulse, so the count of its readings says which belongs to a pulse.
+
+Any of them may miss a pulse or see one twice. That is a slip, and after it every tag would be wrong. So
+after each pulse the controller reads the tuner's and the meter's counts, and the tagger compares them with
+the scanner's. While the difference, the offset, stays the same, the shots are tagged by it. When it changes,
+the shots since the last agreement are in doubt, and later ones are tagged by the new offset.
+
+A count can be compared only if it is known which pulse it ends with. So it must have been asked for after
+that pulse was surely counted, and answered well before the next:
+
+    pulse     capture arrives     count asked     count answered         next pulse
+      |-------------|------------------|----------------|----------:---------|
+      0                                                    ANSWERED_BY      1 period
 """
 
-import math
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...drivers.roles import Capture
 from ..imaging.records import Problem
+from .calls import METER, TUNER
+from .lamp_clock import LampClock
 from .rig import Timing
 
-CLOCK_DRIFT = 1e-4  # two crystals may differ by this much
-SETTLING_SHOTS = 20  # until the quickest transfer has shown how the two clocks relate
-MAX_UNCHECKED_S = 0.5
-MAX_DOUBT_S = 3.0
-# In periods after a pulse: when a count that is still short is a slip, and when the next may come.
-REPORTED, GUARD = 0.4, 0.8
+# In periods after a pulse:
+ANSWERED_BY = 0.8  # a later answer might include the next pulse
+SLIP_ASKED_FROM = 0.4  # a count that disagrees when asked any sooner may only be slow to update
+
+SETTLING_SHOTS = 20  # until then the pulses' times are too rough to declare a slip
+MAX_UNCHECKED_S = 0.5  # a shot that no count has vouched for by then is released as in doubt
+MAX_DOUBT_S = 3.0  # with no trusted shot for so long, the rig is at fault
 
 
 @dataclass
-class Tagged:
+class TaggedCapture:
+    """A capture and what is known of its pulse. The tags are filled in when it is released."""
+
     capture: Capture
     received_s: float
-    time_s: float = 0.0
+    time_s: float = 0.0  # of the pulse
     problem: Problem | None = None
     wavelength_nm: float = 0.0
-    reading_mj: float | None = None
-    indices: dict[str, int | None] = field(default_factory=dict)  # its place in each count; None if in doubt
+    reading_mj: float | None = None  # at the meter's head
+    # The pulse's number, from 0, in each instrument's own count. It is missing until that count has been
+    # compared, and None if the count slipped around this pulse.
+    pulse_numbers: dict[str, int | None] = field(default_factory=dict)
+
+
+class CountReading(NamedTuple):
+    """How many pulses an instrument had seen, at some moment between the question and the answer."""
+
+    pulses: int
+    asked_s: float
+    answered_s: float
+
+
+@dataclass
+class _Counter:
+    """The tuner or the meter, as a counter of pulses."""
+
+    role: str
+    lag_s: float  # the longest that it takes to count a pulse
+    offset: int = 0  # its number for a pulse less the scanner's; both count from 0 when imaging starts
+    agrees: bool = False  # whether its last count matched the offset
+    has_ever_agreed: bool = False
+    # Counts that include a pulse whose capture, being late, has yet to arrive.
+    ahead_of_scanner: deque[CountReading] = field(default_factory=lambda: deque(maxlen=64))
 
 
 class Tagger:
-    """Does no I/O. With no `schedule_nm` for the tuner's scan, the tuner dwells and reports by `dwell`."""
+    """Give it captures and counts as they come, and take the tagged shots from `release`. It does no I/O.
+
+    `schedule_nm` is the wavelength of each pulse in one cycle of the tuner's scan. It is None for a tuner
+    that cannot scan, which dwells on one wavelength at a time and is followed through `dwell`.
+    """
 
     def __init__(self, schedule_nm: list[float] | None, metered: bool, timing: Timing) -> None:
-        self._schedule_nm, self._period_s = schedule_nm, 1 / timing.rate_hz
-        self._transfer_s = timing.transfer_ms / 1000
-        # Asked any sooner, a meter that is one reading ahead would seem to be in step.
-        self._lag_s = {"tuner": 0.0, "meter": timing.meter_ms / 1000}
-        # Every count starts from zero before the first trigger.
-        self._offsets = {role: 0 for role, used in (("tuner", schedule_nm), ("meter", metered)) if used}
-        self._proven: set[str] = set()  # counts that have ever agreed
-        self._agreed: set[str] = set()  # and that did when last read
-        self._pending: deque[Tagged] = deque()
-        # Counts that were read after a pulse whose capture, being late, has yet to arrive.
-        self._early: dict[str, deque[tuple[int, float, float]]] = {
-            role: deque(maxlen=64) for role in self._offsets
-        }
-        self._clock_offset_s = math.inf
-        self._beat: Capture | None = None  # the last capture that kept the lamp's rhythm
-        self._readings_mj: deque[float] = deque(maxlen=1024)
-        self._reading_count = 0
-        self._dwell: tuple[float, float] | None = None
-        self._trusted_s: float | None = None
+        self.lamp = LampClock(timing)
+        self._schedule_nm = schedule_nm
+        self._counters: dict[str, _Counter] = {}
+        if schedule_nm:
+            self._counters[TUNER.name] = _Counter(TUNER.name, lag_s=0.0)
+        if metered:
+            # Asked before its lag is over, a meter that is one reading ahead would seem to agree.
+            self._counters[METER.name] = _Counter(METER.name, lag_s=timing.meter_ms / 1000)
+        self._waiting: deque[TaggedCapture] = deque()  # shots that are not released yet, oldest first
+        self._recent_readings_mj: deque[float] = deque(maxlen=1024)
+        self._readings_so_far = 0
+        self._dwell_nm: float | None = None
+        self._dwell_from_s = 0.0
+        self._last_trusted_s: float | None = None
 
-    @property
-    def pulse_s(self) -> float | None:
-        """When the newest pulse was, on the host's clock."""
-        return self._host_s(self._beat) if self._beat else None
-
-    def capture(self, capture: Capture, now_s: float) -> None:
-        gap_s = capture.time_s - self._beat.time_s if self._beat else self._period_s
-        periods = gap_s / self._period_s
-        shot = Tagged(capture, now_s)
-        if periods < 0.5 or (periods < 3 and abs(periods - round(periods)) > 0.15):
+    def add_capture(self, capture: Capture, received_s: float) -> None:
+        shot = TaggedCapture(capture, received_s)
+        if not self.lamp.add(capture, received_s):
             shot.problem = Problem.STRAY
-        else:
-            self._beat = capture
-            self._clock_offset_s = min(self._clock_offset_s + CLOCK_DRIFT * gap_s, now_s - capture.time_s)
-        if self._trusted_s is None:
-            self._trusted_s = now_s
-        self._pending.append(shot)
-        for role, counts in self._early.items():
-            for _ in range(len(counts)):
-                self.count(role, *counts.popleft())
+        self._waiting.append(shot)
+        if self._last_trusted_s is None:
+            self._last_trusted_s = received_s
+        for counter in self._counters.values():
+            # Some of the counts that were set aside may be for this capture. The rest are set aside again.
+            for _ in range(len(counter.ahead_of_scanner)):
+                self._add_count(counter, counter.ahead_of_scanner.popleft())
 
-    def wanted(self) -> dict[str, float]:
-        """The instruments whose counts are needed, and from when each is worth asking for."""
-        if not self._pending:
-            return {}
-        newest = self._pending[-1]
-        roles = (role for role in self._offsets if role not in newest.indices)
-        return {role: self._surely_counted_s(newest, role) for role in roles}
+    def add_tuner_count(self, pulses: int, asked_s: float, answered_s: float) -> None:
+        self._add_count(self._counters[TUNER.name], CountReading(pulses, asked_s, answered_s))
 
-    def readings(self, readings_mj: list[float], asked_s: float, answered_s: float) -> None:
-        self._readings_mj += readings_mj
-        self._reading_count += len(readings_mj)
-        self.count("meter", self._reading_count, asked_s, answered_s)
-
-    def count(self, role: str, count: int, asked_s: float, answered_s: float) -> None:
-        if self._beat and asked_s >= self._host_s(self._beat) + self._period_s:
-            self._early[role].append((count, asked_s, answered_s))
-            return
-        earlier = [
-            shot
-            for shot in self._pending
-            if role not in shot.indices and self._surely_counted_s(shot, role) <= asked_s
-        ]
-        if not earlier or earlier[-1].problem:
-            return
-        last = earlier[-1]
-        asked, answered = (
-            (time_s - self._host_s(last.capture)) / self._period_s for time_s in (asked_s, answered_s)
-        )
-        offset = count - 1 - last.capture.count
-        # A count from before the capture arrived may keep a good run going, but never settles a doubt.
-        in_hand = last.received_s <= asked_s
-        if answered > GUARD or not (in_hand or (role in self._agreed and offset == self._offsets[role])):
-            return
-        if offset == self._offsets[role]:
-            self._proven.add(role)
-            self._agreed.add(role)
-            for shot in earlier:
-                shot.indices[role] = shot.capture.count + offset
-            return
-        self._agreed.discard(role)
-        # Only a count that once agreed shows that shots and readings arrive within their own period.
-        if asked >= REPORTED and last.capture.count >= SETTLING_SHOTS and role in self._proven:
-            self._offsets[role] = offset
-            for shot in earlier:
-                shot.indices[role] = None
+    def add_meter_readings(self, readings_mj: list[float], asked_s: float, answered_s: float) -> None:
+        """`readings_mj` are those that the meter has sent since it was last asked."""
+        self._recent_readings_mj += readings_mj
+        self._readings_so_far += len(readings_mj)
+        self._add_count(self._counters[METER.name], CountReading(self._readings_so_far, asked_s, answered_s))
 
     def dwell(self, wavelength_nm: float | None, now_s: float) -> None:
-        """The tuner was read back at this wavelength or, given None, is about to leave it."""
-        self._dwell = None if wavelength_nm is None else (wavelength_nm, now_s + self._period_s)
+        """A tuner that cannot scan was read back at this wavelength or, given None, is about to move."""
+        self._dwell_nm = wavelength_nm
+        self._dwell_from_s = now_s + self.lamp.period_s  # a margin for the error in a pulse's time
 
-    def release(self, now_s: float) -> list[Tagged]:
-        """The shots, in order, whose tags are now settled."""
-        shots = []
-        while self._pending:
-            shot = self._pending[0]
-            if len(shot.indices) < len(self._offsets) and now_s - shot.received_s < MAX_UNCHECKED_S:
+    def counts_wanted(self) -> dict[str, float]:
+        """The roles whose counts the newest shot still needs, and from when each is worth asking."""
+        if not self._waiting:
+            return {}
+        newest = self._waiting[-1]
+        return {
+            role: self._surely_counted_s(newest, counter)
+            for role, counter in self._counters.items()
+            if role not in newest.pulse_numbers
+        }
+
+    def release(self, now_s: float) -> list[TaggedCapture]:
+        """The shots, in order, for which every count has been compared or the time is up."""
+        released = []
+        while self._waiting:
+            shot = self._waiting[0]
+            is_checked = len(shot.pulse_numbers) == len(self._counters)
+            if not is_checked and now_s - shot.received_s < MAX_UNCHECKED_S:
                 break
-            self._settle(self._pending.popleft())
+            self._waiting.popleft()
+            shot.time_s = self.lamp.pulse_s(shot.capture)
+            self._tag_wavelength(shot)
+            self._tag_energy(shot)
             if shot.problem in (None, Problem.TUNING):
-                self._trusted_s = now_s
-            shots.append(shot)
-        return shots
+                self._last_trusted_s = now_s
+            released.append(shot)
+        return released
 
-    def hopeless(self, now_s: float) -> bool:
-        return self._trusted_s is not None and now_s - self._trusted_s > MAX_DOUBT_S
+    def in_doubt_too_long(self, now_s: float) -> bool:
+        return self._last_trusted_s is not None and now_s - self._last_trusted_s > MAX_DOUBT_S
 
-    def _settle(self, shot: Tagged) -> None:
-        shot.time_s = self._host_s(shot.capture)
-        if not self._schedule_nm:
-            if self._dwell and shot.time_s > self._dwell[1]:
-                shot.wavelength_nm = self._dwell[0]
+    def _add_count(self, counter: _Counter, count: CountReading) -> None:
+        """Compare a count with the scanner's, and number the waiting shots that it vouches for."""
+        if self._is_ahead_of_scanner(count):
+            counter.ahead_of_scanner.append(count)
+            return
+        shots = self._unchecked_shots_in(count, counter)
+        if not shots or not self._ends_with(count, shots[-1]):
+            return
+        last = shots[-1]
+        offset = (count.pulses - 1) - last.capture.count
+        agrees = offset == counter.offset
+
+        # If the capture came late, the pulse's time is less sure. Such a count may keep a run of agreements
+        # going, but can neither start one nor show a slip.
+        capture_came_first = last.received_s <= count.asked_s
+        if not capture_came_first and not (agrees and counter.agrees):
+            return
+
+        counter.agrees = agrees
+        if agrees:
+            counter.has_ever_agreed = True
+            for shot in shots:
+                shot.pulse_numbers[counter.role] = shot.capture.count + offset
+        elif self._shows_a_slip(count, counter, last):
+            counter.offset = offset
+            for shot in shots:  # it may have slipped at any of them
+                shot.pulse_numbers[counter.role] = None
+
+    def _is_ahead_of_scanner(self, count: CountReading) -> bool:
+        """Whether another pulse was due, after that of the newest capture, before the count was asked for."""
+        pulse_s = self.lamp.newest_pulse_s
+        return pulse_s is not None and count.asked_s >= pulse_s + self.lamp.period_s
+
+    def _unchecked_shots_in(self, count: CountReading, counter: _Counter) -> list[TaggedCapture]:
+        """The waiting shots that this count surely includes, and that no earlier one has dealt with."""
+        return [
+            shot
+            for shot in self._waiting
+            if counter.role not in shot.pulse_numbers
+            and self._surely_counted_s(shot, counter) <= count.asked_s
+        ]
+
+    def _ends_with(self, count: CountReading, shot: TaggedCapture) -> bool:
+        """Whether the count was answered before any later pulse. After a stray trigger, nobody can say."""
+        return not shot.problem and self._periods_after(shot, count.answered_s) <= ANSWERED_BY
+
+    def _shows_a_slip(self, count: CountReading, counter: _Counter, last: TaggedCapture) -> bool:
+        """Whether a count that disagrees is to be believed. If not, it is asked for again."""
+        has_had_time = self._periods_after(last, count.asked_s) >= SLIP_ASKED_FROM
+        times_are_settled = last.capture.count >= SETTLING_SHOTS
+        # A count that has never agreed may mean that every capture arrives a whole period late. Adopting
+        # its offset would then give each shot its neighbour's tags.
+        return has_had_time and times_are_settled and counter.has_ever_agreed
+
+    def _surely_counted_s(self, shot: TaggedCapture, counter: _Counter) -> float:
+        """From when the counter surely includes this shot's pulse, even if `transfer_ms` is set wrongly."""
+        pulse_was_before_s = min(self.lamp.soonest_arrival_s(shot.capture), shot.received_s)
+        return pulse_was_before_s + counter.lag_s
+
+    def _periods_after(self, shot: TaggedCapture, time_s: float) -> float:
+        return (time_s - self.lamp.pulse_s(shot.capture)) / self.lamp.period_s
+
+    def _tag_wavelength(self, shot: TaggedCapture) -> None:
+        if self._schedule_nm:
+            number = shot.pulse_numbers.get(TUNER.name)
+            if number is None:
+                shot.problem = shot.problem or Problem.WAVELENGTH
             else:
-                shot.problem = shot.problem or Problem.TUNING
-        elif (index := shot.indices.get("tuner")) is None:
-            shot.problem = shot.problem or Problem.WAVELENGTH
+                shot.wavelength_nm = self._schedule_nm[number % len(self._schedule_nm)]
+        elif self._dwell_nm is not None and shot.time_s > self._dwell_from_s:
+            shot.wavelength_nm = self._dwell_nm
         else:
-            shot.wavelength_nm = self._schedule_nm[index % len(self._schedule_nm)]
-        if "meter" in self._offsets:
-            index = shot.indices.get("meter")
-            if index is not None and 0 < (back := self._reading_count - index) <= len(self._readings_mj):
-                shot.reading_mj = self._readings_mj[-back]
-            else:
-                shot.problem = shot.problem or Problem.ENERGY
+            shot.problem = shot.problem or Problem.TUNING
 
-    def _surely_counted_s(self, shot: Tagged, role: str) -> float:
-        """A pulse precedes the end of the quickest transfer, whatever the rig file says of that."""
-        quickest_s = min(shot.capture.time_s + self._clock_offset_s, shot.received_s)
-        return quickest_s + self._lag_s[role]
-
-    def _host_s(self, capture: Capture) -> float:
-        return capture.time_s + self._clock_offset_s - self._transfer_s
+    def _tag_energy(self, shot: TaggedCapture) -> None:
+        if METER.name not in self._counters:
+            return
+        number = shot.pulse_numbers.get(METER.name)
+        oldest_kept = self._readings_so_far - len(self._recent_readings_mj)
+        if number is not None and oldest_kept <= number < self._readings_so_far:
+            shot.reading_mj = self._recent_readings_mj[number - oldest_kept]
+        else:
+            shot.problem = shot.problem or Problem.ENERGY

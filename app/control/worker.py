@@ -5,36 +5,58 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from .calls import Call, Outcome
+from ...drivers.roles import Hifu, Instrument, Scanner, Stage
+from .calls import SCANNER, STAGE, Call, Opened, Outcome, Role, ScannerDescription
 
 POLL_S = 0.07
 RECONNECT_S = 0.5
-READ_S = 0.02
+READ_S = 0.02  # the longest wait for a capture, and so the longest that a stop of the scanner waits
+
+
+def open_instrument(role: str, driver: Any) -> Opened:
+    """Connect to an instrument, which also stops it."""
+    identity = driver.open()
+    if role != SCANNER.name:
+        return Opened(identity)
+    scanner: Scanner = driver
+    return Opened(
+        identity,
+        ScannerDescription(scanner.probe, scanner.sampling, scanner.echo_sampling, scanner.apertures),
+    )
 
 
 class Worker:
-    """Makes the calls that it is given, and polls in between. After a failure it keeps trying to reopen
-    the instrument, which stops it and resumes nothing."""
+    """Makes the calls that it is given, polls in between, and passes each outcome to `report`.
+
+    After a failure it keeps trying to reopen the instrument, which stops it and resumes nothing.
+    """
 
     def __init__(
-        self, role: str, driver: Any, clock: Callable[[], float], report: Callable[[Outcome], None]
+        self, role: str, driver: Instrument, clock: Callable[[], float], report: Callable[[Outcome], None]
     ) -> None:
-        self._role, self._driver, self._clock, self._report = role, driver, clock, report
-        self._calls: deque[Call] = deque()
+        self._role = Role[Instrument](role)
+        self._driver = driver
+        self._clock = clock
+        self._report = report
+        self._queue: deque[Call] = deque()
         self._changed = threading.Condition()
-        self._closing = self._working = self._streaming = False
-        self._due_s = 0.0
+        self._closing = False
+        self._connected = False
+        self._streaming = False  # a started scanner is read without pause, in place of polling
+        self._poll_due_s = 0.0  # or, while it is not connected, when to try again
         self._thread = threading.Thread(target=self._run, name=role, daemon=True)
         self._thread.start()
 
     def submit(self, call: Call) -> None:
+        """Queue a call. A stop first empties the queue."""
         with self._changed:
-            if call.method == "stop":
-                self._calls.clear()
-            self._calls.append(call)
+            if call.is_to(Instrument.stop):
+                self._queue.clear()
+            self._queue.append(call)
             self._changed.notify()
 
     def close(self) -> None:
+        """Ask the thread to stop the instrument, disconnect and end."""
         with self._changed:
             self._closing = True
             self._changed.notify()
@@ -44,49 +66,61 @@ class Worker:
 
     def _run(self) -> None:
         try:
-            while call := self._next():
+            while call := self._next_call():
                 self._report(self._make(call))
         finally:
             self._driver.close()
 
-    def _next(self) -> Call | None:
+    def _next_call(self) -> Call | None:
+        """Wait for a queued call, or until it is time for one of the worker's own. None means to end."""
         with self._changed:
-            self._changed.wait_for(lambda: self._calls or self._closing, self._due_s - self._clock())
+            self._changed.wait_for(lambda: self._queue or self._closing, self._poll_due_s - self._clock())
             if self._closing:
                 return None
-            # Other calls prove the link, but only a poll checks the instrument's state.
-            overdue = self._working and not self._streaming and self._clock() > self._due_s + POLL_S
-            if self._calls and (self._calls[0].method in ("stop", "burst") or not overdue):
-                return self._calls.popleft()
-        if not self._working:
-            return Call(self._role, "open")
+            if self._queue and not self._must_poll_before(self._queue[0]):
+                return self._queue.popleft()
+        if not self._connected:
+            return self._role.call(Instrument.open)
         if self._streaming:
-            return Call(self._role, "read", (READ_S,))
-        self._due_s = self._clock() + POLL_S
-        return Call(self._role, "status" if self._role == "stage" else "poll")
+            return SCANNER.call(Scanner.read, READ_S)
+        self._poll_due_s = self._clock() + POLL_S
+        if self._role.name == STAGE.name:
+            return STAGE.call(Stage.status)
+        return self._role.call(Instrument.poll)
+
+    def _must_poll_before(self, call: Call) -> bool:
+        """Only a poll checks the instrument's state, so a run of other calls must not starve it."""
+        is_urgent = call.is_to(Instrument.stop) or call.is_to(Hifu.burst)
+        is_overdue = self._clock() > self._poll_due_s + POLL_S
+        return self._connected and not self._streaming and is_overdue and not is_urgent
 
     def _make(self, call: Call) -> Outcome:
-        began_s, driver = self._clock(), self._driver
+        began_s = self._clock()
         if began_s > call.deadline_s:
             return Outcome(call, began_s, began_s, skipped=True)
         try:
-            if not self._working and call.method not in ("open", "stop"):
-                raise OSError(f"the {self._role} is not connected")
-            value = getattr(driver, call.method)(*call.arguments)
-            if call.method == "open":
-                self._working = True
-                value = (
-                    (value, driver.probe, driver.sampling, driver.echo_sampling)
-                    if self._role == "scanner"
-                    else (value,)
-                )
+            value = self._call_driver(call)
         except Exception as error:  # a third party's driver may raise anything; it must become a fault
-            problem = (
-                str(error) if isinstance(error, OSError) and str(error) else f"the {self._role}: {error!r}"
-            )
-            self._working = self._streaming = False
-            self._due_s = self._clock() + RECONNECT_S
-            return Outcome(call, began_s, self._clock(), error=problem)
-        if self._role == "scanner" and call.method in ("start", "stop"):
-            self._streaming, self._due_s = call.method == "start", 0.0
+            self._connected = False
+            self._streaming = False
+            self._poll_due_s = self._clock() + RECONNECT_S
+            return Outcome(call, began_s, self._clock(), error=self._describe(error))
         return Outcome(call, began_s, self._clock(), value)
+
+    def _call_driver(self, call: Call) -> Any:
+        if call.is_to(Instrument.open):
+            opened = open_instrument(call.role, self._driver)
+            self._connected = True
+            return opened
+        if not self._connected and not call.is_to(Instrument.stop):
+            raise OSError(f"the {call.role} is not connected")
+        value = getattr(self._driver, call.method)(*call.arguments)
+        if call.role == SCANNER.name and (call.is_to(Scanner.start) or call.is_to(Scanner.stop)):
+            self._streaming = call.is_to(Scanner.start)
+            self._poll_due_s = 0.0
+        return value
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, OSError) and str(error):  # a driver's own error names its instrument
+            return str(error)
+        return f"the {self._role.name}: {error!r}"

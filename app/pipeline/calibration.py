@@ -2,7 +2,6 @@
 
 from numpy.typing import NDArray
 
-from ..control.messages import State
 from ..control.plan import Plan
 from ..control.rig import Rig
 from ..imaging.grid import Grid
@@ -12,12 +11,12 @@ from .headless import drive, say
 from .session import default_log, launch
 
 
-def heat_and_compare(rig: Rig, plan: Plan) -> NDArray:
-    """The relative change of the (z, x) image, from just before the plan to its end."""
+def heat_and_compare(rig: Rig, plan: Plan) -> tuple[NDArray, Grid]:
+    """The relative change of the (z, x) image from just before the plan to its end, and its grid."""
     images: dict[str, NDArray] = {}
 
     def keep(lesion_map: LesionMap) -> None:
-        heated = "after" in images or client.status.state is State.SONICATING
+        heated = client.status.burnt
         if lesion_map.images is not None:
             images["after" if heated else "before"] = lesion_map.images
 
@@ -25,4 +24,6 @@ def heat_and_compare(rig: Rig, plan: Plan) -> NDArray:
         client = run.connect(rig, log=default_log())
         say(run.whereabouts())
         drive(client, plan, None, keep, lead_s=MAX_MAP_AGE_S)
-    return relative_change(images["before"], images["after"], Grid())
+    assert client.status.setup
+    grid = client.status.setup.grid
+    return relative_change(images["before"], images["after"], grid), grid

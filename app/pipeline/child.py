@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ..common.system import outlive_terminal
+
 GRACE_S = 2.0
 # Idle BLAS threads would spin. Unless told to keep freed memory, glibc faults each map's pages in afresh.
 ENVIRONMENT = {
@@ -28,10 +30,12 @@ Kind = TypeVar("Kind")
 
 
 class Child:
-    """Once it is closed, it has `grace_s` in which to end."""
+    """A process that runs one module. Once it is closed, it has `grace_s` in which to end."""
 
     def __init__(self, module: str, grace_s: float = GRACE_S) -> None:
-        self.name, self._module, self._grace_s = module.rpartition(".")[2], module, grace_s
+        self.name = module.rpartition(".")[2]
+        self._module = module
+        self._grace_s = grace_s
         self._settings: Any = None
         self._start()
 
@@ -43,7 +47,8 @@ class Child:
             env=os.environ | ENVIRONMENT,
         )
         assert self._process.stdin and self._process.stdout
-        self._input, self._output = self._process.stdin, self._process.stdout
+        self._input = self._process.stdin
+        self._output = self._process.stdout
         self.pid = self._process.pid
 
     def restart(self) -> None:
@@ -56,7 +61,9 @@ class Child:
         return self._process.poll() is None
 
     def tell(self, message: Any) -> None:
-        self._settings = message if self._settings is None else self._settings
+        """Send the child a line of JSON. The first is its settings, which a restart sends again."""
+        if self._settings is None:
+            self._settings = message
         self._input.write(msgspec.json.encode(message) + b"\n")
         self._input.flush()
 
@@ -90,7 +97,7 @@ def attach(
 ) -> tuple[Kind, threading.Event]:
     """In a child: its settings, and an event that is set when it must end."""
     ending = threading.Event()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, which stops things in order
+    outlive_terminal(ending.set)  # Ctrl-C and a hang-up are the parent's, which stops things in order
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
     pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")  # the interpreter cannot exit while its own is read
     with Path(os.devnull).open("rb") as nothing:  # on Windows, importing SciPy hangs while stdin is read
@@ -98,7 +105,7 @@ def attach(
     if not (first := pipe.readline()):
         sys.exit()
 
-    def watch() -> None:
+    def follow_parent() -> None:
         try:
             for line in pipe:
                 if on_line:
@@ -108,5 +115,5 @@ def attach(
             time.sleep(grace_s)
             os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=follow_parent, daemon=True).start()
     return msgspec.json.decode(first, type=kind), ending

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import zmq
 
+from ..control.health_monitor import HOLD_AFTER_S, PROCESSOR
+from ..control.lamp_clock import CLOCK_DRIFT
 from ..control.messages import Alive, Command, Event, Reset, State, Status, Stop
-from ..control.tagger import CLOCK_DRIFT
-from ..control.watch import FRESH_S
-from ..imaging.records import LesionMap, Shot
+from ..imaging.records import LesionMap, Shot, Summary
 from . import wire
 from .child import Child
 
@@ -26,6 +26,10 @@ class RefusedError(ValueError):
 
 class RigFaultError(OSError):
     """The controller latched a fault, or is gone."""
+
+
+def _maps_made(summary: Summary) -> int:
+    return summary.shots - summary.maps_skipped
 
 
 class Follower:
@@ -50,17 +54,15 @@ class Follower:
     def _take(self, status: Status) -> None:
         now_s = time.perf_counter()
         drift_s = CLOCK_DRIFT * (now_s - self._heard_s)
-        self._clock_offset_s, self._heard_s = (
-            min(self._clock_offset_s + drift_s, now_s - status.time_s),
-            now_s,
-        )
+        self._clock_offset_s = min(self._clock_offset_s + drift_s, now_s - status.time_s)
+        self._heard_s = now_s
         if status.time_s > self.status.time_s:
             self.status = status
 
     def _take_map(self, newest: LesionMap) -> None:
         if self.map:
-            made = [each.summary.shots - each.summary.maps_skipped for each in (self.map, newest)]
-            self.maps_dropped += max(made[1] - made[0] - 1, 0)
+            made_since = _maps_made(newest.summary) - _maps_made(self.map.summary)
+            self.maps_dropped += max(made_since - 1, 0)
         self.map = newest
 
 
@@ -80,9 +82,12 @@ class Client(Follower):
     ) -> None:
         super().__init__()
         self._children = children or {}
-        self._restartable = next((each for each in self._children.values() if each.name == "processor"), None)
-        self._context, self._secret = zmq.Context(), secret
-        self._stream = wire.subscribe(self._context, addresses.stream, *[Shot] * shots, Event, Status)
+        # A gateway may stand in for the processor, but only a local processor can be replaced.
+        self._restartable = next((each for each in self._children.values() if each.name == PROCESSOR), None)
+        self._context = zmq.Context()
+        self._secret = secret
+        kinds = (Shot, Event, Status) if shots else (Event, Status)
+        self._stream = wire.subscribe(self._context, addresses.stream, *kinds)
         self._requests = wire.open_socket(self._context, zmq.DEALER)
         self._requests.connect(addresses.requests)
         self._maps: zmq.Socket | None = None
@@ -100,7 +105,8 @@ class Client(Follower):
         """New events and shots, then the newest map if there is a new one. Updates `status` and `map`."""
         self._poller.poll(math.ceil(1000 * timeout_s))
         self._read_stream()
-        news, self._news = self._news, []
+        news = self._news
+        self._news = []
         if self._maps is None and self.status.maps_address:
             self._maps = wire.subscribe(self._context, self.status.maps_address, LesionMap, queued=2)
             self._poller.register(self._maps, zmq.POLLIN)
@@ -117,10 +123,7 @@ class Client(Follower):
         if not self._secret:
             raise RefusedError("a viewer cannot give commands")
         if not isinstance(command, Stop):
-            # A command must cite a recent status, and the queue of a script that paused holds only old ones.
-            self._read_stream()
-            if self.now_s() - self.status.time_s > FRESH_S and self._stream.poll(round(1000 * timeout_s)):
-                self._read_stream()
+            self._catch_up(timeout_s)
         if isinstance(command, Reset) and self._restartable and not self._restartable.alive:
             self._restartable.restart()
         self._serial += 1
@@ -137,9 +140,9 @@ class Client(Follower):
             "the controller is not answering, so the output's state is unknown: use the hardware stop"
         )
 
-    def stop(self) -> None:
-        """Stop everything, and raise unless each instrument confirms it."""
-        self.send(Stop())
+    def stop(self, why: str | None = None) -> None:
+        """Stop everything, and raise unless each instrument confirms it. `why` is for the log."""
+        self.send(Stop(why) if why else Stop())
         deadline_s = time.perf_counter() + CONFIRM_S
         while self.status.unconfirmed and time.perf_counter() < deadline_s:
             self._stream.poll(20)
@@ -158,6 +161,7 @@ class Client(Follower):
             self.check()
 
     def wait(self, until: Callable[[], bool], seconds: float = math.inf) -> None:
+        """As `follow`, with the news thrown away."""
         for _ in self.follow(until, seconds):
             pass
 
@@ -166,6 +170,7 @@ class Client(Follower):
         return bool(self.status.health) and kind.__name__ not in self.status.refusals
 
     def check(self) -> None:
+        """Raise a RigFaultError if the controller has latched a fault, or is gone."""
         if self.status.fault:
             raise RigFaultError(self.status.fault)
         if self.lost:
@@ -174,7 +179,15 @@ class Client(Follower):
     def close(self) -> None:
         self._context.destroy(linger=100)
 
+    def _catch_up(self, timeout_s: float) -> None:
+        """A command must cite a recent status, and the queue of a script that paused holds only old ones."""
+        self._read_stream()
+        is_behind = self.now_s() - self.status.time_s > HOLD_AFTER_S
+        if is_behind and self._stream.poll(round(1000 * timeout_s)):
+            self._read_stream()
+
     def _read_stream(self) -> None:
+        """Take the waiting statuses and news. The operator answers a new status, which is its heartbeat."""
         before = self.status
         for message in wire.receive(self._stream, 10_000):
             if isinstance(message, Status):
@@ -183,14 +196,13 @@ class Client(Follower):
                 self._news.append(message)
         if self._secret and self.status is not before:
             self._request(None)
-            for name, child in self._children.items():
-                if not child.alive:
-                    cure = (
-                        "Reset will start another"
-                        if child is self._restartable
-                        else "start LesionScope again"
-                    )
-                    self._request(Alive(name=name, seen_s=0, problem=f"its process ended; {cure}"))
+            self._report_dead_children()
+
+    def _report_dead_children(self) -> None:
+        for name, child in self._children.items():
+            if not child.alive:
+                cure = "Reset will start another" if child is self._restartable else "start LesionScope again"
+                self._request(Alive(name=name, seen_s=0, problem=f"its process ended; {cure}"))
 
     def _request(self, command: Command | Alive | None) -> None:
         request = wire.Request(

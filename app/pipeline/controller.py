@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 import zmq
 
+from ..common.system import run_promptly
 from ..control.controller import Controller, clock
 from ..control.lock import claim
 from ..control.machine import Machine
@@ -21,7 +22,7 @@ from ..imaging.records import Summary
 from . import wire
 from .child import announce, attach
 
-TICK_S = 0.008
+TICK_S = 0.008  # the longest that the loop sleeps
 
 
 class Settings(msgspec.Struct):
@@ -32,18 +33,21 @@ class Settings(msgspec.Struct):
 
 
 def _authentic(body: zmq.Frame, secret: str) -> wire.Request | None:
-    with suppress(*wire.UNREADABLE):
+    """The request in a message, unless it is unreadable or lacks the run's secret."""
+    try:
         request = wire.decode(body.buffer)
-        if isinstance(request, wire.Request) and hmac.compare_digest(
-            request.secret.encode(), secret.encode()
-        ):
-            return request
-    return None
+    except wire.UNREADABLE:
+        return None
+    if not isinstance(request, wire.Request):
+        return None
+    return request if hmac.compare_digest(request.secret.encode(), secret.encode()) else None
 
 
 def _answer(machine: Machine, request: wire.Request) -> wire.Reply | None:
-    if request.content is None:
-        machine.watch.operator_s = max(machine.watch.operator_s, min(request.seen_s, clock()))
+    """Pass a request to the machine. Only a command gets a reply."""
+    if request.content is None:  # the operator's heartbeat
+        monitor = machine.monitor
+        monitor.operator_s = max(monitor.operator_s, min(request.seen_s, clock()))
         return None
     if isinstance(request.content, Summary | Alive):
         machine.report(request.content)
@@ -55,54 +59,77 @@ def _answer(machine: Machine, request: wire.Request) -> wire.Reply | None:
     return wire.Reply(request.serial, None, machine.status())
 
 
-def _serve(controller: Controller, secret: str, ear: socket.socket, ending: threading.Event) -> None:
-    machine, context, status_due_s = controller.machine, zmq.Context(), 0.0
+class _Wakeup:
+    """Lets a worker's thread end the main loop's wait, which can only be for sockets."""
+
+    def __init__(self) -> None:
+        self._sender, self.receiver = socket.socketpair()
+        self._sender.setblocking(False)
+
+    def wake(self) -> None:
+        with suppress(BlockingIOError):  # it is full, so the loop is about to wake anyway
+            self._sender.send(b"!")
+
+    def clear(self) -> None:
+        self.receiver.recv(4096)
+
+
+def _answer_requests(requests: zmq.Socket, machine: Machine, secret: str) -> None:
+    for sender, *_, body in wire.drain(requests):
+        request = _authentic(body, secret)
+        reply = request and _answer(machine, request)
+        if reply:
+            requests.send_multipart([sender, wire.encode(reply)])
+
+
+def _serve(controller: Controller, secret: str, wakeup: _Wakeup, ending: threading.Event) -> None:
+    """The main loop. However it ends, everything is stopped."""
+    machine = controller.machine
+    timing = machine.rig.timing
+    context = zmq.Context()
     requests = wire.open_socket(context, zmq.ROUTER)
-    queued = wire.stream_backlog(machine.rig.timing.rate_hz)
-    stream, poller = wire.open_socket(context, zmq.PUB, queued), zmq.Poller()
+    stream = wire.open_socket(context, zmq.PUB, wire.stream_backlog(timing.rate_hz, timing.bursts_per_gap))
+    poller = zmq.Poller()
     poller.register(requests, zmq.POLLIN)
-    poller.register(ear, zmq.POLLIN)
+    poller.register(wakeup.receiver, zmq.POLLIN)
+    status_due_s = 0.0
     try:
         announce(wire.Addresses(wire.listen(requests), wire.listen(stream)))
         gc.freeze()
         while not ending.is_set():
-            ready = dict(poller.poll(math.ceil(1000 * min(max(machine.due_s - clock(), 0), TICK_S))))
-            if ear.fileno() in ready:
-                ear.recv(4096)
-            for sender, *_, body in wire.drain(requests) if requests in ready else ():
-                if (request := _authentic(body, secret)) and (reply := _answer(machine, request)):
-                    requests.send_multipart([sender, wire.encode(reply)])
-            published = controller.step()
+            wait_s = min(max(machine.due_s - clock(), 0), TICK_S)
+            ready = dict(poller.poll(math.ceil(1000 * wait_s)))
+            if wakeup.receiver.fileno() in ready:
+                wakeup.clear()
+            if requests in ready:
+                _answer_requests(requests, machine, secret)
+            news = controller.step()
             if clock() >= status_due_s:
                 status_due_s = clock() + wire.STATUS_EVERY_S
                 wire.publish(stream, machine.status())
-            for message in published:
+            for message in news:
                 wire.publish(stream, message)
     finally:
-        machine.command(Stop(), clock())
+        machine.command(Stop("the program ended"), clock())
         for message in controller.step():
             wire.publish(stream, message)
         context.destroy(linger=200)
 
 
 def main() -> None:
+    run_promptly()
     settings, ending = attach(Settings)
-    bell, ear = socket.socketpair()
-    bell.setblocking(False)
-
-    def wake() -> None:
-        with suppress(BlockingIOError):
-            bell.send(b"!")
-
+    wakeup = _Wakeup()
+    log = Path(settings.log) if settings.log else None
     with ExitStack() as stack:
         try:
             stack.enter_context(claim(settings.rig))
-            log = Path(settings.log) if settings.log else None
-            controller = stack.enter_context(closing(Controller(settings.rig, settings.services, log, wake)))
+            controller = Controller(settings.rig, settings.services, log, wakeup.wake)
         except (OSError, ValueError) as error:
             announce(str(error))
-        else:
-            _serve(controller, settings.secret, ear, ending)
+            return
+        with closing(controller):
+            _serve(controller, settings.secret, wakeup, ending)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from ..imaging.records import ROUTINE, Summary
 
 
 def percentile(tally: Counter[float], share: float) -> float | None:
-    """Of values that were rounded and counted."""
+    """The percentile, with `share` from 0 to 100, of values that were rounded and counted."""
     if not tally:
         return None
     return float(np.percentile(list(tally), share, weights=list(tally.values()), method="inverted_cdf"))
@@ -19,7 +19,7 @@ def percentile(tally: Counter[float], share: float) -> float | None:
 
 @dataclass
 class Figures:
-    """Rate leaves out stage moves and the refill after them."""
+    """The rate and latency of a run's maps. The rate leaves out stage moves and the refill after them."""
 
     maps: int = 0
     elapsed_s: float = 0.0
@@ -29,12 +29,14 @@ class Figures:
     newest: Summary | None = None
 
     def add(self, summary: Summary, now_s: float) -> None:
-        previous, self.newest = self.newest, summary
+        previous = self.newest
+        self.newest = summary
         if previous:
             self.elapsed_s += summary.time_s - previous.time_s
         if previous and summary.problem not in ROUTINE:
             self.imaging_s += summary.time_s - previous.time_s
-            self.maps += not summary.problem
+            if not summary.problem:
+                self.maps += 1
         if not summary.problem:
             self.latencies_ms[round(1000 * (now_s - summary.received_s), 1)] += 1
             self.first_map_at = self.first_map_at or time.time()

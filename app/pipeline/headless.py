@@ -3,8 +3,9 @@
 import math
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
-from ..control.messages import Arm, Event, Image, Move, Start, State, Status
+from ..control.messages import Arm, Event, EventKind, Image, Move, PlanFinished, Start, State, Status
 from ..control.plan import Plan
 from ..imaging.records import LesionMap, Problem
 from .client import Client
@@ -14,7 +15,8 @@ MAX_BLIND_S = 20.0  # of light with no image; then arming is tried, and its refu
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    with suppress(OSError):  # the terminal has closed, and the rig must still be stopped
+        print(text, file=sys.stderr, flush=True)
 
 
 def drive(
@@ -23,72 +25,127 @@ def drive(
     seconds: float | None,
     on_map: Callable[[LesionMap], None] | None = None,
     lead_s: float = 0.0,
+    must_finish: bool = True,
 ) -> Figures:
     """Image for `seconds` of shots, carrying out the plan after the first `lead_s` of them.
 
-    With no time it ends when the plan does, and with neither it runs until interrupted.
+    With no time it ends when the plan does, and with neither it runs until interrupted. Unless
+    `must_finish` is false, a plan that was cut short or fell short raises a ValueError with the cause.
     """
-    figures, said, early = Figures(), "", None
-
-    def tell(text: str) -> None:
-        nonlocal said
-        if text and text != said:
-            say(said := text)
-
-    def take(news: object) -> None:
-        nonlocal early
-        if isinstance(news, LesionMap):
-            figures.add(news.summary, client.now_s())
-            if news.summary.problem is Problem.NO_SIGNAL:
-                tell("No signal: is the shutter open, and the tissue under the array?")
-            if on_map:
-                on_map(news)
-        elif isinstance(news, Event):
-            early = early or news.details.get("early")
-            if news.kind == "sonication_ended" or not client.status.fault:
-                tell(news.text)
-
-    def follow(until: Callable[[], bool], most_s: float = math.inf) -> bool:
-        """Returns False if the run's time ran out first."""
-
-        def timed_out() -> bool:
-            return bool(seconds and figures.elapsed_s >= seconds)
-
-        def done() -> bool:
-            if not figures.newest and (activity := client.status.activity):
-                tell(f"{activity[0].upper()}{activity[1:]}...")
-            return until() or timed_out() or figures.elapsed_s > most_s
-
-        for news in client.follow(done):
-            take(news)
-        return not timed_out()
-
+    run = _HeadlessRun(client, seconds, on_map)
     try:
-        follow(lambda: client.ready_for(Image))
-        if plan and plan.has_positions and client.status.unhomed:  # in the dark: a home search is unwatched
-            client.send(Move(_first_stop_mm(plan, client.status)))
-            follow(lambda: not client.status.activity)
+        run.begin_imaging(plan)
+        if plan:
+            run.carry_out(plan, lead_s)
+        if seconds or not plan:
+            run.follow(lambda: False)
+    finally:
+        run.stop()
+    if plan and must_finish and (cause := run.why_incomplete()):
+        raise ValueError(cause)
+    return run.figures
+
+
+class _HeadlessRun:
+    """Plays the operator's part, and tells on the terminal what happens."""
+
+    def __init__(
+        self, client: Client, seconds: float | None, on_map: Callable[[LesionMap], None] | None
+    ) -> None:
+        self.figures = Figures()
+        self._client = client
+        self._seconds = seconds or math.inf
+        self._on_map = on_map
+        self._last_said = ""
+        self._finished: PlanFinished | None = None
+        self._disarmed_because: str | None = None
+
+    def begin_imaging(self, plan: Plan | None) -> None:
+        client = self._client
+        self.follow(lambda: client.ready_for(Image))
+        if plan and plan.has_positions and client.status.unhomed:
+            client.send(Move(_parking_place_mm(plan, client.status)))
+            self.follow(lambda: not client.status.activity)
         client.send(Image())
-        most_s = lead_s + MAX_BLIND_S
-        if plan and follow(lambda: client.ready_for(Arm) and figures.elapsed_s >= lead_s, most_s):
+
+    def carry_out(self, plan: Plan, lead_s: float) -> None:
+        client = self._client
+
+        def can_arm() -> bool:
+            imaged_s = self.figures.elapsed_s
+            return (client.ready_for(Arm) and imaged_s >= lead_s) or imaged_s > lead_s + MAX_BLIND_S
+
+        self.follow(can_arm)
+        if not self._time_is_up:
             client.send(Arm(plan))
             client.send(Start())
-            follow(lambda: client.status.state is not State.SONICATING)
-        if seconds or not plan:
-            follow(lambda: False)
-    finally:
-        client.stop()
-        for news in client.poll():
-            if isinstance(news, Event) and news.kind in ("sonication_ended", "plan_finished"):
-                take(news)
-    if early:
-        raise ValueError(f"the plan ended early: {early}")
-    return figures
+            self.follow(lambda: client.status.state is not State.SONICATING)
+
+    def follow(self, until: Callable[[], bool]) -> None:
+        """Take the news until a condition holds or the run's time is up."""
+
+        def is_done() -> bool:
+            activity = self._client.status.activity
+            if activity and not self.figures.newest:
+                self._tell(f"{activity[0].upper()}{activity[1:]}...")
+            return until() or self._time_is_up
+
+        for news in self._client.follow(is_done):
+            if isinstance(news, LesionMap):
+                self._take_map(news)
+            elif isinstance(news, Event):
+                self._take_event(news)
+
+    def stop(self) -> None:
+        """Stop everything, and take the last word on the plan, which a status may have overtaken."""
+        self._client.stop(f"--seconds {self._seconds:g} ran out" if self._time_is_up else None)
+        for news in self._client.poll():
+            if isinstance(news, Event) and news.kind in (EventKind.SONICATION_ENDED, EventKind.PLAN_FINISHED):
+                self._take_event(news)
+
+    def why_incomplete(self) -> str | None:
+        """After `stop`, why the plan did not do all that it should have."""
+        if self._finished and self._finished.early:
+            return f"the plan ended early: {self._finished.early}"
+        if self._finished:
+            return (
+                None if self._finished.as_planned else f"the plan fell short: {self._finished.shortfalls[0]}"
+            )
+        if self._time_is_up:
+            return f"the plan was cut short: --seconds {self._seconds:g} ran out before it had finished"
+        return f"the plan was cut short: {self._disarmed_because or 'it was disarmed'}"
+
+    @property
+    def _time_is_up(self) -> bool:
+        return self.figures.elapsed_s >= self._seconds
+
+    def _take_map(self, lesion_map: LesionMap) -> None:
+        self.figures.add(lesion_map.summary, self._client.now_s())
+        if lesion_map.summary.problem is Problem.NO_SIGNAL:
+            self._tell("No signal: is the shutter open, and the tissue under the array?")
+        if self._on_map:
+            self._on_map(lesion_map)
+
+    def _take_event(self, event: Event) -> None:
+        if event.kind == EventKind.PLAN_FINISHED:
+            self._finished = PlanFinished.of(event)
+        elif event.kind == EventKind.DISARMED:
+            self._disarmed_because = event.details["reason"]
+        # A fault is told once, as the command's error. What was delivered is always told.
+        if event.kind == EventKind.SONICATION_ENDED or not self._client.status.fault:
+            self._tell(event.text)
+
+    def _tell(self, text: str) -> None:
+        if text and text != self._last_said:
+            self._last_said = text
+            say(text)
 
 
-def _first_stop_mm(plan: Plan, status: Status) -> float:
-    if (x_mm := plan.sonication[0].x_mm) is None or not status.focus_mm:
+def _parking_place_mm(plan: Plan, status: Status) -> float:
+    """Where to home the stage to: at the plan's middle target, one reference may serve them all."""
+    if plan.sonication[0].x_mm is None or not status.focus_mm:
         raise ValueError(
             "the stage must be homed for this plan, which would move it: give sonication 1 an x_mm"
         )
-    return x_mm - status.focus_mm[0]
+    places_mm = sorted(each.x_mm for each in plan.sonication if each.x_mm is not None)
+    return places_mm[(len(places_mm) - 1) // 2] - status.focus_mm[0]

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 import zmq
 
-from ..control.messages import Alive, Event, Status
+from ..control.health_monitor import MAX_BACKLOG_S
+from ..control.messages import Alive, Event, EventKind, Status
 from ..control.rig import Rig
-from ..control.watch import MAX_BACKLOG_S
 from ..imaging.records import LesionMap, Shot
 from ..recording.layout import Row
 from ..recording.rows import Transcriber
@@ -40,20 +40,25 @@ class Recorder:
     """Rows that cannot be written wait in memory, so nothing is lost if room is made before the run ends."""
 
     def __init__(self, folder: Path, rig: Rig, only_when_armed: bool = False) -> None:
-        self._folder, self._rig = folder, rig
-        self._holding, self._created = only_when_armed, not only_when_armed
+        self._folder = folder
+        self._rig = rig
+        self._holding = only_when_armed  # then only the last HELD_S of shots are kept, in memory
+        self._created = not only_when_armed
         self._transcriber = Transcriber()
         self._writer: Writer | None = None
-        self._rows: list[Row] = []
-        self._bulk: list[Row] = []
+        self._rows: list[Row] = []  # events, states and settings
+        self._bulk: list[Row] = []  # shots and maps
         self._imaged_s = -math.inf
 
     def add(self, message: Status | Event | Shot | LesionMap) -> None:
         for row in self._transcriber.rows(message):
-            (self._rows if row.time_s == math.inf else self._bulk).append(row)
+            if row.time_s == math.inf:  # it is kept however old it is
+                self._rows.append(row)
+            else:
+                self._bulk.append(row)
         if isinstance(message, Shot):
             self._imaged_s = message.time_s
-        elif isinstance(message, Event) and message.kind == "armed":
+        elif isinstance(message, Event) and message.kind == EventKind.ARMED:
             self._holding = False
 
     def flush(self) -> str | None:
@@ -86,29 +91,36 @@ class Recorder:
 
 
 def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> None:
+    """Record until `ending` is set, and then write the backlog."""
     rate_hz = settings.rig.timing.rate_hz
+    queued = wire.stream_backlog(rate_hz, settings.rig.timing.bursts_per_gap)
     # The whole backlog must wait at this end: what is still at the controller's ends with it.
-    service = Service(context, settings.connection, Shot, Event, queued=wire.stream_backlog(rate_hz))
+    service = Service(context, settings.connection, Shot, Event, queued=queued)
     recorder = Recorder(Path(settings.folder), settings.rig, settings.only_when_armed)
     maps = wire.open_socket(context, zmq.SUB, round(MAX_BACKLOG_S * rate_hz))
     maps.subscribe(wire.STORED_MAP)
     # The subscription leaves with the handshake, so it reaches the processor before any shot can.
     handshake = maps.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
-    poller, address, status = zmq.Poller(), None, None
+    maps_address: str | None = None
+    status: Status | None = None
+    poller = zmq.Poller()
     poller.register(service.stream, zmq.POLLIN)
     poller.register(maps, zmq.POLLIN)
 
     def gather(seconds: float) -> int:
-        nonlocal address, status
-        end_s, count = time.perf_counter() + seconds, 0
+        """Hand the recorder what comes in this time, and return the number of messages."""
+        nonlocal maps_address, status
+        end_s = time.perf_counter() + seconds
+        count = 0
         while (left_s := end_s - time.perf_counter()) > 0 and poller.poll(math.ceil(1000 * left_s)):
             for message in (*wire.receive(service.stream, 100), *wire.receive(maps, 20)):
                 recorder.add(message)
                 count += 1
                 if isinstance(message, Status):
                     status = message
-            if status and status.maps_address and not address:
-                maps.connect(address := status.maps_address)
+            if status and status.maps_address and not maps_address:
+                maps_address = status.maps_address
+                maps.connect(maps_address)
         return count
 
     while not ending.is_set():

@@ -52,7 +52,8 @@ class Launch:
     """The processes begin loading at once, which overlaps with whatever the caller does before `connect`."""
 
     def __init__(self, stack: ExitStack, extras: Extras) -> None:
-        self._stack, self._extras = stack, extras
+        self._stack = stack
+        self._extras = extras
         # They close in reverse, so the controller goes first. Only the death of one of `children` is a fault.
         self.igtl = self.child(f"{__package__}.slicer.server") if extras.igtl else None
         self.gateway = self.child(f"{__package__}.remote.gateway") if extras.gateway else None
@@ -63,8 +64,10 @@ class Launch:
         }
 
     def whereabouts(self) -> str:
-        """For the operator, once connected."""
-        lines = [f"The log is {self.log}"] * bool(self.log)
+        """Where the log and the recording are, for the operator. Call it once connected."""
+        lines = []
+        if self.log:
+            lines.append(f"The log is {self.log}")
         if self.record:
             lines.append(
                 f"The recording {'is' if self.record.exists() else 'will be, once armed,'} {self.record}"
@@ -72,6 +75,7 @@ class Launch:
         return "\n".join(lines)
 
     def child(self, module: str, grace_s: float = GRACE_S) -> Child:
+        """Start a process that ends with this launch."""
         return self._stack.enter_context(closing(Child(module, grace_s)))
 
     def connect(
@@ -91,12 +95,15 @@ class Launch:
         if not rig.simulated:
             log = log or default_log()
             if rig.hifu and not record:
-                record, only_when_armed = Path(_run_name()).resolve(), True
-        self.log, self.record = log, record
+                record = Path(_run_name()).resolve()
+                only_when_armed = True
+        self.log = log
+        self.record = record
         if record:
             check_destination(record)
             self.children["recorder"] = self.child(recorder.__name__, recorder.GRACE_S)
-        secret, controller = secrets.token_hex(16), self.children["controller"]
+        secret = secrets.token_hex(16)
+        controller = self.children["controller"]
         services = [name for name in self.children if name != "controller"]
         controller.tell(Settings(rig, secret, services, log and str(log)))
         self.addresses = controller.answer(wire.Addresses)
@@ -124,5 +131,6 @@ class Launch:
 
 @contextmanager
 def launch(extras: Extras | None = None) -> Iterator[Launch]:
+    """Start a run's processes. Leaving the block ends them, the controller first."""
     with ExitStack() as stack:
         yield Launch(stack, extras or Extras())

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 import zmq
 
+from ..control.health_monitor import MAX_BACKLOG_S
 from ..control.messages import Alive, Command, Event, Message, Status
-from ..control.watch import MAX_BACKLOG_S
 from ..imaging.records import LesionMap, Shot, Summary
 
 MAX_MESSAGE_BYTES = 128 << 20
@@ -38,6 +38,8 @@ class Request(Message, frozen=True, kw_only=True):
 
 
 class Reply(Message, frozen=True):
+    """The controller's answer to the command with this serial number."""
+
     serial: int
     refusal: str | None
     status: Status
@@ -69,12 +71,13 @@ encode = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
 decode = decoder(Shot | LesionMap | Status | Event | Request | Reply)
 
 
-def stream_backlog(rate_hz: float) -> int:
+def stream_backlog(rate_hz: float, bursts_per_gap: int = 1) -> int:
     """Statuses, shots and each burst's two events, for twice as long as the backlog that is a fault."""
-    return round(2 * MAX_BACKLOG_S * (3 * rate_hz + 1 / STATUS_EVERY_S))
+    return round(2 * MAX_BACKLOG_S * ((1 + 2 * bursts_per_gap) * rate_hz + 1 / STATUS_EVERY_S))
 
 
 def open_socket(context: zmq.Context, kind: int, queued: int = 1000) -> zmq.Socket:
+    """A ZeroMQ socket that holds `queued` messages each way, and never delays the end of its process."""
     socket = context.socket(kind)
     socket.linger = 0
     socket.maxmsgsize = MAX_MESSAGE_BYTES
@@ -83,6 +86,7 @@ def open_socket(context: zmq.Context, kind: int, queued: int = 1000) -> zmq.Sock
 
 
 def listen(socket: zmq.Socket, address: str | None = None) -> str:
+    """Bind, by default to a free port on loopback, and return the address."""
     socket.bind(address or "tcp://127.0.0.1:*")
     return socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
@@ -118,4 +122,5 @@ def drain(socket: zmq.Socket, most: int = 1000) -> list[list[zmq.Frame]]:
 
 
 def receive(socket: zmq.Socket, most: int = 1000) -> list[Any]:
+    """The messages that are waiting, decoded."""
     return [decode(frames[-1].buffer) for frames in drain(socket, most)]

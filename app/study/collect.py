@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from ...drivers.registry import driver_class
 from ..common.settings import checked, to_tables
 from ..control.endings import EndReason
-from ..control.messages import Arm, Event, Image, Move, Start, State
-from ..control.plan import Plan, check_plan
+from ..control.messages import Arm, Event, EventKind, Image, Move, PlanFinished, Start, State
+from ..control.plan import Plan, check_plan_file
 from ..control.rig import Imaging, Rig
 from ..imaging.records import Shot
 from ..pipeline.client import Client, RigFaultError
@@ -75,9 +75,13 @@ class Collector:
         """Whatever can be refused is refused before any instrument is opened."""
         study, rig = self._study, self._rig
         for nm in (min(study.wavelengths_nm), max(study.wavelengths_nm)):
-            checked(to_tables(rig) | {"imaging": {"wavelengths_nm": [nm]}}, Rig, "the study's wavelengths")
+            tables = to_tables(rig) | {"imaging": {"wavelengths_nm": [nm]}}
+            try:
+                checked(tables, Rig, "the rig").check()
+            except ValueError as error:
+                raise ValueError(f"the study's wavelengths do not suit this rig: {error}") from error
         if plans := [step.sonicate for step in steps if step.sonicate]:
-            check_plan(replace(plans[0], sonication=tuple(plan.sonication[0] for plan in plans)), rig)
+            check_plan_file(replace(plans[0], sonication=tuple(plan.sonication[0] for plan in plans)), rig)
         require_disk(study, sum(disk_bytes(study.design, len(step.wavelengths_nm)) for step in steps))
         study.admit(rig.simulated, "the rig")
 
@@ -98,12 +102,18 @@ class Collector:
 
     def _acquire(self, acquisition: Acquisition, wavelengths_nm: tuple[float, ...]) -> None:
         averages = self._study.design.averages
-        wavelength_s = 2 * averages / self._rig.timing.rate_hz
+        wavelength_s = self._apertures * averages / self._rig.timing.rate_hz
         while wavelengths_nm:
             self._require_laser(wavelength_s)
             count = min(scan_length(averages), int(self._laser_left_s / wavelength_s))
             self._scan(acquisition, wavelengths_nm[:count])
             wavelengths_nm = wavelengths_nm[count:]
+
+    @property
+    def _apertures(self) -> int:
+        """The shots in one frame. Without a description from the scanner, it allows for two."""
+        setup = self._client.status.setup
+        return setup.apertures if setup else 2
 
     def _require_laser(self, seconds: float) -> None:
         if self._laser_left_s < seconds:
@@ -125,7 +135,7 @@ class Collector:
         gatherer = Gatherer(wavelengths_nm, design.averages, min_snr_db)
         # A tuner that cannot scan dwells for as long as the live average takes; the margin covers lost shots.
         live = 1 if self._scans else min(math.ceil(1.05 * design.averages), 1000)
-        patience_s = PATIENCE_S + 2 * live * len(wavelengths_nm) / self._rig.timing.rate_hz
+        patience_s = PATIENCE_S + self._apertures * live * len(wavelengths_nm) / self._rig.timing.rate_hz
         self._say(f"{acquisition}: {list_nm(wavelengths_nm)}")
         shot_s = kept_s = None
         try:
@@ -169,7 +179,7 @@ class Collector:
             acquisition.add_images(nm, images, **notes)
 
     def _sonicate(self, acquisition: Acquisition, plan: Plan) -> None:
-        client, ended = self._client, None
+        client = self._client
         self._say(f"{acquisition.block}: making lesion {acquisition.name}")
         try:
             self._light(None)
@@ -179,15 +189,24 @@ class Collector:
             client.send(Arm(plan))
             record_lesion(acquisition, "begun", plan)
             client.send(Start())
-            for news in client.follow(lambda: client.status.state is not State.SONICATING):
-                ended = news if isinstance(news, Event) and news.kind == "sonication_ended" else ended
+            news = client.follow(lambda: client.status.state is not State.SONICATING)
+            events = [each for each in news if isinstance(each, Event) and each.text]
         finally:
             client.stop()
         # A status can overtake the events that led to it.
-        late = (news for news in client.poll() if isinstance(news, Event) and news.kind == "sonication_ended")
+        events += [each for each in client.poll() if isinstance(each, Event)]
         self._laser_left_s -= client.now_s() - lit_s
-        record_lesion(acquisition, "made", plan)
-        if ended := ended or next(late, None):
-            self._say(ended.text.replace("Sonication 1", f"Sonication {acquisition.name}"))
+        self._conclude(acquisition, plan, events)
+
+    def _conclude(self, acquisition: Acquisition, plan: Plan, events: list[Event]) -> None:
+        """Record the lesion if HIFU was fired, and raise unless its plan went as planned."""
+        name = acquisition.name
+        ended = next((each for each in events if each.kind == EventKind.SONICATION_ENDED), None)
+        if ended:
+            record_lesion(acquisition, "made", plan)
+            self._say(ended.text.replace("Sonication 1", f"Sonication {name}"))
             if (reason := EndReason.of(ended.details)).ends_plan:
-                raise RigFaultError(f"the plan ended at lesion {acquisition.name}: {reason}")
+                raise RigFaultError(f"the plan ended at lesion {name}: {reason}")
+        for event in events:
+            if event.kind == EventKind.PLAN_FINISHED and not PlanFinished.of(event).as_planned:
+                raise RigFaultError(f"at lesion {name}: {event.text}")

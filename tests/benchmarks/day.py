@@ -76,7 +76,7 @@ class Day(VirtualLab):
         super().__init__(rig)
         for name in ("bursts", "lights", "calls"):
             setattr(self, name, deque(maxlen=10))
-        self._processor = Processor(self.machine.watch.setup, threads=1)
+        self._processor = Processor(self.machine.monitor.setup, threads=1)
         self._processor.warm_up()
         self._pass_on(self.machine.status())
         self._every(0.1, self._store)

@@ -27,7 +27,7 @@ class Lab:
 
     def __init__(self, bench, events):
         self.bench, self.events, self.shots = bench, events, []
-        self._woken = threading.Event()
+        self._woken, self._references = threading.Event(), operator.References(shots=2)
         rig = msgspec.structs.replace(rig_for(bench), imaging=Imaging())
         self.controller = Controller(rig, ["processor"], None, self._woken.set)
         self.machine = self.controller.machine
@@ -37,14 +37,14 @@ class Lab:
         while clock() < end_s and not until():
             self._woken.wait(min(self.machine.due_s - clock(), 0.008))
             self._woken.clear()
-            self.machine.watch.operator_s = clock()
+            self.machine.monitor.operator_s = clock()
             self.machine.report(operator.warmed_up(self.machine, clock()))
             for shot in self.controller.step():
                 if isinstance(shot, Shot):
                     self.shots.append(
                         msgspec.structs.replace(shot, samples=shot.samples[:1, :4].copy(), echo=None)
                     )
-                    self.machine.report(operator.summary_of(shot))
+                    self.machine.report(self._references.add(shot, operator.summary_of(shot)))
         return until()
 
     def send(self, command):
@@ -71,7 +71,7 @@ class Lab:
                 if self.machine.state is State.FAULT:
                     self.send(Reset())
                 self.send(Image(Imaging(wavelengths_nm=wavelengths_nm)))
-                self.send(Arm(operator.plan()))
+                self.send(Arm(operator.plan(), repeat=(0,)))
                 started_t = time.time()
                 assert not self.bursts(), "a burst while unarmed"
                 self.send(Start())

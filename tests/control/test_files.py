@@ -10,11 +10,14 @@ from support import operator
 from support.instruments import FakeWorld
 
 from lesionscope.app.common.settings import checked, to_tables
+from lesionscope.app.control.field_of_view import FieldOfView
 from lesionscope.app.control.plan import KeepOut, Plan, Sonication, check_plan, load_plan
 from lesionscope.app.control.rig import Rig, load_rig
 from lesionscope.app.control.template import rig_text
+from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.simulation.rig import rig_for
 from lesionscope.drivers import registry
+from lesionscope.drivers.probe import L7_4, Probe
 from lesionscope.sim.emulators.bench import Bench
 
 
@@ -135,3 +138,29 @@ def test_a_real_address_cannot_pass_for_simulation(rig):
 def test_a_later_format_is_refused():
     with pytest.raises(ValueError, match="version"):
         checked(to_tables(operator.rig()) | {"version": 2}, Rig, "rig.toml")
+
+
+def test_the_papers_rig_gets_the_papers_grid():
+    assert FieldOfView().grid(L7_4) == FieldOfView().grid(L7_4, (0, 9)) == Grid()
+
+
+@pytest.mark.parametrize(
+    ("probe", "focus_z_mm"), [(L7_4, 35), (Probe(128, 0.3, (5, 11)), 35), (Probe(128, 0.1, (14, 22)), 5)]
+)
+def test_the_default_field_follows_the_probe_and_holds_the_focus(probe, focus_z_mm):
+    operator.rig(calibration=operator.CALIBRATION | {"focus_mm": (0, focus_z_mm)}).check()
+    grid = FieldOfView().grid(probe, (0, focus_z_mm))
+    left_mm, right_mm, bottom_mm, _ = grid.extent_mm
+    wavelength_mm = 1.54 / (sum(probe.band_mhz) / 2)
+    assert right_mm - left_mm == pytest.approx(probe.elements * probe.pitch_mm, rel=0.05)
+    assert grid.pixel_mm == pytest.approx(wavelength_mm / 4, rel=0.1)
+    assert bottom_mm > focus_z_mm + 20 * wavelength_mm
+
+
+def test_the_rig_file_sets_the_field_of_view():
+    field = {"width_mm": 20, "top_mm": 5, "bottom_mm": 15, "pixel_mm": 0.1}
+    assert operator.rig(field_of_view=field).field_of_view.grid(L7_4) == Grid(100, 200, 0.1, top_mm=5)
+    with pytest.raises(ValueError, match="focus_mm is outside the image"):
+        operator.rig(field_of_view=field | {"top_mm": 10}).check()
+    with pytest.raises(ValueError, match="pixels"):
+        FieldOfView(pixel_mm=0.005).grid(L7_4)

@@ -24,7 +24,7 @@ def ending(lab):
 
 
 def test_bursts_fit_between_shots_and_end_at_the_cap_with_a_blind_model():
-    lab = VirtualLab().sonicate(operator.plan(3, target_depth_mm=1))
+    lab = VirtualLab().sonicate(operator.plan(3, target_depth_mm=3))
     lab.run(5)
     assert 58 <= len(lab.bursts) <= 60
     assert not any(start < light + 0.002 and light < end for start, end in lab.bursts for light in lab.lights)
@@ -186,12 +186,12 @@ def test_maps_go_on_after_disarming_with_a_trigger_in_flight():
 def test_settings_that_the_processor_refuses_are_taken_back():
     lab = VirtualLab().image()
     lab.send(Image(Imaging(model="unfit.onnx")))
-    complaint = Alive(name="processor", seen_s=0, setup=lab.machine.watch.setup, problem="unfit")
+    complaint = Alive(name="processor", seen_s=0, setup=lab.machine.monitor.setup, problem="unfit")
     lab.machine.report(complaint)
     lab.run(0.2)
     lab.send(Reset())
     lab.machine.report(complaint)
-    assert (lab.machine.state, lab.machine.watch.setup.model) == (State.SAFE, "live")
+    assert (lab.machine.state, lab.machine.monitor.setup.model) == (State.SAFE, "live")
 
 
 def test_a_new_processor_must_warm_up_before_there_is_light():
@@ -210,7 +210,7 @@ def test_a_new_processor_must_warm_up_before_there_is_light():
 
 def test_nothing_begins_until_the_stage_has_said_whether_it_is_homed():
     lab = VirtualLab()
-    lab.machine.watch.homed = None
+    lab.machine.monitor.homed = None
     with pytest.raises(ValueError, match="stage is not connected yet"):
         lab.send(Image())
     lab.run(0.1)
@@ -247,7 +247,7 @@ def test_a_late_map_from_before_a_stop_allows_no_arming():
 def test_no_light_or_arming_until_the_processor_is_warm():
     lab = VirtualLab()
     lab.freeze("processor")
-    lab.machine.watch.services["processor"] = None
+    lab.machine.monitor.services["processor"] = None
     lab.image()
     with pytest.raises(ValueError, match="no fresh image"):
         lab.send(Arm(operator.plan()))

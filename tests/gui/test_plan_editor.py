@@ -119,7 +119,7 @@ def test_a_plan_is_saved_and_opened_through_the_dialogs(console, qtbot, tmp_path
     choose(console(plan=plan), "Save")
     assert load_plan(tmp_path / "plan.toml") == plan
     choose(window := console(), "Open")
-    assert window.draft.to_arm() == plan
+    assert window.draft.to_arm().plan == plan
 
 
 def test_a_bad_file_changes_nothing(console, tmp_path):
@@ -157,7 +157,7 @@ def test_a_stopped_target_gets_only_the_rest_of_its_cap(console, tmp_path):
     assert 50 < len(window.source.lab.bursts) <= 3.0 * 20
     select(window, 0)
     window.editor.buttons["Repeat"].click()
-    assert window.draft.to_arm() == plan
+    assert window.draft.to_arm().plan == plan
 
 
 def test_a_target_that_ran_to_its_cap_is_not_shown_as_reached(console):
@@ -168,11 +168,11 @@ def test_a_target_that_ran_to_its_cap_is_not_shown_as_reached(console):
     )
 
 
-def test_without_a_model_a_zone_is_refused_and_a_target_is_warned_of(console):
+def test_without_a_model_a_zone_and_a_target_are_refused(console):
     window = image(console(operator.rig(imaging={}), plan=operator.plan(x_mm=0, target_depth_mm=4)))
     press(window, "Arm")
     advance(window, 0.1)
-    assert "will run to its cap" in window.path.hint.text()
+    assert "target depth or width cannot be watched" in window.path.hint.text()
     use_tool(window, "Keep-out", (8, 5), (12, 15))
     press(window, "Arm")
     assert "there is no model" in window.path.hint.text() and window.source.status.state is State.IMAGING

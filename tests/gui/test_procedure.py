@@ -283,3 +283,49 @@ def test_it_closes_by_itself_after_its_seconds_of_shots(console):
     advance(window, until=lambda: not window.isVisible())
     assert maps[-1].summary.time_s - maps[0].summary.time_s == pytest.approx(2, abs=0.11)
     assert window.figures.report()["maps_per_s"] == pytest.approx(20, abs=2) and stays_silent(window)
+
+
+def test_an_unhomed_stage_is_homed_first_and_in_the_dark(console):
+    window = console()
+    lab = window.source.lab
+    lab.homed = False
+    advance(window, 0.2)
+    assert window.path.step == "Home" and window.buttons["Home"].property("next")
+    press(window, "Home")
+    assert "no light" in window.path.hint.text()
+    advance(window, 4)
+    assert lab.homings and not lab.lights
+    assert window.path.step == "Check" and not window.buttons["Home"].isVisible()
+
+
+def test_the_reference_is_shown_and_can_be_taken_again(console):
+    window = console()
+    window.refresh()
+    assert not window.rig_panel.take_reference.isEnabled()
+    advance(image(window), 3)
+    assert (
+        window.footer.figures["Reference"].text() == "3 s" and "0.0 mm" in window.rig_panel.reference.text()
+    )
+    window.rig_panel.take_reference.click()
+    window.refresh()
+    assert window.footer.figures["Reference"].text() == "taking…"
+    advance(window, 1)
+    assert "Reference 2 was taken" in window.log.text.toPlainText()
+
+
+def test_a_shortfall_is_shown_as_it_happens(console):
+    window = sonicate(console(plan=operator.plan(3)))
+    assert "J planned so far" in window.banner.detail.text() and "UNDER" not in window.banner.detail.text()
+    window.source.lab.freeze("operator", 0.6)
+    advance(window, 1)
+    assert "UNDER 90%" in window.banner.detail.text()
+    advance(window, 2)
+    assert "delivered only" in window.path.hint.text()
+
+
+def test_the_growth_plot_shows_no_hifu_through_a_stop(console):
+    window = sonicate(console(plan=operator.plan()))
+    press(window, "Stop")
+    advance(window, 5)
+    began_s, _, _, ended_s = image(window).growth._hifu.xData
+    assert ended_s - began_s < 1

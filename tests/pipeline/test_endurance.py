@@ -1,7 +1,6 @@
 """What a long run depends on. benchmark_day.py and benchmark_pipeline.py make the long runs."""
 
 import dataclasses
-import tempfile
 import threading
 from types import SimpleNamespace
 
@@ -15,6 +14,7 @@ from support import operator
 from support.canned import WAVELENGTHS_NM, Checker, checksum
 from support.virtual_lab import VirtualLab
 
+from lesionscope.app.control import lock
 from lesionscope.app.control.lock import claim
 from lesionscope.app.control.messages import Event, Image, State
 from lesionscope.app.control.rig import Imaging
@@ -131,7 +131,7 @@ def test_a_runs_figures_do_not_grow_with_it():
 
 
 def test_a_claim_on_a_rig_leaves_no_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(lock, "FOLDER", tmp_path)
     with claim(operator.rig(scanner={"address": "socket://127.0.0.1:1"})):
         assert any(tmp_path.iterdir())
     assert not any(tmp_path.iterdir())

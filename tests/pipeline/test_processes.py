@@ -1,6 +1,7 @@
 """Whole runs through the installed command. tests/benchmarks/stopping.py times the same ways of ending."""
 
 import json
+import os
 import re
 import signal
 import time
@@ -146,6 +147,33 @@ def test_a_death_ends_all_output_and_leaves_no_orphan(sim, victim):
     lines = [line for line in map(json.loads, log.read_text().splitlines()) if line["t"] > began_t]
     commanded = sum(line["event"] == "commanded" and line["method"] == "burst" for line in lines)
     assert len(sim.events("hifu_burst", began_t)) <= commanded
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="tests/control/test_system.py covers Windows")
+def test_closing_the_terminal_stops_every_instrument(sim, tmp_path):
+    began_t, log = time.time(), tmp_path / "log.jsonl"
+    with processes.started("run", sim.rig, "--headless", "--log", log, start_new_session=True) as run:
+        wait_until(lambda: sim.events("light", began_t))
+        family = run.children()
+        os.killpg(run.pid, signal.SIGHUP)
+        wait_until(lambda: all(map(processes.gone, (run, *family))))
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    stopped = {line["role"] for line in lines if line["event"] == "confirmed" and line["method"] == "stop"}
+    assert {"laser", "scanner", "stage"} <= stopped and sim.events("lamp_off", began_t)
+
+
+def test_a_plan_that_is_cut_short_by_seconds_fails_and_says_so(sim):
+    done = processes.run(*sim.armed, "--seconds", 1)
+    assert done.returncode == 1
+    assert "--seconds 1 ran out" in done.stderr.splitlines()[-1] and "the operator" not in done.stderr
+
+
+def test_a_size_target_without_a_model_is_refused_before_anything_is_opened(sim, cli, tmp_path):
+    (rig := tmp_path / "rig.toml").write_text(re.sub("(?m)^model = .*", "", sim.rig.read_text()))
+    Plan(sonication=(Sonication(power_w=2, max_time_s=1, target_depth_mm=4),)).save(tmp_path / "plan.toml")
+    for command in (("check",), ("run", "--headless", "--arm")):
+        status, _, error = cli(*command, rig, "--plan", tmp_path / "plan.toml")
+        assert (status, error.count("\n")) == (1, 1) and "there is no model" in error
 
 
 def test_reset_replaces_a_dead_processor_and_the_recording_goes_on(sim, tmp_path):

@@ -11,7 +11,7 @@ from PyQt6.QtWidgets import QApplication
 from lesionscope.app.control.messages import Stop
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.measure import find_lesions
-from lesionscope.app.imaging.records import LesionMap, Summary
+from lesionscope.app.imaging.records import LesionMap, Sight, Summary
 from lesionscope.app.pipeline.client import RefusedError, RigFaultError
 from lesionscope.models.card import Card
 
@@ -93,9 +93,11 @@ class LabClient:
         mask = np.zeros(GRID.shape, bool)
         for x_mm, radius_mm in self.radii_mm.items():
             mask |= disc(x_mm - shot.stage_mm, FOCUS_Z_MM, radius_mm)
+        strips = {"surface_mm": tuple(self.surface_mm.tolist()), "limit_mm": (22.0,) * GRID.columns}
+        self.lab.sight = Sight(left_mm=GRID.extent_mm[0] + shot.stage_mm, strip_mm=GRID.pixel_mm, **strips)
         self.lab.lesions = find_lesions(mask, self.surface_mm, GRID, shot.stage_mm) if self.card else None
         return LesionMap(
-            summary=replace(summary, lesions=self.lab.lesions),
+            summary=replace(summary, lesions=self.lab.lesions, sight=self.lab.sight),
             images=self.images,
             probability=mask.astype("f4") if self.card else None,
             bmode=self.bmode,

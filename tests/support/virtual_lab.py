@@ -9,8 +9,9 @@ import random
 from collections import defaultdict
 
 import numpy as np
+from msgspec.structs import replace
 
-from lesionscope.app.control.calls import Call, Outcome
+from lesionscope.app.control.calls import Call, Opened, Outcome, ScannerDescription
 from lesionscope.app.control.machine import Machine
 from lesionscope.app.control.messages import Arm, Event, Image, Start, State
 from lesionscope.app.imaging.records import Shot
@@ -20,14 +21,17 @@ from lesionscope.drivers.roles import Capture, StageStatus
 from . import operator
 
 TIMEOUT_S = 0.5
+HOMING_S = 3.0
 
 
 class VirtualLab:
-    def __init__(self, rig=None, scans=True, seed=0, transfer_s=0.004):
+    def __init__(self, rig=None, scans=True, seed=0, transfer_s=0.004, lamp_hz=None, apertures=2):
         self.now_s, self._agenda, self._order = 100.0, [], itertools.count()
         self._random, self._transfer_s = random.Random(seed), transfer_s
         self.machine = Machine(rig or operator.rig(), scans, lambda: self.now_s)
-        self._period_s = 1 / self.machine.rig.timing.rate_hz
+        self._period_s = 1 / (lamp_hz or self.machine.rig.timing.rate_hz)
+        self.apertures, self.sight, self.references = apertures, operator.SIGHT, operator.References()
+        self.mismatch, self.homings = None, []  # a problem that lasts until a new reference; (start, end)
         self.frozen_until = defaultdict(float)  # by role, or "processor" or "operator"
         self.slips = {}  # how many times the next pulse is seen, by role
         self.lesions, self.map_age_s, self.blocked, self.pulse_mj = (), 1.5, False, 12.0
@@ -76,7 +80,12 @@ class VirtualLab:
 
     def take_shot(self, shot):
         self.shots.append(shot)
-        summary = operator.summary_of(shot, self.lesions, self.map_age_s)
+        summary = operator.summary_of(shot, self.lesions, self.map_age_s, self.sight)
+        number, summary = self.references.number, self.references.add(shot, summary)
+        if summary.reference != number:
+            self.mismatch = None
+        if self.mismatch and not summary.problem:
+            summary = replace(summary, problem=self.mismatch, lesions=None, sight=None)
         done_s = max(self.now_s, self.frozen_until["processor"]) + 0.008
         self._at(done_s, lambda: self.machine.report(summary))
 
@@ -96,7 +105,7 @@ class VirtualLab:
 
     def _tick(self):
         if self.now_s > self.frozen_until["operator"]:
-            self.machine.watch.operator_s = self.now_s - 0.02
+            self.machine.monitor.operator_s = self.now_s - 0.02
         if self.now_s > self.frozen_until["processor"]:
             self.machine.report(operator.warmed_up(self.machine, self.now_s))
         self._step()
@@ -146,6 +155,10 @@ class VirtualLab:
         if began_s > call.deadline_s:
             self._at(began_s, lambda: finish(skipped=True))
             return
+        if (call.role, call.method) == ("stage", "home") and not self.homed:
+            self.homings.append((began_s, began_s + HOMING_S))
+            self._at(began_s + HOMING_S, lambda: (setattr(self, "homed", True), finish()))
+            return
         # A stalled link delivers in the end, even after the caller has given up.
         answer_s = max(began_s, self.frozen_until[role]) + self._period_s * self._random.uniform(0.01, 0.04)
         self._at(self._random.choice([began_s, answer_s]), act)
@@ -159,7 +172,8 @@ class VirtualLab:
             case role, "stop" | "open":
                 self.on[role] = False
                 self._scanning = self._scanning and role != "tuner"
-                return "virtual", L7_4, Sampling(62.5, 2048), Sampling(62.5, 2560)
+                scanner = ScannerDescription(L7_4, Sampling(62.5, 2048), Sampling(62.5, 2560), self.apertures)
+                return Opened("virtual", scanner if role == "scanner" else None)
             case "laser", "is_warm":
                 return True
             case "hifu", "prepare":
@@ -212,7 +226,7 @@ class VirtualLab:
             self._capture([0, 0, 0, 0])
 
     def _capture(self, truth):
-        truth[2] = self._count % 2
+        truth[2] = self._count % self.apertures
         capture = self.sense(truth)
         self._count += 1
         sent_s = max(

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ...common.writing import check_output
 from .. import options
 
 GUIDE = """\
@@ -24,6 +25,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     )
     parser.add_argument("--time-s", type=options.between(float, 0.5, 10, "s"), default=2.0, help="default: 2")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT.png", help="a picture of what changed")
+    options.add_overwrite_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -40,16 +42,17 @@ def run(args: argparse.Namespace) -> None:
         return
     if args.output and (args.output.suffix.lower() != ".png" or not args.output.parent.is_dir()):
         raise ValueError(f"{args.output} must be a .png file in a folder that exists")
+    if args.output:
+        check_output(args.output, overwrite=args.overwrite)
     from ...formats.reports.focus import save_focus
-    from ...imaging.grid import Grid
     from ...imaging.hot_spot import locate_focus
     from ...pipeline.calibration import heat_and_compare
 
     if rig.simulated:
         print("SIMULATION")
-    change = heat_and_compare(rig, plan)
-    focus_mm = locate_focus(change, Grid())
+    change, grid = heat_and_compare(rig, plan)
+    focus_mm = locate_focus(change, grid)
     print(f"Cut the block to check the lesion's depth, then put this under [calibration] in {args.rig}:")
     print(f"focus_mm = {list(focus_mm)}")
     if args.output:
-        save_focus(change, Grid(), focus_mm, rig.simulated, args.output)
+        save_focus(change, grid, focus_mm, rig.simulated, args.output)

@@ -16,12 +16,12 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ...control.checkup import check_rig
-    from ...control.plan import check_plan, load_plan
+    from ...control.plan import check_plan_file, load_plan
     from ...control.rig import load_rig
 
     rig = load_rig(args.rig)
     if args.plan:
-        check_plan(load_plan(args.plan), rig)
+        check_plan_file(load_plan(args.plan), rig)
     findings = check_rig(rig)
     if rig.simulated:
         print("SIMULATION")

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--keys and --remote-processor need --listen")
     if args.remote_processor and args.provider:
         raise ValueError("with --remote-processor, give --provider to `lesionscope processor`")
-    from ...control.plan import check_plan, load_plan
+    from ...control.plan import check_plan_file, load_plan
     from ...control.rig import load_rig
     from ...pipeline.headless import drive, say
     from ...pipeline.remote.keys import load_keys
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
 
     rig, plan, seconds = load_rig(args.rig), args.plan and load_plan(args.plan), args.seconds
     if args.arm:
-        check_plan(plan, rig)
+        check_plan_file(plan, rig)
     options.check_live_options(args)
     gateway = args.listen and GatewaySettings(
         args.listen, load_keys(args.keys, "controller"), args.remote_processor

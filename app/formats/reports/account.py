@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from ....models.catalogue import listed
 from ...common.progress import progress
-from ...control.messages import Event
+from ...control.endings import EndReason
+from ...control.messages import MIN_DOSE_SHARE, Event, EventKind, PlanFinished
 from ...recording.clock import clock
 from ...recording.reader import Recording
 from ...recording.sonications import Delivery, deliveries
@@ -55,6 +56,12 @@ def _shown(value: float, unit: str = "") -> str:
     return "–" if math.isnan(value) else f"{value:.1f} {unit}".rstrip()
 
 
+def _energy(found: Sequence[Delivery], unit: str = "J") -> str:
+    """The acoustic energy that was delivered, against what was planned for the same time."""
+    delivered_j = sum(each.ended.energy_j for each in found)
+    return f"{delivered_j:.1f} of {_shown(sum(each.planned_j for each in found), unit)}"
+
+
 def account_of(recording: Recording) -> Account:
     found, events = deliveries(recording), list(recording.events())
     faults, notes, gaps = (
@@ -87,7 +94,7 @@ def account_of(recording: Recording) -> Account:
             "Length": clock(recording.end_s - recording.start_s),
             "Shots": f"{recording.count_shots():,}",
             "Sonications": str(len(found)),
-            "Acoustic energy": _shown(sum(each.ended.energy_j for each in found), "J"),
+            "Acoustic energy": _energy(found),
             "Faults": str(len(faults)),
         },
         sections=sections,
@@ -101,9 +108,17 @@ def write_html(account: Account, out: Path) -> None:
 def _warnings(recording: Recording, events: list[Event], found: list[Delivery]) -> Iterator[str]:
     if not recording.finished:
         yield "This recording was not closed: the run was killed, ran out of disk, or is still going."
-    if faults := [each.text for each in events if each.kind == "fault"]:
+    if faults := [each.text for each in events if each.kind == EventKind.FAULT]:
         yield faults[0] + f" (and {len(faults) - 1} more)" * (len(faults) > 1)
-    yield from (each.text for each in events if each.kind == "plan_finished" and each.details.get("early"))
+    for event in events:
+        if event.kind == EventKind.PLAN_FINISHED and PlanFinished.of(event).early:
+            yield event.text
+    for each in found:
+        if each.dose_is_short:
+            share = f"under {MIN_DOSE_SHARE:.0%} of the planned energy"
+            yield f"Sonication {each.number} delivered {_energy([each])}, which is {share}."
+        if each.end_reason in (EndReason.NO_LESION, EndReason.INTERRUPTED):
+            yield f"Sonication {each.number} was cut short: {each.ended.reason}."
     if short := [str(each.number) for each in found if _fell_short(each)]:
         yield f"The final size is over {SHORT_MM:g} mm short of the target in sonication {', '.join(short)}."
     cards = (each.card for each in recording.imaged_spells())
@@ -115,10 +130,10 @@ def _numbered(events: Iterable[Event]) -> Iterator[Event]:
     """Each arming numbers its sonications afresh, and the report numbers them through."""
     number = 0
     for event in events:
-        number += event.kind == "sonication_began"
-        differs = (
-            event.kind in ("sonication_began", "sonication_ended") and event.details["index"] + 1 != number
-        )
+        if event.kind == EventKind.SONICATION_BEGAN:
+            number += 1
+        is_numbered = event.kind in (EventKind.SONICATION_BEGAN, EventKind.SONICATION_ENDED)
+        differs = is_numbered and event.details["index"] + 1 != number
         yield replace(event, text=f"{event.text} (No. {number} in this report)") if differs else event
 
 
@@ -138,6 +153,7 @@ def _summary(found: list[Delivery]) -> Section:
         "x (mm)",
         "Power (W)",
         "Time (s)",
+        "Energy (J)",
         "Depth (mm)",
         "Width (mm)",
         "Area (mm²)",
@@ -146,12 +162,15 @@ def _summary(found: list[Delivery]) -> Section:
     rows = [
         (
             str(each.number),
-            *map(_shown, (each.began.x_mm, each.began.power_w, each.ended.elapsed_s, *each.final_size)),
+            *map(_shown, (each.began.x_mm, each.began.power_w, each.ended.elapsed_s)),
+            _energy([each], unit=""),
+            *map(_shown, each.final_size),
             each.ended.reason,
         )
         for each in found
     ]
     text = (
+        "Energy is acoustic: that delivered, of that planned for the same time. "
         "Sizes are the model's, in the last map before the stage moved on or the next sonication began. "
         "Depth is from the tissue's surface. Lesions that have merged are measured as one."
     )
@@ -179,7 +198,7 @@ def _sonication(delivery: Delivery, jpeg: bytes) -> Section:
         "Power": _shown(began.power_w, "W"),
         "Drive": f"{began.drive_vpp:.3f} Vpp",
         "Duration": _shown(ended.elapsed_s, "s"),
-        "Energy": _shown(ended.energy_j, "J"),
+        "Energy": _energy([delivery]),
         "Final depth": _shown(depth_mm, "mm"),
         "Final width": _shown(width_mm, "mm"),
     }

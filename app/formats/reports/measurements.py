@@ -17,6 +17,7 @@ def _by_sonication(recording: Recording) -> Iterator[tuple[Any, ...]]:
     yield (
         *("sonication", "began_s", "x_mm", "power_w", "drive_vpp", "duration_s", "energy_j", "ended_because"),
         *("target_depth_mm", "target_width_mm", *SIZES, "simulated", "notes"),
+        *("planned_energy_j", "energy_short"),
     )
     found, notes = deliveries(recording), [event for event in recording.events() if event.kind == "note"]
     limits_s = [-math.inf, *(each.began_s for each in found[1:]), math.inf]
@@ -29,6 +30,7 @@ def _by_sonication(recording: Recording) -> Iterator[tuple[Any, ...]]:
             *each.final_size,
             recording.simulated,
             " | ".join(note.text for note in notes if from_s <= note.time_s < to_s),
+            *(each.planned_j, each.dose_is_short),
         )
 
 

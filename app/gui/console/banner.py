@@ -2,13 +2,13 @@
 
 from PyQt6.QtWidgets import QFrame, QSizePolicy
 
-from ...control.messages import State, Status
+from ...control.messages import MIN_DOSE_SHARE, Progress, State, Status
 from ...pipeline.condition import CONNECTING, connected
 from .. import theme
 from ..widgets import column, label, row, sentence, set_tip, tint
 from .history import current_sonication, hifu_on
 
-STEPS = ("Connect", "Check", "Image", "Plan", "Arm", "Sonicate", "Review")
+STEPS = ("Connect", "Check", "Home", "Image", "Plan", "Arm", "Sonicate", "Review")
 UNKNOWN = "output state unknown: use the hardware stop"
 LOOKS = {  # background and text
     State.SAFE: (theme.RAISED, theme.TEXT),
@@ -20,6 +20,16 @@ LOOKS = {  # background and text
 REPLAY_LOOK = "#3d3157", "#ffffff"
 
 
+def _spent(progress: Progress, max_time_s: float) -> str:
+    time = f" · {progress.elapsed_s:.1f} of {max_time_s:g} s"
+    if not progress.planned_j:  # a replay's statuses lack it
+        return f"{time} · {progress.energy_j:.1f} J"
+    # A burst is counted as it begins, a moment before its share of the time has passed.
+    planned_j = max(progress.planned_j, progress.energy_j)
+    flag = f" · UNDER {MIN_DOSE_SHARE:.0%}" if progress.is_short else ""
+    return f"{time} · {progress.energy_j:.1f} of {planned_j:.1f} J planned so far{flag}"
+
+
 def describe(status: Status) -> str:
     if status.state is State.FAULT:
         return status.fault or ""
@@ -28,8 +38,7 @@ def describe(status: Status) -> str:
     if (sonication := current_sonication(status)) and status.plan and status.progress:
         progress = status.progress
         doing = f"HIFU on at {sonication.power_w:g} W" if hifu_on(status) else status.activity or "starting"
-        spent = f" · {progress.elapsed_s:.1f} of {sonication.max_time_s:g} s · {progress.energy_j:.0f} J"
-        spent = spent if progress.elapsed_s else ""
+        spent = _spent(progress, sonication.max_time_s) if progress.elapsed_s else ""
         return f"Target {progress.index + 1} of {len(status.plan.sonication)} · {doing}{spent}"
     return status.activity or {
         State.SAFE: "laser and HIFU are off",

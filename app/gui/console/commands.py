@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 
-from ...control.messages import Arm, Command, Disarm, Image, Start, State, Stop
+from ...control.messages import Arm, Command, Disarm, Image, Move, Start, State, Stop
 from ...pipeline.client import Client, RefusedError, RigFaultError
 from .draft import Draft
 
 REPLY_S = 0.025  # the window waits no longer; a later refusal still comes, as an event
 MOMENT_S = 0.5
-UNHOMED = "home the stage first, with Go on the Rig tab, and then place the targets"
+UNHOMED = "home the stage first, with the Home button, and then place the targets"
 OFF = (State.SAFE, State.FAULT)
 
 
@@ -52,17 +52,22 @@ class Commands:
         self._steps = []
         self.send(Disarm())
 
+    def home(self) -> None:
+        """Home the stage, and leave it as near to its zero as its travel allows."""
+        low_mm, high_mm = self._draft.rig.travel_mm
+        self.send(Move(min(max(0.0, low_mm), high_mm)))
+
     def arm(self) -> None:
         if problem := self._draft.problem():
             self.refused(problem)
         else:
-            self.send(Arm(self._draft.to_arm()))
+            self.send(self._draft.to_arm())
 
     def start(self) -> None:
         status = self._client.status
         if self.guided and status.state is not State.ARMED:
             self._steps = [Image, Arm, Start] if self._draft.remaining else [Image]
-        elif status.plan and status.plan != self._draft.plan(self._draft.remaining):
+        elif status.plan and self._draft.edited_since_arming:
             self.disarm()
             self.refused("the plan was edited while it was being armed: arm it again")
         else:
@@ -87,6 +92,8 @@ class Commands:
         status = self._client.status
         if self._client.lost or not status.health:
             return "the controller is not answering" if status.health else "the controller is starting"
+        if name == "Home":
+            return status.refusals.get("Move") or ("it is homing already" if status.homing else None)
         if name == "Start" and self.starting:
             return "it is starting already"
         if name == "Start" and self.guided and status.state in (State.SAFE, State.IMAGING):

@@ -1,68 +1,98 @@
 """The plan as the operator is editing it, and how much of it has been carried out."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from msgspec.structs import replace
 
+from ...control.block import time_left_s
 from ...control.endings import EndReason
-from ...control.messages import Event
+from ...control.messages import Arm, Event, EventKind
 from ...control.plan import KeepOut, Plan, Sonication, check_plan
 from ...control.rig import Rig
 
-DONE, CAPPED, KEPT_OUT, INTERRUPTED = "done", "capped", "kept out", "stopped"
+
+class Outcome(StrEnum):
+    """What became of a target, as the plan's table shows it."""
+
+    NOT_BEGUN = ""
+    UNDER_WAY = "now"
+    INTERRUPTED = "stopped"
+    DONE = "done"
+    CAPPED = "capped"
+    KEPT_OUT = "kept out"
+    STRAYED = "strayed"
+    UNSEEN = "unseen"
+
+    @property
+    def fell_short(self) -> bool:
+        return self in (Outcome.CAPPED, Outcome.KEPT_OUT, Outcome.STRAYED, Outcome.UNSEEN)
+
+
+OUTCOMES = {
+    EndReason.INTERRUPTED: Outcome.INTERRUPTED,
+    EndReason.KEEP_OUT: Outcome.KEPT_OUT,
+    EndReason.STRAY_LESION: Outcome.STRAYED,
+    EndReason.NO_LESION: Outcome.UNSEEN,
+}
 
 
 @dataclass(eq=False)
 class Target:
+    """One sonication of the draft."""
+
     sonication: Sonication
     name: str = ""  # its number in the plan that is armed, or would be
-    outcome: str = ""
+    outcome: Outcome = Outcome.NOT_BEGUN
     spent_s: float = 0.0  # of its time cap
 
     @property
     def left_s(self) -> float:
-        cap_s = self.sonication.max_time_s
-        return math.floor(10 * (cap_s - self.spent_s)) / 10 if self.spent_s else cap_s
+        return time_left_s(self.sonication.max_time_s, self.spent_s)
 
     @property
     def done(self) -> bool:
-        return self.outcome in (DONE, CAPPED, KEPT_OUT) or self.left_s <= 0
+        return self.outcome is Outcome.DONE or self.outcome.fell_short or self.left_s <= 0
 
     @property
     def rest(self) -> Sonication:
-        """Stopping and going on never adds up to more than the time cap."""
+        """What the controller will give it: stopping and going on never adds up to more than the cap."""
         return replace(self.sonication, max_time_s=self.left_s)
 
-    def end(self, reason: str, elapsed_s: float) -> None:
+    def end(self, reason: EndReason, elapsed_s: float) -> None:
         self.spent_s += elapsed_s
-        sized = self.sonication.target_depth_mm or self.sonication.target_width_mm
-        short = sized and reason.endswith("cap was reached")
-        self.outcome = KEPT_OUT if reason == EndReason.KEEP_OUT else CAPPED if short else DONE
+        if reason.is_cap and self.sonication.has_size_target:
+            self.outcome = Outcome.CAPPED
+        else:
+            self.outcome = OUTCOMES.get(reason, Outcome.DONE)
 
-
-def check_reach(sonication: Sonication, focus_depth_mm: float | None) -> None:
-    """The stage has one axis, so the focus's depth under the surface cannot be chosen."""
-    if focus_depth_mm is None:
-        return
-    if focus_depth_mm < 0:
-        raise ValueError(f"the focus would be outside the tissue, {-focus_depth_mm:.1f} mm above its surface")
-    if (depth_mm := sonication.target_depth_mm) and depth_mm < focus_depth_mm:
-        raise ValueError(
-            f"a depth of {depth_mm:g} mm is shallower than the focus, which is {focus_depth_mm:.1f} mm deep"
-        )
+    def renew(self) -> None:
+        self.outcome = Outcome.NOT_BEGUN
+        self.spent_s = 0.0
 
 
 class Draft:
-    def __init__(self, rig: Rig, focus_depth_mm: Callable[[float | None], float | None]) -> None:
-        self.rig, self.focus_depth_mm = rig, focus_depth_mm
+    """`check_in_view` raises a ValueError if the newest image shows that a sonication is unfit.
+
+    `focus_depth_mm` gives the focus's depth under the surface at an x, or at the present one for None.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        focus_depth_mm: Callable[[float | None], float | None],
+        check_in_view: Callable[[Sonication], None],
+    ) -> None:
+        self.rig = rig
+        self.focus_depth_mm = focus_depth_mm
+        self._check_in_view = check_in_view
         self.targets: list[Target] = []
         self.zones: list[KeepOut] = []
         self.test_lesion = False
         self._passed: Plan | None = None
+        self._sent: Arm | None = None
         self._armed: list[Target] = []
-        self._ended: tuple[Target, str] | None = None
 
     @property
     def remaining(self) -> list[Target]:
@@ -88,11 +118,7 @@ class Draft:
             check_plan(plan, self.rig)
             self._passed = plan
         for target in targets:
-            x_mm = target.sonication.x_mm
-            try:
-                check_reach(target.sonication, self.focus_depth_mm(x_mm))
-            except ValueError as error:
-                raise ValueError(f"{'here' if x_mm is None else f'at x = {x_mm:g} mm'} {error}") from error
+            self._check_in_view(target.sonication)
 
     def problem(self) -> str | None:
         """Why what remains cannot be armed."""
@@ -104,20 +130,35 @@ class Draft:
             return str(error)
         return None
 
-    def to_arm(self) -> Plan:
-        """What remains. A finished target is never repeated unless the operator asks."""
+    def to_arm(self) -> Arm:
+        """The command for what remains. A finished target is never repeated unless the operator asks."""
         self.renumber()
-        self._armed, self._ended = self.remaining, None
-        return self.plan(self._armed)
+        self._armed = self.remaining
+        self._sent = self._command()
+        return self._sent
+
+    @property
+    def edited_since_arming(self) -> bool:
+        return self._sent != self._command()
 
     def follow(self, event: Event) -> None:
-        if event.kind in ("sonication_began", "sonication_ended") and event.details["index"] < len(
-            self._armed
-        ):
-            target = self._armed[event.details["index"]]
-            target.outcome, self._ended = "now", None
-            if event.kind == "sonication_ended":
-                target.end(event.details["reason"], event.details["elapsed_s"])
-                self._ended = target, event.details["reason"]
-        elif event.kind == "disarmed" and self._ended and self._ended[1] == event.details["reason"]:
-            self._ended[0].outcome, self._ended = INTERRUPTED, None
+        """Keep each target's outcome up to date."""
+        details = event.details
+        if event.kind == EventKind.ARMED and len(details["kept"]) < len(self._armed):
+            self._armed = [self._armed[index] for index in details["kept"]]
+        is_of_a_target = event.kind in (EventKind.SONICATION_BEGAN, EventKind.SONICATION_ENDED)
+        if not is_of_a_target or details["index"] >= len(self._armed):
+            return
+        target = self._armed[details["index"]]
+        if event.kind == EventKind.SONICATION_BEGAN:
+            target.outcome = Outcome.UNDER_WAY
+            target.spent_s = target.sonication.max_time_s - details["max_time_s"]
+        else:
+            target.end(EndReason.of(details), details["elapsed_s"])
+
+    def _command(self) -> Arm:
+        """Whole caps, from which the controller takes off what a stopped target has had."""
+        targets = self.remaining
+        plan = self.plan([Target(each.sonication) for each in targets])
+        fresh = (index for index, each in enumerate(targets) if each.outcome is Outcome.NOT_BEGUN)
+        return Arm(plan, repeat=tuple(fresh))

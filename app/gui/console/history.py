@@ -83,8 +83,8 @@ class History:
         while self.growth and self.growth[-1][0] > summary.time_s:
             self.growth.pop()
         since_s = summary.time_s - self.growth[-1][0] if self.growth else SAMPLE_S
-        if since_s > 5 * SAMPLE_S:
-            self.growth.append((summary.time_s, *[math.nan] * (len(GROWTH) - 1)))
+        if since_s > 5 * SAMPLE_S:  # the curves, and the shading of HIFU, end where the maps did
+            self.growth.append((self.growth[-1][0] + SAMPLE_S, *[math.nan] * (len(GROWTH) - 1)))
         if since_s >= 0.9 * SAMPLE_S:
             self.growth.append(sample(summary, status))
 

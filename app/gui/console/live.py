@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 from PyQt6.QtGui import QAction, QCloseEvent
 from PyQt6.QtWidgets import QMenu, QSizePolicy
 
-from ...control.messages import Event, Image, Note, Reset, State
-from ...control.plan import KeepOut, Plan
+from ...control.messages import Event, EventKind, Image, Note, PlanFinished, Reset, State
+from ...control.plan import KeepOut, Plan, Sonication
 from ...control.rig import Rig
+from ...control.sight_checks import check_target
 from ...imaging.records import LesionMap
 from ...pipeline.client import Client
+from ...pipeline.condition import connected
 from ...pipeline.figures import Figures
 from ..widgets import allow, button, sentence, stop_button
 from .banner import Path
 from .commands import OFF, UNHOMED, Commands
-from .draft import CAPPED, KEPT_OUT, Draft, Target
+from .draft import Draft, Target
 from .history import focus_x_mm
 from .marks import TIPS
 from .panels import role_name
@@ -57,7 +59,7 @@ class Console(Window):
         self.figures, self._simulator, self._on_map = Figures(), simulator, on_map
         self._seconds, self._end_s = seconds, math.inf
         self._complaint, self._complained_s = "", -math.inf
-        self.draft = Draft(rig, self._focus_depth_mm)
+        self.draft = Draft(rig, self._focus_depth_mm, self._check_in_view)
         if plan:
             self.draft.load(plan)
         self.commands = Commands(client, self.draft, self._notice, guided=autostart or simulator is not None)
@@ -101,9 +103,10 @@ class Console(Window):
     def take_event(self, event: Event) -> None:
         super().take_event(event)
         self.draft.follow(event)
-        if event.kind == "refused":
+        if event.kind == EventKind.REFUSED:
             self.commands.refused(event.text)
-        elif event.kind == "warning" or (event.kind == "plan_finished" and event.details["early"]):
+        fell_short = event.kind == EventKind.PLAN_FINISHED and not PlanFinished.of(event).as_planned
+        if event.kind == EventKind.WARNING or fell_short:
             self._notice(event.text, lasting=True)
 
     def refresh(self) -> None:
@@ -119,7 +122,9 @@ class Console(Window):
             if each.property("next") != (name == next_button):
                 each.setProperty("next", name == next_button)
                 each.setStyleSheet("")  # makes Qt read the property again
-        self.buttons["Arm"].setVisible(not armed)
+        needs_home = status.unhomed and connected(status) and not armed
+        self.buttons["Home"].setVisible(needs_home)
+        self.buttons["Arm"].setVisible(not armed and not needs_home)
         self.buttons["Disarm"].setVisible(armed)
         self.buttons["Image"].setVisible(status.state is not State.FAULT)
         self.buttons["Reset"].setVisible(status.state is State.FAULT)
@@ -184,10 +189,14 @@ class Console(Window):
             )
         if status.state is State.SAFE and refusals["Image"]:
             return "Connect", "", refusals["Image"]
+        if status.homing:
+            return "Home", "", "the stage is homing, and no light is fired until it has finished"
+        if status.unhomed:
+            return "Home", "Home", "clear the stage's whole travel, then press Home to home the stage"
         if self.commands.starting:
             return "Image", "", "the demo images the block, then arms and starts its plan"
         if draft.targets and not draft.remaining:
-            if short := sum(each.outcome in (CAPPED, KEPT_OUT) for each in draft.targets):
+            if short := sum(each.outcome.fell_short for each in draft.targets):
                 return "Review", "", f"{short} of {len(draft.targets)} targets fell short: see the Plan tab"
             return "Review", "", "every target is done. For more, choose Target and click on the lesion map."
         if status.state is State.SAFE:
@@ -197,8 +206,6 @@ class Console(Window):
                 else "check the beam path and the water, then press Image"
             )
             return "Check", go or "Image", advice
-        if status.unhomed:
-            return "Image", "", UNHOMED
         if "Arm" in status.refusals:
             return "Image", "", f"Arm must wait: {status.refusals['Arm']}"
         if not draft.targets:
@@ -210,6 +217,7 @@ class Console(Window):
     def _add_controls(self) -> None:
         commands = self.commands
         actions = {
+            "Home": commands.home,
             "Image": lambda: commands.send(Image()),
             "Reset": lambda: commands.send(Reset()),
             "Arm": commands.arm,
@@ -247,6 +255,16 @@ class Console(Window):
         status = self.source.status
         surface_mm = self.history.surface_at_mm(focus_x_mm(status, status.stage_mm) if x_mm is None else x_mm)
         return None if surface_mm is None or not status.focus_mm else status.focus_mm[1] - surface_mm
+
+    def _check_in_view(self, sonication: Sonication) -> None:
+        """The controller's own check of a target, made early so that the operator hears of it at once."""
+        status, image = self.source.status, self.history.image
+        if not (image and status.setup and status.focus_mm) or self.draft.test_lesion:
+            return
+        imaged_mm = focus_x_mm(status, image.summary.stage_mm)
+        x_mm = focus_x_mm(status, status.stage_mm) if sonication.x_mm is None else sonication.x_mm
+        if abs(x_mm - imaged_mm) <= status.setup.reference_reach_mm:
+            check_target(sonication, (x_mm, status.focus_mm[1]), image.summary.sight)
 
     def _homed(self) -> bool:
         """Homing shifts the coordinates, so a place picked before it would be somewhere else after."""

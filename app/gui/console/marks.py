@@ -11,12 +11,12 @@ from PyQt6.QtWidgets import QButtonGroup, QGraphicsItem, QGraphicsRectItem, QToo
 from ...control.plan import KeepOut
 from .. import theme
 from .canvas import Canvas, curve, pen
-from .draft import CAPPED, DONE, KEPT_OUT, Target
+from .draft import Outcome, Target
 from .views import LesionView
 
 NAN = math.nan
 NAMES_Z_MM, NAMES_APART_MM = 2.0, 1.5
-COLOURS = {DONE: theme.GREEN, CAPPED: theme.ORANGE, KEPT_OUT: theme.ORANGE}
+COLOURS = {Outcome.DONE: theme.GREEN} | {each: theme.ORANGE for each in Outcome if each.fell_short}
 Segment = tuple[float, float, float, float]  # x and z of one end, then of the other
 TIPS = {
     "Inspect": "Click for a pixel's spectrum and history. Drag to pan; the wheel zooms.",

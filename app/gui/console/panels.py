@@ -9,7 +9,7 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor, QTextBlockFormat, QTextCharFormat, QTextCursor
 from PyQt6.QtWidgets import QGridLayout, QLabel, QLineEdit, QSlider, QStatusBar, QTextEdit
 
-from ...control.messages import Health, Status
+from ...control.messages import EventKind, Health, ReferenceStatus, Status
 from ...imaging.records import MAX_MAP_AGE_S, ROUTINE, Summary
 from ...pipeline.condition import Condition
 from ...recording.shading import Levels
@@ -20,8 +20,10 @@ from .views import LesionView, PhotoacousticView, View
 
 MAX_LOG_LINES = 2000
 BEFORE_UNIT = re.compile(r"(?<=\d) (?=(mm|nm|s|W|J)\b)")
-TROUBLE = ("fault", "refused", "warning")
-NO_MODEL = "No model: plans run on their time and energy caps. To train one, see: lesionscope study --help"
+TROUBLE = (EventKind.FAULT, EventKind.REFUSED, EventKind.WARNING)
+NO_MODEL = (
+    "No model: plans can have no target size or keep-out zone. To train one, see: lesionscope study --help"
+)
 
 FIGURES = {  # the widest text, and the meaning
     "Pulse": ("00.0 mJ", "the energy of the newest pulse"),
@@ -30,6 +32,7 @@ FIGURES = {  # the widest text, and the meaning
     "Latency": ("000 ms", "from the newest shot's arrival to its map's arrival here: the recent median"),
     "Age": ("00.0 s", "of the oldest shot in the map"),
     "Shots lost": ("000", "since the imaging settings were made"),
+    "Reference": ("taking…", "the age of the image from before ablation, with which maps are compared"),
     "Recording": ("off", "of raw shots and maps: with --record, or on real hardware from the first arming"),
 }
 
@@ -45,6 +48,15 @@ def describe(health: Health, lost: bool) -> tuple[str, str, str]:
     if health.problem:
         return "✕", theme.ORANGE, f"{health.problem} (reconnecting by itself)"
     return ("●", theme.GREEN, health.identity) if health.identity else ("○", theme.MUTED, "connecting")
+
+
+def _reference_age(reference: ReferenceStatus, now_s: float) -> str:
+    if reference.gathering:
+        return "taking…"
+    if reference.taken_s is None or not reference.reaches_here:
+        return "none"
+    age_s = now_s - reference.taken_s
+    return f"{age_s:.0f} s" if age_s < 100 else f"{age_s / 60:.0f} min"
 
 
 class Lesions(Card):
@@ -207,6 +219,8 @@ class Footer(QStatusBar):
         texts = dict.fromkeys(self.figures, "–")
         if status.recording is not None:
             texts["Recording"] = "on" if status.recording else "off"
+        if status.reference:
+            texts["Reference"] = _reference_age(status.reference, status.time_s)
         recent = [each for each in self._arrivals if 0 <= now_s - each[0] < 2]
         if len(recent) > 4 and recent[-1][0] > recent[0][0]:
             texts["Rate"] = f"{(len(recent) - 1) / (recent[-1][0] - recent[0][0]):.1f} maps/s"

@@ -196,7 +196,7 @@ class PlanEditor(Card):
     def _repeat(self) -> None:
         self.editing.emit()
         for target in self._chosen():
-            target.outcome, target.spent_s = "", 0.0
+            target.renew()
 
 
 def _row(target: Target) -> tuple[str, ...]:

@@ -64,7 +64,7 @@ class ReplayConsole(Window):
         self.setWindowTitle(f"{self.windowTitle()} · REPLAY of {player.folder.name}")
         self.timer.setInterval(POLL_MS)
         self.banner.recorded = True
-        self.footer.hide_figures("Rate", "Latency")
+        self.footer.hide_figures("Rate", "Latency", "Reference")
         self.log.entry.hide()
         for event in player.events[-MAX_LOG_LINES:]:
             self.log.add(event.kind, event.text, clock(event.time_s - player.start_s))

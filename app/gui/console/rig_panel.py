@@ -1,4 +1,4 @@
-"""The imaging settings and the stage's jog."""
+"""The imaging settings, the reference and the stage's jog."""
 
 from pathlib import Path
 
@@ -6,17 +6,29 @@ from PyQt6.QtWidgets import QLineEdit
 
 from ....models.catalogue import WEIGHTS, find_model, listed
 from ...common.settings import checked, to_tables
-from ...control.messages import Image, Move, Status
+from ...control.messages import Image, Move, Status, TakeReference
 from ...control.rig import Imaging, Rig
 from ..widgets import Card, allow, button, fields, label, model_field, number, row, sentence
 from .commands import Commands
 
+NOT_HOMED = "the stage is not homed: Go homes it first, which may take it to an end of its travel"
 JOGS_MM = (-1.0, -0.1, 0.1, 1.0)
 
 
 def _short_name(model: str) -> str:
     """A shipped model goes by its kind, which then follows the wavelengths."""
     return Path(model).stem.partition("-")[0] if Path(model).parent == WEIGHTS.resolve() else model
+
+
+def _describe_reference(status: Status) -> str:
+    reference = status.reference
+    if reference and reference.gathering:
+        return "Being taken: keep the tissue still."
+    if not reference or not reference.held_at_mm:
+        return "None yet. Maps compare the tissue with it."
+    places = ", ".join(f"{mm:.1f}" for mm in reference.held_at_mm)
+    words = f"Taken with the stage at {places} mm{'' if reference.reaches_here else ', too far from here'}."
+    return f"{words} A new one would take the lesions so far for unburnt tissue." if status.burnt else words
 
 
 class RigPanel(Card):
@@ -36,12 +48,16 @@ class RigPanel(Card):
         }
         self.destination = number(*rig.travel_mm, "mm")
         self.go = button("Go", lambda: self._move(self.destination.value()))
+        self.reference = label("", "muted", wrap=True)
+        self.take_reference = button("Take a new reference", lambda: commands.send(TakeReference()))
         self.fill(
             fields({"Wavelengths (nm)": self.wavelengths, "Averages": self.averages}, 2),
             model_field(self.model),
             self.apply,
             self.in_use,
             self.problem,
+            row(label("Reference", "title"), None, self.take_reference),
+            self.reference,
             row(label("Stage", "title"), None, self.position),
             row(*self.jogs.values(), spacing=4),
             row(label("Move to", "muted"), self.destination, self.go, grow=self.destination),
@@ -54,14 +70,13 @@ class RigPanel(Card):
         self._status = status
         self.position.setText(f"{status.stage_mm:.2f} mm")
         allow(self.apply, self._commands.refusal("Image"))
+        allow(self.take_reference, self._commands.refusal("TakeReference"))
+        self.reference.setText(_describe_reference(status))
         refusal = self._commands.refusal("Move")
-        unhomed = (
-            "the stage is not homed: Go homes it first, which may take it to an end of its travel"
-            * status.unhomed
-        )
+        unhomed = NOT_HOMED if status.unhomed else None
         allow(self.go, refusal)
         for each in self.jogs.values():
-            allow(each, refusal or unhomed or None)
+            allow(each, refusal or unhomed)
         self.stage_note.setText(sentence(refusal or unhomed or "moving the stage disarms the plan"))
         if setup := status.setup:
             self.in_use.setText(
