@@ -51,7 +51,9 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
         help="in the data's order",
     )
     add("--energies", type=Path, metavar="TABLE", help="pulse energies by wavelength, frame or shot")
-    add("--mode", choices=("photoacoustic", "echo"), help="echo is an unsteered plane wave")
+    add("--mode", choices=("photoacoustic", "echo"), help="echo is from plane waves")
+    text = "of steered plane waves, in the data's order; write a first minus sign as --angles-deg=-9,0,9"
+    add("--angles-deg", type=numbers(between(float, -89, 89, "degrees")), metavar="A,B,C", help=text)
     real("--rate-mhz", 0.1, 10_000, "MHz", "sampling rate")
     real("--pitch-mm", 0.01, 50, "mm", "element spacing")
     real("--radius-mm", -1000, 1000, "mm", "with --pitch-mm: positive if convex, negative if concave")
@@ -59,8 +61,10 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     real("--first-sample-us", -1000, 1000, "us", "time of the first sample")
     real("--lens-delay-us", 0, 20, "us", "one way")
     real("--pixel-mm", 0.001, 10, "mm", "the array holds ready images, with pixels of this size")
-    add("--variable", metavar="NAME", help="which array of a .mat or .npz file")
-    axes = "in stored order, from: time, element, z, x, wavelength, frame"
+    add("--variable", metavar="NAME", help="which array of a .mat or .npz file, such as RF or scan.RF")
+    add("--geometry", metavar="NAME", help="which struct of a .mat file describes it")
+    add("--signed", choices=("envelope", "clip"), help="for ready images that have negative values")
+    axes = "in stored order, from: time, element, bank, z, x, wavelength, angle, frame"
     add("--axes", type=lambda text: tuple(text.replace(" ", "").split(",")), metavar="A,B,C", help=axes)
     add("--buffer", type=between(int, 1, 1000), metavar="N", help="which cell of RcvData")
 

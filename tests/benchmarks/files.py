@@ -77,7 +77,7 @@ def measure(path, options):
             return list(function(source))
 
     for arguments, function in (
-        (["info"], lambda _: ()),
+        (["info", "--quick"], lambda _: ()),
         (["reconstruct", "--overwrite", "-o", path.with_name("out")], api.beamform),
         (
             ["segment", "--overwrite", "-o", path.with_name("out"), "--model", "live"],

@@ -12,6 +12,7 @@ import tifffile
 import tomli_w
 from PIL import Image
 from pydicom.uid import RLELossless
+from readers import test_steering as steering
 from readers.test_verasonics import workspace
 from scanner import test_driver as scripts
 from support import breast, files, operator, recordings
@@ -85,6 +86,25 @@ def _(path):
 def _(path):
     param = {"fs": 40e6, "pitch": 3e-4, "fc": 5e6, "c": 1500.0, "Nelements": 8, "t0": 0.0}
     return imaging(files.write_mat(path, {"param": param, "rf": CHANNELS}, path.stem.split("-")[1]))
+
+
+@target("steered-verasonics-v7.mat")
+def _(path):
+    return imaging(files.write_mat(path, steering.workspace()))
+
+
+@target("steered-v7.mat", "steered-v7.3.mat")
+def _(path):
+    param = steering.PARAM | {"TXdelay": steering.DELAYS_US / 1e6, "TXangle": steering.ANGLES}
+    banks = steering.RF.astype(np.int16).reshape(-1, 2, 16, 3)
+    variables = {"scan": {"RF": banks, "setup": param}, "ElementNum": 32, "FrameNum": 1}
+    return imaging(files.write_mat(path, variables, path.stem.split("-")[1]))
+
+
+@target("signed.npy")
+def _(path):
+    np.save(path, np.stack([STACK - 500.0] * 5))
+    return imaging(path, "--pixel-mm 0.1 --signed envelope --axes frame,wavelength,z,x")
 
 
 @target("array.npy")

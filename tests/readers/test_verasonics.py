@@ -153,8 +153,8 @@ def test_what_cannot_be_read_is_named(refused, path, owner, field, value, cause)
     variables = workspace()
     for struct in variables[owner] if owner != "Trans" else [variables[owner]]:
         struct[field] = value
-    variables["TX"][0]["Steer"] = np.array([0.2, 0])
-    assert (cause or "steered") in refused(write_mat(path, variables))
+    variables["TX"][0]["focus"] = 100
+    assert (cause or "focused") in refused(write_mat(path, variables))
 
 
 def test_half_a_workspace(refused, imaged, path):

@@ -1,11 +1,11 @@
-"""Plain arrays from MATLAB, NumPy and TIFF files: channel data, or images that were beamformed elsewhere."""
+"""Find the array in a MATLAB, NumPy or TIFF file, and what is said beside it."""
 
 import functools
 import io
 import logging
 import math
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
@@ -13,40 +13,31 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from ...imaging.grid import Grid
-from .describe import acquisition, band_around, label, quantity
-from .matlab import Mat5, Mat73, Struct, number, numbers
-from .source import Frame, Hints, Notes, Source
-from .stored import MAX_UNPACKED_BYTES, PIECE_BYTES, Mapped, Stored, split, unpack
+from .companions import is_geometry, read_companions
+from .matlab import Mat5, Mat73, number
+from .plain import array_source, image_source
+from .source import Hints, Notes, Source
+from .stored import MAX_UNPACKED_BYTES, PIECE_BYTES, Mapped, unpack
 
-CHANNELS, IMAGES = ("element", "time"), ("z", "x")
-# The MUST toolbox's `param` struct, in SI units: its field, and the factor to our unit.
-MUST = {
-    "rate_mhz": ("fs", 1e-6),
-    "pitch_mm": ("pitch", 1e3),
-    "sound_speed_m_per_s": ("c", 1.0),
-    "first_sample_us": ("t0", 1e6),
-}
-BANK_CHANNELS = 32  # scanners have two or more banks
-LEAST_PAGE_PIXELS = 32  # a side: a narrower TIFF page is an array with its wavelengths last
-COMPANIONS = ("x_mm", "z_mm", "wavelengths_nm", "simulated", "coherence", "format_version")  # of our results
+RESULT_FIELDS = ("x_mm", "z_mm", "wavelengths_nm", "simulated", "coherence", "format_version")  # ours
+TABLE_SHARE = 0.05  # of the largest array's size
 
 
 def read_mat(path: Path, mat: Mat5 | Mat73, hints: Hints) -> Source:
     notes = Notes({"format": f"MATLAB array ({mat.version})"})
-    if "RcvData" in mat.names:
+    wanted = hints.variable
+    if "RcvData" in mat.names and wanted in (None, "RcvData"):
+        wanted = "RcvData"
         notes.understood["format"] += ": RcvData without Trans and Receive"
         notes.assume("RcvData has one acquisition a frame and its columns in element order")
-    name = _variable(
-        mat.shapes, mat.names, hints.variable or ("RcvData" if "RcvData" in mat.names else None), notes
-    )
-    fields = [field for field, _ in MUST.values()] + ["fc", "bandwidth", "TXdelay", "Nelements", "radius"]
-    param = (mat.structs("param", fields) or [{}])[0]
-    return _source(path, mat.array(name, (hints.buffer or 1) - 1), param, hints, notes)
+    shapes = mat.shapes()
+    name = _variable(shapes, list(dict.fromkeys([*shapes, *mat.names])), wanted, notes)
+    fields = read_companions(name, shapes, mat.array, hints, notes)
+    return array_source(path, mat.array(name, (hints.buffer or 1) - 1), fields, hints, notes)
 
 
 def read_npy(path: Path, file: IO[bytes], hints: Hints) -> Source:
-    return _source(
+    return array_source(
         path, _mapped(file, path.stat().st_size, file), {}, hints, Notes({"format": "NumPy array"})
     )
 
@@ -71,15 +62,17 @@ def read_npz(path: Path, file: IO[bytes], stack: ExitStack, hints: Hints) -> Sou
             raise ValueError(f"{name} holds more than its shape declares")
         return array
 
-    beside = {name: load(name)[...] for name in COMPANIONS if 0 < math.prod(shapes.get(name, (0,))) <= 2**16}
+    beside = {
+        name: load(name)[...] for name in RESULT_FIELDS if 0 < math.prod(shapes.get(name, (0,))) <= 2**16
+    }
     if (number(beside, "format_version") or 1) > 1:
         raise ValueError("a newer release of LesionScope wrote it")
     if "format_version" in beside and number(beside, "coherence"):
         raise ValueError("it was made with --coherence, so its values are not linear amplitudes")
     ours = "image" if "image" in shapes and "x_mm" in beside else None
-    return _source(
-        path, load(_variable(shapes, list(shapes), hints.variable or ours, notes)), beside, hints, notes
-    )
+    name = _variable(shapes, list(shapes), hints.variable or ours, notes)
+    fields = beside | read_companions(name, shapes, load, hints, notes)
+    return array_source(path, load(name), fields, hints, notes)
 
 
 def read_tiff(path: Path, file: IO[bytes], hints: Hints) -> Source:
@@ -112,7 +105,7 @@ def read_tiff(path: Path, file: IO[bytes], hints: Hints) -> Source:
         array = (
             series[0].asarray(out="memmap") if len(series) == 1 else tiff.asarray(slice(None), out="memmap")
         )
-    return _images(path, array, {}, hints, Notes({"format": "TIFF stack"}), paged=True)
+    return image_source(path, array, {}, hints, Notes({"format": "TIFF stack"}), paged=True)
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
@@ -130,7 +123,15 @@ def _mapped(stream: IO[bytes], size: int, file: IO[bytes] | Callable[[], IO[byte
 
 
 def _variable(shapes: dict[str, tuple[int, ...]], names: list[str], wanted: str | None, notes: Notes) -> str:
-    candidates = [name for name, shape in shapes.items() if sum(n > 3 for n in shape) >= 2]
+    """The name of the array to read: the one that is wanted, or the only one that could be data."""
+    candidates = [
+        name for name, shape in shapes.items() if sum(n > 3 for n in shape) >= 2 and not is_geometry(name)
+    ]
+    # A struct of settings often holds small tables, such as the elements' positions.
+    largest = max((math.prod(shapes[name]) for name in candidates), default=0)
+    candidates = [
+        name for name in candidates if "." not in name or math.prod(shapes[name]) > largest * TABLE_SHARE
+    ]
     if wanted and wanted not in names:
         raise ValueError(f"it has no variable {wanted}, only {', '.join(names[:20])}")
     if not wanted and not candidates:
@@ -140,100 +141,3 @@ def _variable(shapes: dict[str, tuple[int, ...]], names: list[str], wanted: str 
         notes.require_complete()
     notes.understood["variable"] = name = wanted or candidates[0]
     return name
-
-
-def _source(path: Path, array: Stored, fields: Struct, hints: Hints, notes: Notes) -> Source:
-    if hints.pixel_mm or "x_mm" in fields or "z" in (hints.axes or ()):
-        return _images(path, array, fields, hints, notes)
-    by_length, count = _by_length(array.shape, hints), number(fields, "Nelements")
-    element = [axis for axis in by_length if array.shape[axis] == count][-1:]
-    if not element:
-        banked = [
-            a for a in by_length[1:] if array.shape[a] in range(2 * BANK_CHANNELS, 2**31, BANK_CHANNELS)
-        ]
-        if len(banked) > 1 and not hints.axes:
-            notes.missing.append(f"which axis of {array.shape} has the elements (--axes)")
-        element = banked[:1] or by_length[1:2]
-    time = [axis for axis in by_length if axis not in element][:1]
-    frames, shape, wavelengths_nm = _frames(array, CHANNELS, element + time, fields, hints, notes)
-    found = {
-        key: None if (value := number(fields, name)) is None else value * unit
-        for key, (name, unit) in MUST.items()
-    }
-    delays, centre_hz = numbers(fields, "TXdelay"), number(fields, "fc")
-    if delays is not None and delays.any():
-        raise ValueError("param.TXdelay steers or focuses the wave; only unsteered plane waves are imaged")
-    if math.isfinite(number(fields, "radius") or math.inf) and not hints.radius_mm:
-        notes.missing.append("a curvature that is read, as param.radius is not (--radius-mm)")
-    if found["rate_mhz"] is None and hints.rate_mhz is None:
-        notes.understood["read as"] = "channel data; for ready images give --pixel-mm"
-    band = band_around(centre_hz / 1e6) if centre_hz else None
-    layout = acquisition(shape, found, hints, notes, band_mhz=band, echo=None if delays is None else True)
-    return Source(path, layout, frames, wavelengths_nm, notes, bool(number(fields, "simulated")))
-
-
-def _by_length(shape: tuple[int, ...], hints: Hints) -> list[int]:
-    """The axes, longest first, without one that can only be the wavelengths'."""
-    count = len(hints.wavelengths_nm or ())
-    spare = count if len(shape) > 2 and shape.count(count) == 1 else None
-    return sorted((axis for axis, size in enumerate(shape) if size != spare), key=lambda axis: -shape[axis])
-
-
-def _images(
-    path: Path, array: Stored, fields: Struct, hints: Hints, notes: Notes, *, paged: bool = False
-) -> Source:
-    x_mm, z_mm = numbers(fields, "x_mm"), numbers(fields, "z_mm")
-    free, last = _by_length(array.shape, hints), list(range(len(array.shape)))[-2:]
-    paged = paged and all(axis in free and array.shape[axis] >= LEAST_PAGE_PIXELS for axis in last)
-    plane = last if paged or x_mm is not None else sorted(free[:2])
-    frames, shape, wavelengths_nm = _frames(array, IMAGES, plane, fields, hints, notes)
-    pixel_mm, centre_mm, top_mm = None, 0.0, 0.0
-    if x_mm is not None and z_mm is not None and not hints.pixel_mm:
-        steps = np.r_[np.diff(x_mm.ravel()), np.diff(z_mm.ravel())]
-        if (z_mm.size, x_mm.size) != shape or not np.allclose(steps, steps[0], rtol=1e-3):
-            raise ValueError("x_mm and z_mm must match the image, and rise in equal steps of one size")
-        pixel_mm, centre_mm, top_mm = float(steps.mean()), float(x_mm.mean()), float(z_mm.min())
-    else:
-        notes.assume("linear amplitudes on square pixels, centred on x = 0, with the first row at depth 0")
-    notes.understood["data"] = f"images of {shape[1]} x {shape[0]} pixels"
-    grid = Grid(*shape, quantity("pixel_mm", pixel_mm, hints, notes), centre_mm, top_mm)
-    notes.require_complete()
-    return Source(path, grid, frames, wavelengths_nm, notes, bool(number(fields, "simulated")))
-
-
-def _frames(
-    array: Stored, plane: tuple[str, str], likely: Sequence[int], fields: Struct, hints: Hints, notes: Notes
-) -> tuple[list[Frame], tuple[int, int], tuple[float, ...]]:
-    """Name the axes, by the hint or else with the plane on the `likely` ones, and label the frames."""
-    shape = array.shape
-    if not 2 <= len(shape) <= 4:
-        raise ValueError(f"its array has the shape {shape}, but needs two to four axes")
-    found_nm = numbers(fields, "wavelengths_nm")
-    count = len(hints.wavelengths_nm or ()) or (0 if found_nm is None else found_nm.size)
-    axes = hints.axes
-    if not axes:
-        rest = [axis for axis in range(len(shape)) if axis not in likely]
-        spectral = [axis for axis in rest if shape[axis] == count]
-        if not spectral and (len(rest) == 2 or (plane == IMAGES and not count)):
-            spectral = rest
-        names = dict(zip(likely, plane, strict=True)) | dict.fromkeys(spectral[:1], "wavelength")
-        axes = tuple(names.get(axis, "frame") for axis in range(len(shape)))
-        if "x_mm" not in fields:
-            notes.assume(f"the axes are {','.join(axes)}, of lengths {', '.join(map(str, shape))} (--axes)")
-    allowed = {*plane, "wavelength", "frame"}
-    if not (len(set(axes)) == len(axes) == len(shape) and {*plane} <= {*axes} <= allowed):
-        raise ValueError(
-            f"--axes must name each axis of {shape} once: {', '.join(plane)}, and any wavelength or frame"
-        )
-    notes.understood["shape"] = " x ".join(f"{size} ({axis})" for size, axis in zip(shape, axes, strict=True))
-    frames, size = split(array, axes, plane)
-    stored = None if found_nm is None else tuple(found_nm.ravel())
-    if "wavelength" in axes:
-        length = shape[axes.index("wavelength")]
-        if stored and len(stored) != length:
-            raise ValueError(f"it names {len(stored)} wavelengths, but its data has {length}")
-        stored = stored or (math.nan,) * length
-    elif stored and len(stored) > 1:
-        raise ValueError(f"it names {len(stored)} wavelengths, but its data has no such axis")
-    frames, wavelengths_nm = label(frames, stored, hints, notes)
-    return frames, size, wavelengths_nm

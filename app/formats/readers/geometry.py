@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ....drivers.probe import Sampling
 from ...imaging.beamforming.focusing import Focusing
+from ...imaging.beamforming.travel import PlaneWave
 
 Doubles = NDArray[np.floating]
 Region = tuple[float, float, float, float]  # left, right, top, bottom, in mm
@@ -52,7 +53,7 @@ class Array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Acquisition:
+class ChannelLayout:
     """All that beamforming needs to know of channel data."""
 
     array: Array
@@ -63,6 +64,12 @@ class Acquisition:
     kept_mhz: tuple[float, float] = (0.0, np.inf)  # what the scanner's filter or sampling let through
     echo: bool = False
     focusing: Focusing | None = None  # with which a recording was imaged live
+    waves: tuple[PlaneWave, ...] = ()  # if echoes were steered: a frame is then (wave, element, time)
+    unacquired: tuple[int, ...] = ()  # elements that the scanner did not listen to
+
+    @property
+    def mm_per_us(self) -> float:
+        return self.sound_speed_m_per_s / 1000
 
 
 def arc(elements: int, pitch_mm: float, radius_mm: float | None = None) -> Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from .describe import acquisition, label
+from .describe import channel_layout, label
 from .geometry import MAX_ELEMENTS, Doubles, place
 from .source import Frame, Hints, Notes, Source
 from .stored import Reversed, Stored, small, split
@@ -77,7 +77,7 @@ def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
         )
     band = _band(_numbers(file, f"{detectors[0]}/frequency_response")) if detectors else None
     kept = _kept(_numbers(file, "meta_data/frequency_domain_filter"))
-    layout = acquisition(shape, found, hints, notes, array=array, band_mhz=band, kept_mhz=kept, echo=False)
+    layout = channel_layout(shape, found, hints, notes, array=array, band_mhz=band, kept_mhz=kept, echo=False)
     mark = _numbers(file, SIMULATED)
     simulated = mark is not None and bool(mark.any())
     averages = _numbers(file, LIVE_AVERAGES)

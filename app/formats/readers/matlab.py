@@ -7,7 +7,7 @@ import math
 import os
 import struct
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from typing import IO, Any, NamedTuple
 
@@ -25,6 +25,8 @@ CELL, STRUCT, TEXT, NUMERIC, COMPLEX_FLAG = 1, 2, 4, range(6, 16), 0x800
 
 HEAD_BYTES = 4096  # holds the headers of a variable and of its first cell
 MAX_TEXT = 256  # characters; we read only names
+# How far structs are searched for arrays. A long struct array is a table of settings, such as Event.
+MAX_DEPTH, MAX_LISTED_STRUCTS, MAX_FIELDS = 4, 64, 10_000
 
 Struct = dict[str, Any]
 
@@ -35,6 +37,23 @@ class _Header(NamedTuple):
     name: str
     size: int  # in bytes, with its tag
 
+    @property
+    def kind(self) -> int:
+        """The array's class."""
+        return self.flags & 255
+
+
+class _Variable(NamedTuple):
+    header: _Header
+    start: int  # in the file
+    packed: int  # its compressed size in bytes, or 0 if it is not compressed
+
+
+class _Field(NamedTuple):
+    file: IO[bytes]  # that holds it uncompressed
+    start: int
+    header: _Header
+
 
 class Mat5:
     """Versions 5 to 7. SciPy's reader holds whole variables in memory, and crashes on damaged structs."""
@@ -43,7 +62,7 @@ class Mat5:
 
     def __init__(self, file: IO[bytes], stack: ExitStack) -> None:
         self._file, self._stack = file, stack
-        self._variables: dict[str, tuple[_Header, int, int]] = {}
+        self._variables: dict[str, _Variable] = {}
         end = file.seek(0, os.SEEK_END)
         file.seek(126)
         if file.read(2) != b"IM":
@@ -54,40 +73,53 @@ class Mat5:
                 raise ValueError("it is truncated: a variable runs past its end")
             packed = size if kind == COMPRESSED else 0
             header = _header(self._head(start, packed))
-            self._variables[header.name] = (header, start, packed)
+            self._variables[header.name] = _Variable(header, start, packed)
             file.seek(start + 8 + size)
         self.names = list(self._variables)
-        self.shapes = {name: h.shape for name, (h, *_) in self._variables.items() if h.flags & 255 in NUMERIC}
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of each numeric array, by its name or, inside a struct, by a path such as "scan.RF"."""
+        top = {
+            name: each.header.shape for name, each in self._variables.items() if each.header.kind in NUMERIC
+        }
+        return top | {path: field.header.shape for path, field in self._fields.items()}
+
+    @functools.cached_property
+    def _fields(self) -> dict[str, _Field]:
+        """The numeric arrays inside structs."""
+        fields: dict[str, _Field] = {}
+        for name, variable in self._variables.items():
+            if variable.header.kind == STRUCT and math.prod(variable.header.shape) <= MAX_LISTED_STRUCTS:
+                fields |= itertools.islice(_walk(self._unpacked(name), name, MAX_DEPTH), MAX_FIELDS)
+        return fields
 
     def structs(self, name: str, fields: Collection[str]) -> list[Struct]:
         """A struct array's elements; none if it is absent. Only the named fields are read, at any depth."""
         if name not in self._variables:
             return []
-        size = self._variables[name][0].size
+        size = self._variables[name].header.size
         if size > MAX_METADATA_BYTES:
             raise ValueError(f"{name} declares over {MAX_METADATA_BYTES >> 20} MB, the limit for metadata")
         return listed(_value(io.BytesIO(self._unpacked(name).read(size)), fields))
 
     def array(self, name: str, cell: int = 0) -> Stored:
-        """A numeric variable, or one cell of a cell array."""
+        """A numeric variable, an array inside a struct, or one cell of a cell array."""
+        if name not in self._variables:
+            file, start, header = self._fields[name]
+            file.seek(start)
+            return _mapped(name, _header(file), file, file, min(start + header.size, _length(file)))
         whole, start, packed = self._variables[name]
         unpacked = functools.cache(lambda: self._unpacked(name))
         file = unpacked() if cell else self._head(start, packed)
         header = _header(file)
-        is_cell = header.flags & 255 == CELL
+        is_cell = header.kind == CELL
         if cell >= (math.prod(header.shape) if is_cell else 1):
             raise ValueError(f"{name} has no cell {cell + 1}")
         if is_cell:
             for _ in range(cell):
                 file.seek(_tag(file)[1], os.SEEK_CUR)
             header = _header(file)
-        if header.flags & 255 not in NUMERIC or header.flags & COMPLEX_FLAG:
-            raise ValueError(f"{name} must be an array of real numbers")
-        kind, size, _ = _tag(file)
-        dtype = np.dtype("<" + TYPES[kind])
-        if size != math.prod(header.shape) * dtype.itemsize:
-            raise ValueError(f"{name} declares the shape {header.shape}, but holds {size} bytes")
-        return Mapped(unpacked, file.tell(), header.shape, dtype, "F", whole.size + start * (not packed))
+        return _mapped(name, header, file, unpacked, whole.size if packed else start + whole.size)
 
     def _head(self, start: int, packed: int) -> IO[bytes]:
         self._file.seek(start)
@@ -139,30 +171,68 @@ def _header(file: IO[bytes]) -> _Header:
     return _Header(flags, shape, _element(file)[1].decode("latin-1"), size)
 
 
+def _length(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def _mapped(
+    name: str, header: _Header, head: IO[bytes], file: IO[bytes] | Callable[[], IO[bytes]], end: int
+) -> Mapped:
+    """The array whose header has just been read from `head`, which holds at least the start of `file`."""
+    if header.kind not in NUMERIC or header.flags & COMPLEX_FLAG:
+        raise ValueError(f"{name} must be an array of real numbers")
+    kind, size, _ = _tag(head)
+    dtype = np.dtype("<" + TYPES[kind])
+    if size != math.prod(header.shape) * dtype.itemsize:
+        raise ValueError(f"{name} declares the shape {header.shape}, but holds {size} bytes")
+    return Mapped(file, head.tell(), header.shape, dtype, "F", end)
+
+
+def _field_names(file: IO[bytes], header: _Header) -> list[str]:
+    (width,) = struct.unpack("<i", _element(file)[1])
+    names = _element(file, min(header.size, MAX_FIELDS * MAX_TEXT))[1]
+    return [name.decode("latin-1") for name in np.frombuffer(names, f"S{width}")]
+
+
+def _element_paths(path: str, count: int) -> list[str]:
+    """As MATLAB names the elements of a struct array."""
+    return [path] if count == 1 else [f"{path}({number + 1})" for number in range(count)]
+
+
+def _walk(file: IO[bytes], path: str, depth: int) -> Iterator[tuple[str, _Field]]:
+    """The numeric arrays in the value that starts here, with their paths."""
+    start, header = file.tell(), _header(file)
+    count = math.prod(header.shape)
+    if header.kind in NUMERIC:
+        yield path, _Field(file, start, header)
+    elif header.kind == STRUCT and depth and count <= MAX_LISTED_STRUCTS:
+        names = _field_names(file, header)
+        for item, name in itertools.product(_element_paths(path, count), names):
+            yield from _walk(file, f"{item}.{name}", depth - 1)
+    file.seek(start + header.size)
+
+
 def _value(file: IO[bytes], fields: Collection[str]) -> Any:
     """Structs as a list of dicts, text as a string, and numbers squeezed. Anything else is empty."""
     start, header = file.tell(), _header(file)
     count, value = math.prod(header.shape), np.empty(0)
     if count > header.size:
         raise ValueError(f"a field declares the shape {header.shape}, but holds {header.size} bytes")
-    if header.flags & 255 == STRUCT:
+    if header.kind == STRUCT:
         if count > MAX_FRAMES:
             raise ValueError(f"a struct declares {count:,} elements, and the limit is {MAX_FRAMES:,}")
-        (width,) = struct.unpack("<i", _element(file)[1])
-        names = [
-            name.decode("latin-1") for name in np.frombuffer(_element(file, header.size)[1], f"S{width}")
-        ]
+        names = _field_names(file, header)
         value = [{} for _ in range(count)]
         for item, name in itertools.product(value, names):
             if name in fields:
                 item[name] = _value(file, fields)
             else:
                 file.seek(_tag(file)[1], os.SEEK_CUR)
-    elif count and header.flags & 255 in (TEXT, *NUMERIC):
+    elif count and header.kind in (TEXT, *NUMERIC):
         kind, data = _element(file, header.size)
         values = np.frombuffer(data, "<" + TYPES[kind])
         check_small("a field", values)
-        is_text = header.flags & 255 == TEXT
+        is_text = header.kind == TEXT
         value = _text(values) if is_text else values.reshape(header.shape, order="F").squeeze()
     file.seek(start + header.size)
     return value
@@ -176,15 +246,39 @@ class Mat73:
     def __init__(self, file: h5py.File) -> None:
         self._file = file
         self.names = [name for name in map(str, file) if not name.startswith("#")]
-        datasets = {name: item for name in self.names if isinstance(item := file[name], h5py.Dataset)}
-        self.shapes = {
-            name: d.shape[::-1] for name, d in datasets.items() if d.dtype.kind != "O" and not _is_text(d)
-        }
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {path: dataset.shape[::-1] for path, dataset in self._datasets.items()}
+
+    @functools.cached_property
+    def _datasets(self) -> dict[str, h5py.Dataset]:
+        """The numeric arrays, by their paths."""
+        datasets: dict[str, h5py.Dataset] = {}
+        for name in self.names:
+            datasets |= itertools.islice(self._walk(self._file[name], name, MAX_DEPTH), MAX_FIELDS)
+        return datasets
+
+    def _walk(self, item: Any, path: str, depth: int) -> Iterator[tuple[str, h5py.Dataset]]:
+        if isinstance(item, h5py.Dataset):
+            if item.dtype.kind != "O" and not _is_text(item) and "MATLAB_empty" not in item.attrs:
+                yield path, item
+        elif isinstance(item, h5py.Group) and depth:
+            for name, field in item.items():
+                # In a struct array, each field holds a reference for each element. A cell has a class.
+                if not _is_references(field) or "MATLAB_class" in field.attrs:
+                    yield from self._walk(field, f"{path}.{name}", depth - 1)
+                elif field.size <= MAX_LISTED_STRUCTS:
+                    for each, reference in zip(
+                        _element_paths(path, field.size), small(field).flat, strict=True
+                    ):
+                        yield from self._walk(self._file[reference], f"{each}.{name}", depth - 1)
 
     def structs(self, name: str, fields: Collection[str]) -> list[Struct]:
         return listed(self._value(self._file[name], fields)) if name in self.names else []
 
     def array(self, name: str, cell: int = 0) -> Stored:
+        if name not in self.names:
+            return Reversed(self._datasets[name])
         item = self._file[name]
         cells = small(item).ravel() if _is_references(item) else [name]  # pyright: ignore[reportArgumentType]
         if cell >= len(cells):

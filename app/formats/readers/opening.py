@@ -10,7 +10,7 @@ import numpy as np
 
 from ...recording.layout import DATABASE
 from . import arrays
-from .geometry import Acquisition
+from .geometry import ChannelLayout
 from .ipasc import DATA, read_ipasc
 from .matlab import Mat5, Mat73
 from .source import Hints, Source, blaming, check_size
@@ -31,6 +31,10 @@ def open_file(path: str | Path, hints: Hints | None = None) -> Iterator[Source]:
             _summarise(source)
         if hints and hints.axes and "shape" not in source.notes.understood:
             raise ValueError(f"{path}: its format fixes the order of its axes, so --axes does not apply")
+        if hints and hints.angles_deg and "shape" not in source.notes.understood:
+            raise ValueError(
+                f"{path}: --angles-deg is for plain arrays, and this format gives its own transmits"
+            )
         stack.callback(source.closed.set)
         yield source
 
@@ -75,7 +79,7 @@ def _open(path: Path, hints: Hints, stack: ExitStack) -> Source:
 def _summarise(source: Source) -> None:
     """The notes and checks that every format shares."""
     layout, notes, wavelengths = source.layout, source.notes, source.wavelengths_nm
-    channels = isinstance(layout, Acquisition)
+    channels = isinstance(layout, ChannelLayout)
     shape = (len(layout.array.positions_mm), layout.sampling.samples) if channels else layout.shape
     check_size(shape, len(wavelengths), len(source.frames))
     notes.understood["frames"] = f"{len(source.frames)}, at {len(source.scenes)} pose(s)"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...imaging.beamforming.focusing import Focusing, pass_band
 from ...imaging.grid import Grid
-from .geometry import LEAST_DEPTH_MM, Acquisition
+from .geometry import LEAST_DEPTH_MM, ChannelLayout
 from .source import Notes
 
 MAX_SIDE_PIXELS = 4096
@@ -36,9 +36,11 @@ class Imaging:
     frames: tuple[int, int] | None = None  # the first and last to average at each wavelength and pose, from 1
 
 
-def plan(layout: Acquisition, imaging: Imaging, notes: Notes) -> tuple[Grid, Focusing]:
+def plan(layout: ChannelLayout, imaging: Imaging, notes: Notes) -> tuple[Grid, Focusing]:
     """The grid and focusing that the file and the choices imply, before any calibration."""
     array = layout.array
+    if layout.echo and not array.flat:
+        raise ValueError("a curved array sends no plane wave, so its echoes are not imaged")
     usual = layout.focusing or Focusing(f_number=float(array.flat))
     band = imaging.band_mhz or usual.band_mhz or _band(layout, notes)
     f_number = usual.f_number if imaging.f_number is None else imaging.f_number
@@ -60,7 +62,8 @@ def plan(layout: Acquisition, imaging: Imaging, notes: Notes) -> tuple[Grid, Foc
     return grid, focusing
 
 
-def _band(layout: Acquisition, notes: Notes) -> tuple[float, float]:
+def _band(layout: ChannelLayout, notes: Notes) -> tuple[float, float]:
+    """The pass band in MHz: the probe's, within what the sampling and the scanner's filter kept."""
     nyquist, zone = layout.sampling.rate_mhz / 2, 0.0
     if layout.band_mhz:
         low, high = pass_band(layout.band_mhz)
@@ -82,7 +85,8 @@ def _band(layout: Acquisition, notes: Notes) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def choose_grid(layout: Acquisition, imaging: Imaging, focusing: Focusing) -> Grid:
+def choose_grid(layout: ChannelLayout, imaging: Imaging, focusing: Focusing) -> Grid:
+    """The array's width by as much of the field of view as was recorded, unless `imaging` says otherwise."""
     if imaging.grid:
         return imaging.grid
     assert focusing.band_mhz
@@ -92,7 +96,10 @@ def choose_grid(layout: Acquisition, imaging: Imaging, focusing: Focusing) -> Gr
     if array.flat:
         left, right = x.min(), x.max()
         times_us = sampling.first_sample_us + np.array([0, sampling.samples / sampling.rate_mhz])
-        start, reach = ((times_us - focusing.time_zero_us) / (1 + layout.echo) - layout.lens_delay_us) * speed
+        if layout.waves:  # count from when the earliest of them leaves the array's centre
+            times_us -= min(wave.delay_us + wave.slope_us_per_mm * x.mean() for wave in layout.waves)
+        one_way_us = (times_us - focusing.time_zero_us) / (2 if layout.echo else 1)
+        start, reach = (one_way_us - layout.lens_delay_us) * speed
         top, bottom = max(start, 0), min(max(bottom, start + LEAST_DEPTH_MM), reach)
     bottom = imaging.depth_mm or bottom
     if imaging.width_mm:

@@ -12,13 +12,13 @@ from tqdm import tqdm
 from ...imaging.beamforming.focusing import Focusing
 from ...imaging.grid import Grid
 from .averaging import Average, average_all, average_latest
-from .geometry import Acquisition
+from .geometry import ChannelLayout
 from .planning import Imaging
 from .source import Floats, Frame, Source
 from .stored import BAR
 
 if TYPE_CHECKING:
-    from .former import Former
+    from .image_builder import ImageBuilder
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def reconstruct(
 
         def read_echo(frame: Frame) -> Floats | None:
             nonlocal builder
-            assert isinstance(layout, Acquisition)
+            assert isinstance(layout, ChannelLayout)
             if (channels := read(frame)) is None:
                 return None
             builder = builder or _builder(layout, imaging, channels[None], len(chosen), source)
@@ -72,7 +72,7 @@ def reconstruct(
 
         for frames in scenes:
             # Speckle moves between echoes, and would cancel: there the envelopes are averaged.
-            echo = isinstance(layout, Acquisition) and layout.echo
+            echo = isinstance(layout, ChannelLayout) and layout.echo
             mean = average(frames, chosen, read_echo if echo else read)
             if mean is None:
                 raise ValueError(f"{source.path}: its data is all zeros")
@@ -81,11 +81,8 @@ def reconstruct(
             pose = frames[0].pose
             stage_mm = pose[0] if source.staged and pose else 0.0
             if isinstance(layout, Grid):
-                if mean.values.min() < 0:
-                    raise ValueError(
-                        f"{source.path}: negative values, so not linear envelopes (RF, or decibels?)"
-                    )
-                yield Images(mean.values, layout, named, pose, source.simulated, None, averaged=mean.frames)
+                image = _linear_envelopes(mean.values, source)
+                yield Images(image, layout, named, pose, source.simulated, None, averaged=mean.frames)
                 continue
             builder = builder or _builder(layout, imaging, mean.values, len(chosen), source)
             yield Images(
@@ -103,11 +100,29 @@ def reconstruct(
 
 
 def _builder(
-    layout: Acquisition, imaging: Imaging, channels: Floats, wavelengths: int, source: Source
-) -> "Former":
-    from .former import Former  # Numba loads only here
+    layout: ChannelLayout, imaging: Imaging, channels: Floats, wavelengths: int, source: Source
+) -> "ImageBuilder":
+    from .image_builder import ImageBuilder  # Numba loads only here
 
-    return Former(layout, imaging, channels, wavelengths, source.notes)
+    return ImageBuilder(layout, imaging, channels, wavelengths, source.notes)
+
+
+def _linear_envelopes(images: Floats, source: Source) -> Floats:
+    """Of ready (wavelength, z, x) images, which may be signed, as back-projections are."""
+    if images.min() >= 0:
+        return images
+    if source.signed == "envelope":
+        from scipy.signal import hilbert
+
+        rows = images.shape[1]  # padded, so that the bottom does not wrap round to the top
+        return abs(np.asarray(hilbert(images, 2 * rows, axis=1))[:, :rows]).astype(np.float32)
+    if source.signed == "clip":
+        return np.maximum(images, 0)
+    raise ValueError(
+        f"{source.path} has negative values, so its images are not linear envelopes. For RF or a "
+        "back-projection, --signed envelope takes the envelope along depth, and --signed clip sets them to "
+        "zero. Decibels must be saved again as amplitudes"
+    )
 
 
 def _note_average(mean: Average, available: int, source: Source) -> None:

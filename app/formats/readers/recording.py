@@ -12,7 +12,7 @@ import numpy as np
 
 from ...recording.reader import Recording
 from ...recording.sweeps import sweeps
-from .describe import acquisition, label
+from .describe import channel_layout, label
 from .geometry import place
 from .source import Frame, Hints, Notes, Source
 
@@ -48,7 +48,7 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
         "lens_delay_us": probe.lens_delay_us,
     }
     shape, array = (probe.elements, sampling.samples), place(np.outer(probe.element_x_mm, (1.0, 0, 0)))
-    layout = acquisition(shape, found, hints, notes, array=array, band_mhz=probe.band_mhz, echo=False)
+    layout = channel_layout(shape, found, hints, notes, array=array, band_mhz=probe.band_mhz, echo=False)
     layout = replace(layout, focusing=focusing)
     return Source(
         path,

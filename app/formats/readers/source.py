@@ -5,15 +5,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...imaging.grid import Grid
-from .geometry import Acquisition
+from .geometry import ChannelLayout
 
 Floats = NDArray[np.float32]
+Signed = Literal["envelope", "clip"]
 MAX_FRAME_VALUES = 2**24
 MAX_SWEEP_VALUES = 2**27  # one frame or image at every wavelength, which is what memory must hold
 MAX_FILE_VALUES = 2**35
@@ -40,16 +41,27 @@ class Hints:
     variable: str | None = None
     axes: tuple[str, ...] | None = None
     buffer: int | None = None  # Verasonics, from 1
+    geometry: str | None = None  # which struct of a .mat file describes the array
+    angles_deg: tuple[float, ...] | None = None  # of plane waves, in the data's order
+    signed: Signed | None = None  # what to make of ready images that have negative values
 
     def __post_init__(self) -> None:
         if self.mode not in (None, "photoacoustic", "echo"):
             raise ValueError(f"the mode is 'photoacoustic' or 'echo', not {self.mode!r}")
-        if self.wavelengths_nm is not None:  # scripts pass NumPy's arrays
-            object.__setattr__(self, "wavelengths_nm", tuple(map(float, np.ravel(self.wavelengths_nm))))
+        if self.signed not in (None, *get_args(Signed)):
+            raise ValueError(f"signed is 'envelope' or 'clip', not {self.signed!r}")
+        if self.angles_deg is not None and self.mode == "photoacoustic":
+            raise ValueError("steering angles are for echoes, not for photoacoustic data")
+        for name in ("wavelengths_nm", "angles_deg"):
+            if (values := getattr(self, name)) is not None:  # scripts pass NumPy's arrays
+                object.__setattr__(self, name, tuple(map(float, np.ravel(values))))
 
 
 class Frame(NamedTuple):
-    """One (element, time) record or (z, x) image. Only frames of one pose and scene are ever averaged."""
+    """An (element, time) record, a (wave, element, time) set of steered echoes, or a (z, x) image.
+
+    Only frames of one pose and scene are ever averaged.
+    """
 
     read: Callable[[], NDArray]
     wavelength: int = 0  # into Source.wavelengths_nm
@@ -60,13 +72,23 @@ class Frame(NamedTuple):
 
 @dataclass
 class Notes:
+    """What the user is told of a file: what it says, what was assumed, and what they must supply."""
+
     understood: dict[str, str] = field(default_factory=dict)
     assumed: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
 
-    def assume(self, text: str) -> None:
+    _by_subject: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def assume(self, text: str, subject: str = "") -> None:
+        """With a `subject`, the assumption can be withdrawn."""
+        self._by_subject[subject] = text
         if text not in self.assumed:
             self.assumed.append(text)
+
+    def withdraw(self, subject: str) -> None:
+        if text := self._by_subject.pop(subject, None):
+            self.assumed.remove(text)
 
     def require_complete(self) -> None:
         if self.missing:
@@ -86,13 +108,14 @@ class Source:
     """An open file. Its frames can be read until the `with` block that opened it ends."""
 
     path: Path
-    layout: Acquisition | Grid  # of channel data, or of ready images
+    layout: ChannelLayout | Grid  # of channel data, or of ready images
     frames: list[Frame]  # in the order that is quickest to read
     wavelengths_nm: tuple[float, ...]  # NaN where unknown
     notes: Notes
     simulated: bool = False
     staged: bool = False  # a pose's first number is the stage's position, which adds to x
     live_averages: int | None = None  # of an exported ablation: the frames that each live map averaged
+    signed: Signed | None = None  # as in Hints
     closed: Event = field(default_factory=Event, repr=False)
 
     @property

@@ -27,6 +27,8 @@ BAR: dict[str, Any] = {"delay": 1, "leave": False, "disable": None}  # on a term
 
 
 class Stored(Protocol):
+    """An array whose values are read only when it is indexed."""
+
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
@@ -146,11 +148,15 @@ def _gathered(frames: NDArray) -> NDArray:
     return np.moveaxis(parted, 2, outer)
 
 
-def split(array: Stored, axes: Sequence[str], plane: tuple[str, str]) -> tuple[list[Frame], tuple[int, int]]:
-    """The frames, wavelengths changing fastest, and their shape. Other axes are "wavelength" and "frame"."""
+def split(array: Stored, axes: Sequence[str], plane: tuple[str, ...]) -> tuple[list[Frame], tuple[int, int]]:
+    """The frames, with wavelengths changing fastest, and their (rows, columns).
+
+    A frame has the axes of `plane`, of which all but the last count as rows. Any others are "wavelength"
+    and "frame".
+    """
     check_real(array)
     sizes = dict(zip(axes, array.shape, strict=True))
-    shape = (sizes[plane[0]], sizes[plane[1]])
+    shape = (math.prod(sizes[axis] for axis in plane[:-1]), sizes[plane[-1]])
     wavelengths, repeats = sizes.get("wavelength", 1), sizes.get("frame", 1)
     check_size(shape, wavelengths, wavelengths * repeats)
     if isinstance(dataset := getattr(array, "dataset", array), h5py.Dataset):
