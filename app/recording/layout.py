@@ -17,6 +17,21 @@ APPLICATION_ID = 0x4C536370  # "LScp"
 DATABASE = "recording.sqlite"
 MODELS = "models"
 
+MAP_TABLES = ("maps", "pixels", "bmodes", "views")
+MAP_SCHEMA = """
+CREATE TABLE maps (
+    shot INTEGER PRIMARY KEY, oldest_s REAL NOT NULL, problem TEXT, snr_db REAL, lesions TEXT,
+    shots INTEGER NOT NULL, shots_lost INTEGER NOT NULL,
+    maps_withheld INTEGER NOT NULL, maps_skipped INTEGER NOT NULL,
+    sight TEXT, reference INTEGER NOT NULL, references_at_mm TEXT NOT NULL
+);
+CREATE TABLE pixels (shot INTEGER PRIMARY KEY, bmode INTEGER, surface_mm BLOB, probability BLOB);
+CREATE TABLE bmodes (shot INTEGER PRIMARY KEY, peak REAL NOT NULL, levels BLOB NOT NULL);
+CREATE TABLE views (
+    shot INTEGER PRIMARY KEY, grid TEXT NOT NULL, blind BLOB NOT NULL,
+    temperature_rise_c BLOB, spectral_change_percent BLOB, echo_brightening_db BLOB
+);
+"""
 # Bulk has tables of its own, so that a search through the tags reads none of it.
 SCHEMA = f"""
 PRAGMA page_size = 16384;
@@ -37,18 +52,7 @@ CREATE TABLE shots (
     reference INTEGER NOT NULL, heating INTEGER NOT NULL
 );
 CREATE TABLE channels (shot INTEGER PRIMARY KEY, samples BLOB NOT NULL, echo BLOB);
-CREATE TABLE maps (
-    shot INTEGER PRIMARY KEY, oldest_s REAL NOT NULL, problem TEXT, snr_db REAL, lesions TEXT,
-    shots INTEGER NOT NULL, shots_lost INTEGER NOT NULL,
-    maps_withheld INTEGER NOT NULL, maps_skipped INTEGER NOT NULL,
-    sight TEXT, reference INTEGER NOT NULL, references_at_mm TEXT NOT NULL
-);
-CREATE TABLE pixels (shot INTEGER PRIMARY KEY, bmode INTEGER, surface_mm BLOB, probability BLOB);
-CREATE TABLE bmodes (shot INTEGER PRIMARY KEY, peak REAL NOT NULL, levels BLOB NOT NULL);
-CREATE TABLE views (
-    shot INTEGER PRIMARY KEY, grid TEXT NOT NULL, blind BLOB NOT NULL,
-    temperature_rise_c BLOB, spectral_change_percent BLOB, echo_brightening_db BLOB
-);
+{MAP_SCHEMA}
 CREATE INDEX states_by_time ON states (time_s);
 CREATE INDEX shots_by_time ON shots (time_s);
 CREATE INDEX shots_in_references ON shots (shot) WHERE reference > 0;
@@ -58,14 +62,23 @@ COMMIT;
 
 # Laid over a recording of format 1 as it is opened, so that it reads as the present one, unchanged.
 FROM_FORMAT_1 = """
-PRAGMA temp_store = MEMORY;
 CREATE TEMP VIEW shots AS SELECT *, half AS aperture, 0 AS reference, 0 AS heating FROM main.shots;
 CREATE TEMP VIEW maps AS SELECT *, NULL AS sight, 0 AS reference, '[]' AS references_at_mm FROM main.maps;
-CREATE TEMP TABLE views (shot INTEGER PRIMARY KEY);
+CREATE TEMP VIEW views AS SELECT NULL AS shot WHERE 0;
 """
 
 
+class BlockLabel(msgspec.Struct, frozen=True, kw_only=True):
+    """What the operator says of the block that a recording shows."""
+
+    sample: str = ""
+    operator: str = ""
+    notes: str = ""
+
+
 class Row(NamedTuple):
+    """The values of one row of a table, in the order of its columns."""
+
     table: str
     values: tuple[Any, ...]
     time_s: float = math.inf  # finite for the bulk that belongs to one shot
@@ -76,8 +89,13 @@ def as_json(value: Any) -> str:
 
 
 def connect(folder: Path, mode: str) -> sqlite3.Connection:
+    """`mode` is SQLite's: "ro" or "rw"."""
     path = quote(bytes((folder / DATABASE).resolve()))  # SQLite refuses the usual URI of a Windows share
     return sqlite3.connect(f"file:{path}?mode={mode}", uri=True, timeout=0.5)
+
+
+def insert(database: sqlite3.Connection, row: Row) -> None:
+    database.execute(f"INSERT INTO {row.table} VALUES ({','.join('?' * len(row.values))})", row.values)
 
 
 def model_path(folder: Path, sha256: str) -> Path:

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -111,6 +111,7 @@ class Recording:
         with self._reading():
             self._database = layout.connect(folder, "ro")
         self._database.row_factory = sqlite3.Row
+        self.measured_again = False  # whether its maps are substitutes
         try:
             self._load()
         except ValueError:
@@ -120,7 +121,8 @@ class Recording:
     def _load(self) -> None:
         if self._value("PRAGMA application_id") != layout.APPLICATION_ID:
             raise ValueError(f"{self.folder / layout.DATABASE} is not a LesionScope recording")
-        if (version := self._value("PRAGMA user_version")) > layout.VERSION:
+        version = self.version = self._value("PRAGMA user_version")
+        if version > layout.VERSION:
             raise ValueError(f"{self.folder} is in recording format {version}: it needs a newer LesionScope")
         for view in self._select(lambda row: row[0], "SELECT name FROM sqlite_master WHERE type = 'view'"):
             if f"TABLE {view.lower()} (" in layout.SCHEMA:  # a query of it might never end
@@ -130,13 +132,18 @@ class Recording:
                 self._database.executescript(layout.FROM_FORMAT_1)
         about = dict(self._select(lambda row: (row[0], decode(row[1])), "SELECT key, value FROM about"))
         self.spells = {each.id: each for each in self._select(self._spell, "SELECT * FROM setups")}
-        first_s = [self._value(f"SELECT min(time_s) FROM {table}") for table in ("shots", "states")]
+        first_s = [
+            about.get("start_s"),  # only the shots of references may be older
+            *(self._value(f"SELECT min(time_s) FROM {table}") for table in ("shots", "states")),
+        ]
         last_s = [
             self._value(f"SELECT max(time_s) FROM {table}")
             for table in ("shots", "states", "events WHERE text != ''")
         ]
         with self._reading():
-            self.software, self.rig_tables = str(about["software"]), about["rig"]
+            self.software = str(about["software"])
+            self.rig_tables = about["rig"]
+            self.label = msgspec.convert(about.get("block", {}), layout.BlockLabel)
             self.simulated = bool(self.rig_tables["simulated"])
             self.finished = bool(about.get("finished"))  # if not, the run was killed or is still going
             self._clock_zero_unix_s = float(about.get("clock_zero_unix_s", 0.0))
@@ -179,6 +186,19 @@ class Recording:
     def imaged_spells(self) -> list[Spell]:
         return [spell for spell in self.spells.values() if self.shot_range(spell)]
 
+    def reference_spans(self, spell: Spell) -> list[tuple[float, float]]:
+        """The times of the first and last shot of each reference, in order."""
+        query = (
+            "SELECT min(time_s), max(time_s) FROM shots WHERE reference > 0 AND setup = ?"
+            " GROUP BY reference ORDER BY 1"
+        )
+        return list(self._select(lambda row: (float(row[0]), float(row[1])), query, spell.id))
+
+    def maps_skipped(self, spell: Spell) -> dict[int, int]:
+        """The processor's running count of skipped maps, by the shot of each stored map."""
+        query = "SELECT shot, maps_skipped FROM shots JOIN maps USING (shot) WHERE setup = ?"
+        return dict(self._select(tuple, query, spell.id))
+
     def shot_from(self, time_s: float) -> int:
         """The number of the first shot at or after this time."""
         shot = self._value("SELECT shot FROM shots WHERE time_s >= ? ORDER BY time_s LIMIT 1", time_s)
@@ -213,7 +233,7 @@ class Recording:
 
     def summary_at(self, time_s: float, *, valid: bool = False) -> Summary | None:
         """Of the newest map at that time or, with `valid`, of the newest that was not withheld."""
-        only = "AND maps.problem IS NULL" * valid
+        only = "AND maps.problem IS NULL" if valid else ""
         return self._one(
             _summary, f"{SUMMARIES} WHERE time_s <= ? {only} ORDER BY time_s DESC LIMIT 1", time_s
         )
@@ -229,14 +249,12 @@ class Recording:
         return self._one(_views, "SELECT * FROM views WHERE shot = ?", shot)
 
     def map(self, summary: Summary) -> LesionMap:
-        """As stored, so without its photoacoustic images: `replay.render.Renderer` makes those."""
+        """As stored, so without its photoacoustic images: `render.Renderer` makes those."""
 
         def unpack(row: sqlite3.Row) -> LesionMap:
-            grid, surface_mm, levels = (
-                self.spell_of(summary.shot).setup.grid,
-                row["surface_mm"],
-                row["levels"],
-            )
+            grid = self.spell_of(summary.shot).setup.grid
+            surface_mm = row["surface_mm"]
+            levels = row["levels"]
             stored = self.probability_levels(summary.shot)
             return LesionMap(
                 summary=summary,
@@ -270,6 +288,22 @@ class Recording:
         then = self._one(lambda row: self._status(row, time_s), query, time_s)
         return then or Status(time_s=time_s, state=State.SAFE)
 
+    def substitute(self, spells: dict[int, Spell], map_rows: Iterable[layout.Row]) -> None:
+        """Read these settings and maps from now on, in place of the stored ones. It can be done once."""
+        with self._reading():
+            for table in layout.MAP_TABLES if self.version == 1 else ():
+                self._database.execute(f"DROP VIEW IF EXISTS temp.{table}")
+            # SQLite looks for a name among its temporary tables first, and deletes them on closing.
+            self._database.executescript(layout.MAP_SCHEMA.replace("CREATE TABLE", "CREATE TEMP TABLE"))
+        try:
+            with self._database:
+                for row in map_rows:
+                    layout.insert(self._database, row)
+        except sqlite3.Error as error:
+            raise OSError(f"new maps of {self.folder} do not fit in the temporary folder: {error}") from error
+        self.spells |= spells
+        self.measured_again = True
+
     def _status(self, row: sqlite3.Row, time_s: float) -> Status:
         instruments, spell = decode(row["instruments"]), self.spells.get(row["setup"])
         progress = {"index": row["sonication"], "elapsed_s": row["elapsed_s"], "energy_j": row["energy_j"]}
@@ -297,17 +331,18 @@ class Recording:
 
     def _shot(self, row: sqlite3.Row) -> tuple[Spell, Shot]:
         spell = self.spells[row["setup"]]
-        setup, elements = spell.setup, spell.setup.probe.elements
-        tags, echo = _tags(row, setup)._asdict(), row["echo"]
+        setup = spell.setup
+        tags = _tags(row, setup)._asdict()
+        echo = row["echo"]
+        if echo is not None:
+            echo = np.frombuffer(echo, "<i2").reshape(setup.probe.elements, setup.echo_sampling.samples)
         return spell, Shot(
             number=tags.pop("shot"),
             received_s=_number(row["received_s"]),
             reference=int(row["reference"]),
             heating=bool(row["heating"]),
             samples=np.frombuffer(row["samples"], "<i2").reshape(setup.channels, setup.sampling.samples),
-            echo=None
-            if echo is None
-            else np.frombuffer(echo, "<i2").reshape(elements, setup.echo_sampling.samples),
+            echo=echo,
             **tags,
         )
 

@@ -1,64 +1,119 @@
 """The map at any moment of a recording, made from its raw shots by the live processor."""
 
-from collections.abc import Iterator
+import math
 
 from msgspec.structs import replace
 
+from ...models.card import ON_CELLS
 from ..imaging.beamforming.beamformer import THREADS
-from ..imaging.processor import Processor
+from ..imaging.processor import Processor, load_model
 from ..imaging.records import LesionMap, Problem, Summary
 from .changes import Changes
 from .reader import Recording, Spell
+from .script import Script
+
+CATCH_UP_EVERY_S = 0.2  # between the unseen maps that build up the processor's evidence
+SHOT_PROBLEMS = frozenset(Problem) - {
+    Problem.REFILLING,
+    Problem.MODEL,
+    Problem.UNREGISTERED,
+    Problem.IMPLAUSIBLE,
+}
 
 
 class Renderer:
-    """With no `changes`, only the photoacoustic images are made again: the rest is as it was stored."""
+    """Gives the maps of a recording in any order. Going forward in small steps is quickest.
+
+    With no `changes`, only the photoacoustic images are made again: the rest is as it was stored.
+    """
 
     def __init__(self, recording: Recording, changes: Changes | None = None, threads: int = THREADS) -> None:
-        self._recording, self.changes, self._threads = recording, changes, threads
-        self._processor: Processor | None = None
-        self._spell: Spell | None = None
-        self._fed = range(0)  # the shots that the processor has had
+        self.changes = changes
+        self._recording = recording
+        self._threads = threads
+        self._source: _StoredMaps | _ChangedMaps | None = None
 
     def map(self, summary: Summary) -> LesionMap:
         """The whole of a recorded map."""
-        recording = self._recording
-        if summary.problem and not (self.changes and summary.problem is Problem.MODEL):
+        if summary.problem and (summary.problem in SHOT_PROBLEMS or not self.changes):
             return LesionMap(summary=summary)
-        processor = self.wind_to(summary)
-        made = processor.map()
-        if made.summary.problem:  # a recording that began mid-run lacks the shots of its first maps
-            return LesionMap(summary=replace(summary, problem=made.summary.problem, lesions=None))
-        if not self.changes:
-            return replace(recording.map(summary), images=made.images)
-        summary = replace(summary, problem=None, oldest_s=made.summary.oldest_s, lesions=made.summary.lesions)
-        return replace(made, summary=summary)
-
-    def wind_to(self, summary: Summary) -> Processor:
-        """Feed the processor up to that map's shot, from no further back than its averages reach."""
         spell = self._recording.spell_of(summary.shot)
-        reach_s = (spell.setup.averages + 1) * spell.setup.sweep_s
-        first = self._recording.shot_from(min(summary.oldest_s, summary.time_s - reach_s))
-        if self._fed.start <= first <= self._fed.stop <= summary.shot + 1:
-            first = self._fed.stop
-        for _ in self.feed(first, summary.shot, only=spell):
-            pass
-        if not self._processor:
-            raise ValueError(f"the recording lacks the samples of shot {summary.shot}")
-        return self._processor
+        if not self._source or self._source.spell is not spell:
+            if self.changes:
+                self._source = _ChangedMaps(self._recording, spell, self.changes, self._threads)
+            else:
+                self._source = _StoredMaps(self._recording, spell)
+        return self._source.map(summary)
 
-    def feed(self, first: int, last: int, only: Spell | None = None) -> Iterator[Processor]:
-        """Yield the processor after each of these shots."""
-        start = self._fed.start if first == self._fed.stop else None
-        for spell, shot in self._recording.shots(first, last):
-            if only and spell is not only:
+
+class _StoredMaps:
+    """The stored maps of one spell, with their photoacoustic images, which need no model or reference."""
+
+    def __init__(self, recording: Recording, spell: Spell) -> None:
+        self.spell = spell
+        self._recording = recording
+        self._processor = Processor(replace(spell.setup, model=None))
+        # Under a model that is tied to a grid, the live averages kept their length during a sonication.
+        self._shortens_averages = spell.card is None or spell.card.preprocessing == ON_CELLS
+        self._fed = range(0)  # the shots that the processor has had
+
+    def map(self, summary: Summary) -> LesionMap:
+        setup = self.spell.setup
+        reach_s = (setup.averages + 1) * setup.sweep_s
+        first = self._recording.shot_from(min(summary.oldest_s, summary.time_s - reach_s))
+        if not self._fed.start <= first <= self._fed.stop <= summary.shot + 1:
+            self._processor.restart()
+            self._fed = range(first, first)
+        for spell, shot in self._recording.shots(self._fed.stop, summary.shot):
+            if spell is self.spell:
+                self._processor.add(
+                    replace(shot, reference=0, heating=shot.heating and self._shortens_averages)
+                )
+        self._fed = range(self._fed.start, summary.shot + 1)
+        made = self._processor.map()
+        if made.summary.problem:  # a recording that began mid-run lacks the shots of its first maps
+            return LesionMap(summary=replace(summary, problem=made.summary.problem, lesions=None, sight=None))
+        return replace(self._recording.map(summary), images=made.images)
+
+
+class _ChangedMaps:
+    """The maps of one spell under other settings.
+
+    The processor remembers all that it has seen. So after a jump a new one is given the stretches that
+    matter most (`Script.stretches_before`), and its map is near that of a whole reprocessing, not the same.
+    """
+
+    def __init__(self, recording: Recording, spell: Spell, changes: Changes, threads: int) -> None:
+        self.spell = spell
+        self._script = Script(recording, spell)
+        self._setup = changes.applied_to(spell)
+        self._threads = threads
+        self._segmenter = load_model(self._setup, threads)
+        self._processor: Processor | None = None
+        self._fed_until_s = -math.inf
+        self._mapped_s = -math.inf
+
+    def map(self, summary: Summary) -> LesionMap:
+        if self._processor and 0 < summary.time_s - self._fed_until_s <= self._script.lead_in_s:
+            stretches = [(self._fed_until_s, summary.time_s)]
+        else:
+            self._processor = Processor(self._setup, self._threads, self._segmenter)
+            self._fed_until_s = -math.inf
+            self._mapped_s = -math.inf
+            stretches = self._script.stretches_before(summary.time_s)
+        for from_s, to_s in stretches:
+            self._feed(self._processor, from_s, to_s, summary.shot)
+        made = self._processor.map()
+        self._mapped_s = summary.time_s
+        counts = ("shots", "shots_lost", "maps_withheld", "maps_skipped")
+        return replace(made, summary=replace(made.summary, **{key: getattr(summary, key) for key in counts}))
+
+    def _feed(self, processor: Processor, from_s: float, to_s: float, wanted_shot: int) -> None:
+        for shot in self._script.shots(max(from_s, self._fed_until_s), to_s):
+            if shot.time_s <= self._fed_until_s:
                 continue
-            if not self._processor or spell is not self._spell:
-                setup = self.changes.applied_to(spell) if self.changes else replace(spell.setup, model=None)
-                self._processor, self._spell = Processor(setup, self._threads), spell
-            elif start is None:
-                self._processor.restart()
-            start = first if start is None else start
-            self._processor.add(shot)
-            self._fed = range(start, shot.number + 1)
-            yield self._processor
+            processor.add(shot)
+            self._fed_until_s = shot.time_s
+            is_due = shot.time_s - self._mapped_s >= CATCH_UP_EVERY_S
+            if is_due and shot.number != wanted_shot and not processor.map().summary.problem:
+                self._mapped_s = shot.time_s

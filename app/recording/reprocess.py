@@ -1,10 +1,9 @@
-"""Put every shot of a recording through the processor again, and compare the maps with those stored."""
+"""Put every shot of a recording through the processor again, in order, as the live view did."""
 
-import itertools
-import threading
+import bisect
+import hashlib
 import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,74 +11,84 @@ import numpy as np
 from tqdm import tqdm
 
 from ..imaging.beamforming.beamformer import THREADS
+from ..imaging.processor import Processor
+from ..imaging.records import LesionMap
 from .changes import Changes
 from .packing import probability_levels
-from .reader import LAST, Recording
-from .render import Renderer
+from .reader import Recording, Spell
+from .rows import MapTranscriber
+from .script import Script
 
 
-@dataclass
-class _Tally:
-    shots: int = 0
-    maps: int = 0
-    compared: int = 0
-    most_levels: int = 0
+def maps_again(recording: Recording, changes: Changes, threads: int = THREADS) -> Iterator[LesionMap]:
+    """A map wherever the live processor made one. Its evidence depends on which it skipped."""
+    setups = {spell.id: changes.checked(spell)[0] for spell in recording.imaged_spells()}
+    with tqdm(total=recording.count_shots(), unit=" shots", disable=None, leave=False) as progress:
+        for spell in recording.imaged_spells():
+            processor = Processor(setups[spell.id], threads)
+            was_mapped = _mapped_live(recording, spell)
+            for shot in Script(recording, spell).shots():
+                processor.add(shot)
+                if was_mapped(shot.number):
+                    yield processor.map()
+                progress.update()
 
 
 def reprocess(folder: Path, changes: Changes, threads: int = THREADS) -> dict[str, Any]:
-    """Probabilities are compared as they are stored, in 255ths."""
-    began_s, abandoned = time.perf_counter(), threading.Event()
+    """Figures of how new maps differ from the stored ones. Probabilities are compared in 255ths."""
+    began_s = time.perf_counter()
+    maps = 0
+    differences: list[int] = []
     with Recording(folder) as recording:
-        for spell in recording.imaged_spells():
-            changes.checked(spell)
-        starts = _starts(recording, threads)
-        progress = tqdm(total=recording.count_shots(), unit=" shots", disable=None, leave=False)
-
-    def work(part: tuple[int, int]) -> _Tally:
-        tally, (first, stop) = _Tally(), part
-        with Recording(folder) as own:
-            renderer = Renderer(own, changes, threads=1)
-            if before := own.summary(first - 1):
-                renderer.wind_to(before)
-            for processor in renderer.feed(first, stop - 1):
-                if abandoned.is_set():
-                    break
-                made = processor.map()
-                tally.shots += 1
-                tally.maps += not made.summary.problem
-                stored = _stored(own, made.summary.shot)
-                if made.probability is not None and stored is not None:
-                    difference = np.subtract(probability_levels(made.probability), stored, dtype=np.int16)
-                    tally.compared += 1
-                    tally.most_levels = max(tally.most_levels, int(np.abs(difference).max()))
-                progress.update()
-        return tally
-
-    with progress, ThreadPoolExecutor(threads) as pool:
-        try:
-            tallies = list(pool.map(work, itertools.pairwise(starts)))
-        finally:
-            abandoned.set()
-    compared, duration_s = sum(each.compared for each in tallies), recording.end_s - recording.start_s
+        for made in maps_again(recording, changes, threads):
+            if not made.summary.problem:
+                maps += 1
+            stored = _comparable_levels(recording, made.summary.shot)
+            if made.probability is not None and stored is not None:
+                difference = np.subtract(probability_levels(made.probability), stored, dtype=np.int16)
+                differences.append(int(np.abs(difference).max()))
+        shots = recording.count_shots()
+    duration_s = recording.end_s - recording.start_s
     return {
         "simulated": recording.simulated,
-        "shots": sum(each.shots for each in tallies),
-        "maps": sum(each.maps for each in tallies),
-        "maps_compared": compared,
-        "max_probability_difference": max(each.most_levels for each in tallies) / 255 if compared else None,
+        "shots": shots,
+        "maps": maps,
+        "maps_compared": len(differences),
+        "max_probability_difference": max(differences) / 255 if differences else None,
         "duration_s": round(duration_s, 2),
         "times_real_time": round(duration_s / (time.perf_counter() - began_s), 1),
     }
 
 
-def _stored(recording: Recording, shot: int) -> np.ndarray | None:
+def measure_again(recording: Recording, changes: Changes, threads: int = THREADS) -> None:
+    """Make this open recording read as if it had been run with these changes. Its files are not touched."""
+    spells = {}
+    for spell in recording.imaged_spells():
+        setup, card = changes.checked(spell)
+        digest = setup.model and hashlib.sha256(Path(setup.model).read_bytes()).hexdigest()
+        spells[spell.id] = Spell(spell.id, setup, digest, card)
+    transcriber = MapTranscriber()
+    with Recording(recording.folder) as original:
+        maps = maps_again(original, changes, threads)
+        recording.substitute(spells, (row for each in maps for row in transcriber.rows(each)))
+
+
+def _mapped_live(recording: Recording, spell: Spell) -> Callable[[int], bool]:
+    """Whether the live processor made a map after a shot, even one that never reached the recorder."""
+    skipped = recording.maps_skipped(spell)
+    stored = sorted(skipped)
+
+    def was_mapped(shot: int) -> bool:
+        after = bisect.bisect_left(stored, shot)
+        if after == len(stored) or stored[after] == shot:
+            return True
+        skipped_before = skipped[stored[after - 1]] if after else 0
+        return skipped[stored[after]] == skipped_before
+
+    return was_mapped
+
+
+def _comparable_levels(recording: Recording, shot: int) -> np.ndarray | None:
     """Not the first maps of a recording that began mid-run, which drew on shots that it lacks."""
     summary = recording.summary(shot)
     return recording.probability_levels(shot) if summary and summary.oldest_s >= recording.start_s else None
-
-
-def _starts(recording: Recording, parts: int) -> list[int]:
-    """Where to cut the shots: just after a valid map, whose record says how far back its averages reach."""
-    times_s = np.linspace(recording.start_s, recording.end_s, parts + 1)[1:-1]
-    cuts = {summary.shot + 1 for time_s in times_s if (summary := recording.summary_at(time_s, valid=True))}
-    return [0, *sorted(cuts), LAST]

@@ -50,17 +50,45 @@ def _views_row(summary: Summary, views: Views) -> Row:
     return Row("views", values, summary.time_s)
 
 
+class MapTranscriber:
+    """The rows of successive maps, in which each B-mode image is stored once."""
+
+    def __init__(self) -> None:
+        self._bmode: np.ndarray | None = None
+        self._bmode_shot: int | None = None  # under which that one is stored
+
+    def rows(self, lesion_map: LesionMap) -> Iterator[Row]:
+        summary, bmode = lesion_map.summary, lesion_map.bmode
+        yield _summary_row(summary)
+        if summary.problem:
+            return
+        if bmode is None:
+            self._bmode_shot = None
+        elif self._bmode is None or not np.array_equal(bmode, self._bmode):
+            self._bmode_shot = summary.shot
+            yield Row("bmodes", (summary.shot, *packing.pack_bmode(bmode)), summary.time_s)
+        self._bmode = bmode
+        probability = None
+        if lesion_map.probability is not None:
+            probability = packing.compress(packing.probability_levels(lesion_map.probability))
+        surface_mm = _bytes(lesion_map.surface_mm, "<f4")
+        yield Row("pixels", (summary.shot, self._bmode_shot, surface_mm, probability), summary.time_s)
+        if lesion_map.views:
+            yield _views_row(summary, lesion_map.views)
+
+
 class Transcriber:
     """Does no writing. Give it each source's messages in order, beginning with a status."""
 
     def __init__(self) -> None:
         self._status: Status | None = None
         self._state: tuple[Any, ...] = ()
-        self._setups = self._plans = 0
+        self._setups = 0  # the id of the newest
+        self._plans = 0
         self._setup: Setup | None = None
         self._shot: Shot | None = None
         self._summary: Summary | None = None
-        self._bmode: tuple[int, np.ndarray] | None = None
+        self._maps = MapTranscriber()
 
     def rows(self, message: Status | Event | Shot | LesionMap) -> Iterator[Row]:
         match message:
@@ -77,7 +105,8 @@ class Transcriber:
         return self.rows(Event(time_s, "gap", f"The recording lacks {what}", details))
 
     def _of_status(self, status: Status) -> Iterator[Row]:
-        previous, self._status = self._status, status
+        previous = self._status
+        self._status = status
         if not previous:
             yield Row("about", ("clock_zero_unix_s", as_json(time.time() - status.time_s)))
         elif (silent_s := status.time_s - previous.time_s) > SILENCE_S:
@@ -97,9 +126,15 @@ class Transcriber:
         }
         progress = status.progress
         state = (
-            *(status.state.name.lower(), status.activity, status.fault, status.stage_mm),
-            *(self._setups or None, status.plan and self._plans),
-            *((progress.index, progress.elapsed_s, progress.energy_j) if progress else (None,) * 3),
+            status.state.name.lower(),
+            status.activity,
+            status.fault,
+            status.stage_mm,
+            self._setups or None,
+            status.plan and self._plans,
+            progress and progress.index,
+            progress and progress.elapsed_s,
+            progress and progress.energy_j,
             as_json(instruments),
         )
         if state != self._state:
@@ -107,7 +142,8 @@ class Transcriber:
             yield Row("states", (status.time_s, *state))
 
     def _of_setup(self, setup: Setup) -> Iterator[Row]:
-        self._setup, self._setups, self._bmode = setup, self._setups + 1, None
+        self._setup = setup
+        self._setups += 1
         digest = card = None
         if setup.model:
             from ...models.runtime import Network
@@ -123,8 +159,9 @@ class Transcriber:
         yield Row("setups", (self._setups, as_json(msgspec.structs.asdict(setup)), digest, card))
 
     def _of_shot(self, shot: Shot) -> Iterator[Row]:
-        previous, self._shot = self._shot, shot
-        first, last = previous.number + 1 if previous else 0, shot.number - 1
+        first = self._shot.number + 1 if self._shot else 0
+        last = shot.number - 1
+        self._shot = shot
         if first <= last:
             which = f"shot {last}" if first == last else f"shots {first} to {last}"
             yield from self._gap(shot.time_s, which, first_shot=first, last_shot=last)
@@ -136,25 +173,12 @@ class Transcriber:
         )
 
     def _of_map(self, lesion_map: LesionMap) -> Iterator[Row]:
-        previous, summary, bmode = self._summary, lesion_map.summary, lesion_map.bmode
-        self._summary, shot, time_s = summary, summary.shot, summary.time_s
+        previous = self._summary
+        summary = self._summary = lesion_map.summary
         due = summary.shots - summary.maps_skipped
         if previous and previous.shots < summary.shots:  # the counts begin again with each setup
             due -= previous.shots - previous.maps_skipped
         if due > 1:
-            yield from self._gap(time_s, f"{due - 1} of the maps before shot {shot}", maps=due - 1)
-        yield _summary_row(summary)
-        if summary.problem:
-            return
-        if bmode is None:
-            self._bmode = None
-        elif not (self._bmode and np.array_equal(bmode, self._bmode[1])):
-            self._bmode = shot, bmode
-            yield Row("bmodes", (shot, *packing.pack_bmode(bmode)), time_s)
-        probability = None
-        if lesion_map.probability is not None:
-            probability = packing.compress(packing.probability_levels(lesion_map.probability))
-        surface_mm = _bytes(lesion_map.surface_mm, "<f4")
-        yield Row("pixels", (shot, self._bmode and self._bmode[0], surface_mm, probability), time_s)
-        if lesion_map.views:
-            yield _views_row(summary, lesion_map.views)
+            what = f"{due - 1} of the maps before shot {summary.shot}"
+            yield from self._gap(summary.time_s, what, maps=due - 1)
+        yield from self._maps.rows(lesion_map)

@@ -37,16 +37,15 @@ def check_destination(folder: Path) -> None:
     check_room(folder, MIN_FREE_BYTES)
 
 
-def create_recording(folder: Path, rig: Rig) -> None:
+def create_recording(folder: Path, rig: Rig, label: layout.BlockLabel | None = None) -> None:
+    """Make an empty recording. It never replaces one."""
     check_destination(folder)
-    about = {"software": f"lesionscope {version('lesionscope')}", "rig": to_tables(rig)}
+    about = {"software": f"lesionscope {version('lesionscope')}", "rig": to_tables(rig), "block": label or {}}
     with closing(sqlite3.connect(":memory:")) as database:
         database.executescript(layout.SCHEMA)
         with database:
-            database.executemany(
-                "INSERT INTO about VALUES (?, ?)",
-                zip(about, map(layout.as_json, about.values()), strict=True),
-            )
+            for key, value in about.items():
+                layout.insert(database, layout.Row("about", (key, layout.as_json(value))))
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / layout.DATABASE).open("xb") as file:  # of two runs that race, one fails here
             file.write(database.serialize())
@@ -72,17 +71,18 @@ class Writer:
     def write(self, rows: Iterable[layout.Row]) -> None:
         """All of them or, if it raises, none."""
         with self._database:
-            for table, values, _ in rows:
-                if table == layout.MODELS:
-                    path = layout.model_path(self._folder, values[0])
-                    path.parent.mkdir(exist_ok=True)
-                    if not path.exists():
-                        with replacing(path) as scratch:
-                            scratch.write_bytes(values[1])
+            for row in rows:
+                if row.table == layout.MODELS:
+                    self._keep_model(*row.values)
                 else:
-                    self._database.execute(
-                        f"INSERT INTO {table} VALUES ({','.join('?' * len(values))})", values
-                    )
+                    layout.insert(self._database, row)
+
+    def _keep_model(self, sha256: str, content: bytes) -> None:
+        path = layout.model_path(self._folder, sha256)
+        path.parent.mkdir(exist_ok=True)
+        if not path.exists():
+            with replacing(path) as scratch:
+                scratch.write_bytes(content)
 
     def close(self) -> None:
         with suppress(sqlite3.Error):  # with a reader or a full disk the log stays beside it, as after a kill

@@ -48,9 +48,9 @@ class Sieve(Writer):
     def write(self, rows):
         tags = {row.values[0]: row.values for row in rows if row.table == "shots"}
         for number, samples, echo in (row.values for row in rows if row.table == "channels"):
-            *_, wavelength_nm, half, _, _, problem = tags[number]
+            *_, wavelength_nm, half, _, _, problem, _, _ = tags[number]
             self._checker.check(number, wavelength_nm, half, problem, samples, echo)
-        super().write([row for row in rows if row.table not in ("channels", "pixels", "bmodes")])
+        super().write([row for row in rows if row.table not in ("channels", "pixels", "bmodes", "views")])
 
 
 class Day(VirtualLab):

@@ -1,1 +1,1 @@
-from support.recordings import ablation  # noqa: F401
+from support.recordings import ablation, watched  # noqa: F401

@@ -12,8 +12,10 @@ from support.recordings import (
     NOTE,
     PLAN,
     START_S,
+    TINY,
     bare_rig,
     made_up_run,
+    made_up_shot,
     record,
     status_at,
 )
@@ -23,9 +25,12 @@ from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Problem
 from lesionscope.app.recording import layout
 from lesionscope.app.recording.changes import Changes
+from lesionscope.app.recording.curves import View
 from lesionscope.app.recording.player import Player
-from lesionscope.app.recording.reprocess import reprocess
+from lesionscope.app.recording.reader import Recording
+from lesionscope.app.recording.reprocess import measure_again, reprocess
 from lesionscope.models.catalogue import WEIGHTS
+from lesionscope.models.metrics import dice
 
 
 @pytest.fixture
@@ -71,17 +76,64 @@ def test_playing_through_gives_each_event_once_and_ends_on_the_last_map(player):
     assert events == player.events and events[0].text == NOTE and player.map.summary.shot == 131
 
 
-def test_reprocessing_matches_a_run_with_those_settings_and_can_be_undone(ablation, player):
-    processor = Processor(
-        replace(ablation.setup, focusing=replace(ablation.setup.focusing, sound_speed_m_per_s=1600.0))
-    )
-    for number in range(70, 99):
-        processor.add(ablation.shots[number])
-    player.reprocess(sound_speed_m_per_s=1600)
-    assert np.allclose(shown(player, 98).probability, processor.map().probability, atol=1e-5)
-    assert player.status.setup.focusing.sound_speed_m_per_s == 1600
-    player.reprocess()
-    assert shown(player).summary == ablation.maps[98].summary
+def test_seeking_shows_the_stored_views_and_the_images_of_the_time(watched):
+    with closing(Player(watched.folder)) as player:
+        player.speed = 0
+        for shot in (200, 72, 117, 30, 122):
+            again, seen = shown(player, shot), watched.maps[shot]
+            assert again.summary == seen.summary and np.array_equal(again.images, seen.images)
+            assert again.views.grid == seen.views.grid and np.array_equal(again.views.blind, seen.views.blind)
+            for view in View:
+                if shot < 64:
+                    assert view.of(again.views) is None
+                else:
+                    assert np.allclose(view.of(again.views), view.of(seen.views), atol=0.051, equal_nan=True)
+
+
+def test_replay_with_a_reference_and_skipped_maps_is_exact(watched):
+    figures = reprocess(watched.folder, Changes())
+    assert figures["maps"] == sum(not each.summary.problem for each in watched.maps.values())
+    assert figures["maps_compared"] == figures["maps"] and figures["max_probability_difference"] == 0
+
+
+def test_a_jump_under_other_settings_is_near_a_run_with_them_and_can_be_undone(watched):
+    focusing = replace(watched.setup.focusing, sound_speed_m_per_s=1560.0)
+    processor, whole = Processor(replace(watched.setup, focusing=focusing)), {}
+    for number, shot in watched.shots.items():
+        processor.add(shot)
+        if number in watched.maps:
+            whole[number] = processor.map()
+    with closing(Player(watched.folder)) as player:
+        player.speed = 0
+        player.reprocess(sound_speed_m_per_s=1560)
+        for shot in (206, 111, 114, 150):
+            again = shown(player, shot)
+            assert again.summary.reference == 1 and np.allclose(again.images, whole[shot].images)
+            assert dice(again.probability > 0.5, whole[shot].probability > 0.5) > 0.9
+            hottest_c = np.nanmax(whole[shot].views.temperature_rise_c)
+            assert np.nanmax(again.views.temperature_rise_c) == pytest.approx(hottest_c, rel=0.1)
+        assert player.status.setup.focusing.sound_speed_m_per_s == 1560
+        player.reprocess()
+        assert shown(player).summary == watched.maps[150].summary
+
+
+def test_measuring_again_changes_what_is_read_and_not_the_file(watched):
+    before = (watched.folder / layout.DATABASE).read_bytes()
+    with Recording(watched.folder) as recording:
+        measure_again(recording, Changes(sound_speed_m_per_s=1650))
+        surface_mm = recording.map(recording.summary(200)).surface_mm
+    assert np.median(surface_mm / watched.maps[200].surface_mm) == pytest.approx(1.1, abs=0.03)
+    assert (watched.folder / layout.DATABASE).read_bytes() == before
+
+
+@pytest.mark.parametrize("apertures", [1, 4])
+def test_any_number_of_apertures_is_read_back(tmp_path, apertures):
+    setup = replace(TINY, apertures=apertures)
+    shots = [made_up_shot(number, setup) for number in range(4 * apertures)]
+    with Recording(record(tmp_path, [status_at(START_S, setup), *shots])) as recording:
+        for (_, read), sent in zip(recording.shots(), shots, strict=True):
+            assert read.aperture == sent.aperture and np.array_equal(read.samples, sent.samples)
+    assert reprocess(tmp_path, Changes())["maps"] == 2 * apertures + 1
 
 
 def test_unfit_settings_are_refused_and_change_nothing(player):
@@ -99,7 +151,7 @@ def test_the_original_settings_give_the_recorded_maps(ablation, cli):
     figures, valid = json.loads(out), sum(not each.summary.problem for each in ablation.maps.values())
     assert status == 0 and figures["simulated"] and figures["shots"] == len(ablation.shots)
     assert figures["maps"] == figures["maps_compared"] == valid
-    assert figures["max_probability_difference"] <= 1 / 255
+    assert figures["max_probability_difference"] == 0
 
 
 def test_another_sound_speed_gives_other_maps(ablation, cli):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from lesionscope.app.common.settings import checked
 from lesionscope.app.control.messages import Event, Health, Progress, State, Status
-from lesionscope.app.control.plan import Plan, Sonication
+from lesionscope.app.control.plan import KeepOut, Plan, Sonication
 from lesionscope.app.control.rig import Imaging, Rig
 from lesionscope.app.imaging.beamforming.focusing import Focusing
 from lesionscope.app.imaging.grid import Grid
@@ -63,11 +63,11 @@ def made_up_shot(number, setup=TINY, **changes):
         number=number,
         time_s=time_s,
         received_s=time_s + 0.003,
-        wavelength_nm=setup.wavelengths_nm[number // 2 % len(setup.wavelengths_nm)],
-        aperture=number % 2,
+        wavelength_nm=setup.wavelengths_nm[number // setup.apertures % len(setup.wavelengths_nm)],
+        aperture=number % setup.apertures,
         energy_mj=10.0 + number % 3,
         stage_mm=0.0,
-        samples=rng.integers(-999, 999, (elements // 2, setup.sampling.samples), np.int16),
+        samples=rng.integers(-999, 999, (setup.channels, setup.sampling.samples), np.int16),
         echo=rng.integers(-999, 999, (elements, setup.echo_sampling.samples), np.int16)
         if number % 4 == 3
         else None,
@@ -171,3 +171,45 @@ def _ablation(base):
 def ablation(tmp_path_factory):
     """Shared: do not change it."""
     return _ablation(tmp_path_factory.getbasetemp())
+
+
+WATCHED_PLAN = Plan(
+    sonication=(Sonication(x_mm=0.0, power_w=14.0, max_time_s=2.5, target_depth_mm=3.0),),
+    keep_out=(KeepOut(x_mm=(4.0, 6.0), z_mm=(6.0, 12.0)),),
+)
+
+
+def _watch(ablation, rig):
+    processor, (sonication,) = Processor(rig.setup, 1), WATCHED_PLAN.sonication
+    details = {"index": 0, "x_mm": 0.0, "power_w": 14.0, "drive_vpp": 0.25, "max_time_s": 2.5}
+    for number in range(210):
+        time_s, heating = START_S + number / 20 - 0.01, 70 <= number < 120
+        if number == 70:
+            yield Event(time_s, "armed", "Armed", {"plan": msgspec.to_builtins(WATCHED_PLAN)})
+            yield Event(time_s, "sonication_began", "Sonication 1 began", details | {"max_energy_j": 21.0})
+        if number == 120:
+            ended = {"index": 0, "elapsed_s": 2.5, "energy_j": 21.0, "reason": "the time cap was reached"}
+            yield Event(time_s, "sonication_ended", "Sonication 1 ended", ended)
+        yield status_at(time_s, rig.setup, State.SONICATING if heating else State.IMAGING)
+        shot = rig.shot(sonication.power_w * heating)
+        shot = replace(shot, time_s=shot.time_s + START_S, received_s=shot.time_s + START_S)
+        ablation.shots[number] = shot = replace(shot, reference=int(number < 66), heating=heating)
+        processor.add(shot)
+        yield shot
+        if number % 3 != 1:
+            ablation.maps[number] = processor.map()
+            yield ablation.maps[number]
+
+
+@functools.cache
+def _watched(base):
+    rig = VirtualRig(World(3), Imaging(model="live", wavelengths_nm=(740.0, 760.0), averages=4))
+    ablation = Ablation(base / "watched", rig.setup)
+    record(ablation.folder, _watch(ablation, rig))
+    return ablation
+
+
+@pytest.fixture(scope="session")
+def watched(tmp_path_factory):
+    """Shared. A reference to shot 63, HIFU from 70 to 119, and rest to 209. Every third map was skipped."""
+    return _watched(tmp_path_factory.getbasetemp())

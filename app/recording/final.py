@@ -1,0 +1,189 @@
+"""A lesion's final size: measured once the tissue has settled, from many maps, with its uncertainty."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..control.stopping import UNDER_FOCUS_MM, lesion_at
+from ..imaging.change.cells import CELL_MM
+from ..imaging.grid import Grid
+from ..imaging.records import Lesion, Summary
+
+SETTLE_S = 3.0  # after HIFU ends: stored heat goes on spreading, and hot tissue is brighter
+SPAN_S = 3.0  # of maps in a measurement
+LEAST_SPAN_S = 1.0
+EDGE_MM = CELL_MM / math.sqrt(12)  # the standard uncertainty of an edge that is known to one cell
+VIEW_SHARE = 0.8  # a place outside this middle share of the image's width is not measured
+
+Summaries = Callable[[float, float], Iterable[Summary]]  # those from one time to another, in order
+
+
+class Burn(NamedTuple):
+    """Where in the tissue a sonication was aimed, and when."""
+
+    number: int
+    x_mm: float
+    began_s: float
+    ended_s: float  # infinite while it lasts
+
+
+class Estimate(NamedTuple):
+    """A size, and its standard uncertainty. That is how well it repeats: it leaves out the model's bias."""
+
+    value: float
+    uncertainty: float
+    at_least: bool = False  # the lesion reaches where it cannot be seen
+
+    def __str__(self) -> str:
+        return f"{'at least ' if self.at_least else ''}{self.value:.1f} ± {self.uncertainty:.1f}"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The lesion at one place. The sizes are those in the most typical of its maps, and zero for no lesion.
+
+    Of merged lesions, the depth is that under this place, and the width and area are those of the whole.
+    """
+
+    summary: Summary  # of the most typical map, which is the one to show
+    lesion: Lesion | None  # in that map
+    depth_mm: Estimate
+    width_mm: Estimate
+    area_mm2: Estimate
+    maps: int
+    settled: bool  # whether enough of them were taken long enough after all HIFU so far
+    merged_with: tuple[int, ...]  # the numbers of the other sonications in the same lesion
+
+
+def final_measurements(summaries: Summaries, burns: Sequence[Burn], grid: Grid) -> list[Measurement | None]:
+    """One for each of a block's sonications, which must be in order; None where no model has looked since.
+
+    Each is from the first pause that let the tissue settle with that place in view. In a line of lesions
+    that is often after the last. Failing that, it is from the newest maps of any pause, and not `settled`.
+    """
+    found: list[Measurement | None] = [None] * len(burns)
+    ends_s = [each.began_s for each in burns[1:]] + [math.inf]
+    for done, (latest, until_s) in enumerate(zip(burns, ends_s, strict=False), 1):
+        maps = _maps_of_pause(summaries, latest.ended_s, until_s)
+        is_settled = _is_settled(maps, latest.ended_s)
+        for index, burn in enumerate(burns[:done]):
+            earlier = found[index]
+            # Unsettled maps are a last resort, so those of later lesions' pauses are not worth the work.
+            if earlier and (earlier.settled or not (is_settled or done == len(burns))):
+                continue
+            others = [each for each in burns[:done] if each is not burn]
+            found[index] = measure(maps, burn.x_mm, grid, others, latest.ended_s) or earlier
+    return found
+
+
+def measure(
+    summaries: Iterable[Summary],
+    x_mm: float,
+    grid: Grid,
+    others: Sequence[Burn] = (),
+    hifu_ended_s: float = -math.inf,
+) -> Measurement | None:
+    """The lesion at `x_mm` in the tissue, from all of these maps that show that place. None if none does.
+
+    For a measurement at any moment, pass the last SPAN_S of maps.
+    """
+    maps = [each for each in summaries if each.lesions is not None and _in_view(each, x_mm, grid)]
+    if not maps:
+        return None
+    # (map, 3): depth, width and area
+    sizes = np.array([size_at(each, x_mm, bool(_merged_with(each, x_mm, others))) for each in maps])
+    typical = _most_typical(sizes)
+    summary = maps[typical]
+    lesion = lesion_at(summary, x_mm)
+    # Successive maps share shots and evidence, so their scatter is not divided by the root of their number.
+    scatter = np.sqrt(np.mean((sizes - sizes[typical]) ** 2, axis=0))
+    depth, width, area = zip(
+        sizes[typical].tolist(), np.hypot(scatter, _resolution(lesion)).tolist(), strict=True
+    )
+    too_deep = bool(lesion and lesion.at_least)
+    too_wide = bool(lesion and _leaves_image(lesion, summary, grid))
+    return Measurement(
+        summary=summary,
+        lesion=lesion,
+        depth_mm=Estimate(*depth, at_least=too_deep),
+        width_mm=Estimate(*width, at_least=too_wide),
+        area_mm2=Estimate(*area, at_least=too_deep or too_wide),
+        maps=len(maps),
+        settled=_is_settled(maps, hifu_ended_s),
+        merged_with=_merged_with(summary, x_mm, others),
+    )
+
+
+def _maps_of_pause(summaries: Summaries, from_s: float, to_s: float) -> list[Summary]:
+    """The first SPAN_S of maps once the tissue has settled or, if those are too few, the last SPAN_S."""
+    settled: list[Summary] = []
+    for summary in summaries(from_s + SETTLE_S, to_s):
+        if settled and summary.time_s > settled[0].time_s + SPAN_S:
+            break
+        if summary.lesions is not None:
+            settled.append(summary)
+        elif not summary.problem:  # there is no model
+            break
+    if _is_settled(settled, from_s):
+        return settled
+    early = summaries(from_s, min(from_s + SETTLE_S, to_s))
+    maps = [each for each in early if each.lesions is not None] + settled
+    return [each for each in maps if each.time_s >= maps[-1].time_s - LEAST_SPAN_S]
+
+
+def _is_settled(maps: Sequence[Summary], hifu_ended_s: float) -> bool:
+    if not maps or maps[0].time_s < hifu_ended_s + SETTLE_S:
+        return False
+    return maps[-1].time_s - maps[0].time_s >= LEAST_SPAN_S
+
+
+def _in_view(summary: Summary, x_mm: float, grid: Grid) -> bool:
+    from_centre_mm = abs(x_mm - summary.stage_mm - grid.centre_x_mm)
+    return from_centre_mm <= VIEW_SHARE * grid.columns * grid.pixel_mm / 2
+
+
+def _leaves_image(lesion: Lesion, summary: Summary, grid: Grid) -> bool:
+    left_mm, right_mm = (edge_mm + summary.stage_mm for edge_mm in grid.extent_mm[:2])
+    return bool(min(lesion.left_mm - left_mm, right_mm - lesion.right_mm) < grid.pixel_mm / 2)
+
+
+def size_at(summary: Summary | None, x_mm: float, merged: bool = False) -> tuple[float, float, float]:
+    """The depth, width and area in one map: zero where the model saw no lesion, and NaN where none looked.
+
+    The deepest point of a `merged` lesion may be a neighbour's, so its depth is taken under `x_mm`.
+    """
+    if not summary or summary.lesions is None:
+        return math.nan, math.nan, math.nan
+    lesion = lesion_at(summary, x_mm)
+    if not lesion:
+        return 0.0, 0.0, 0.0
+    depth_mm = lesion.depth_mm
+    if merged:
+        floor_mm = lesion.bottom_near(x_mm, UNDER_FOCUS_MM)
+        depth_mm = 0.0 if floor_mm is None else depth_mm - (lesion.bottom_mm - floor_mm)
+    return depth_mm, lesion.width_mm, lesion.area_mm2
+
+
+def _merged_with(summary: Summary, x_mm: float, others: Sequence[Burn]) -> tuple[int, ...]:
+    lesion = lesion_at(summary, x_mm)
+    if not lesion:
+        return ()
+    return tuple(each.number for each in others if lesion_at(summary, each.x_mm) is lesion)
+
+
+def _most_typical(sizes: np.ndarray) -> int:
+    """The row nearest to the median of each column; of equals, the last."""
+    scale = np.maximum(sizes.max(axis=0), EDGE_MM)
+    distance = (np.abs(sizes - np.median(sizes, axis=0)) / scale).sum(axis=1)
+    return len(sizes) - 1 - int(distance[::-1].argmin())
+
+
+def _resolution(lesion: Lesion | None) -> tuple[float, float, float]:
+    """What the size of a cell adds to the uncertainty of depth, width and area. Each length has two edges."""
+    if not lesion:
+        return 0.0, 0.0, 0.0
+    length_mm = math.sqrt(2) * EDGE_MM
+    return length_mm, length_mm, length_mm * math.hypot(lesion.width_mm, lesion.bottom_mm - lesion.top_mm)
