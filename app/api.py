@@ -15,9 +15,11 @@ from .control.messages import (
     Arm,
     Disarm,
     Event,
+    EventKind,
     Image,
     Move,
     Note,
+    PlanFinished,
     Reset,
     Start,
     State,
@@ -41,10 +43,12 @@ from .simulation.link import Simulator
 
 __all__ = [
     "Beamforming", "Grid", "Hints", "Images", "Imaging", "KeepOut", "Lesion", "LesionMap", "Operator", "Plan",
-    "RefusedError", "RigFaultError", "Segmentation", "Sonication", "Source", "State", "Status", "Summary",
+    "PlanFinished", "RefusedError", "RigFaultError", "Segmentation",
+    "Sonication", "Source", "State", "Status", "Summary",
     "beamform", "live_rig", "load_plan", "open_file", "segment", "simulated_rig",
 ]  # fmt: skip
 
+LAST_WORD_S = 0.5
 BLIND_S = 5.0  # the longest wait for an image while shots are coming
 REFERENCE_PATIENCE = 3  # a reference may take this many times as long as it would with no shot lost
 
@@ -66,6 +70,7 @@ class Operator:
         self._client = client
         self._open = True
         self.messages: list[str] = []  # what the window's log would show
+        self.result: PlanFinished | None = None  # of the last plan, if it ended by itself
 
     @property
     def status(self) -> Status:
@@ -113,8 +118,13 @@ class Operator:
     def start(self, *, withheld: bool = False) -> Iterator[LesionMap]:
         """Iterate to carry out the armed plan. The loop ends with the plan, and leaving it ends the plan."""
         self._client.send(Start())
+        self.result = None
         try:
             yield from self._maps(lambda: self.status.state is not State.SONICATING, withheld)
+            # A status can overtake the event that tells how the plan ended.
+            give_up_s = time.perf_counter() + LAST_WORD_S
+            for _ in self._maps(lambda: bool(self.result) or time.perf_counter() > give_up_s, withheld):
+                pass
         finally:
             if self._open and self.status.state is State.SONICATING and not self._client.lost:
                 with suppress(RefusedError):  # it has just ended by itself
@@ -142,6 +152,8 @@ class Operator:
         for news in client.follow(lambda: until() or self.status.state is State.SAFE):
             if isinstance(news, Event) and news.text:
                 self.messages.append(news.text)
+                if news.kind == EventKind.PLAN_FINISHED:
+                    self.result = PlanFinished.of(news)
             elif isinstance(news, LesionMap) and (withheld or not news.summary.problem):
                 client.check()
                 if client.now_s() - news.summary.time_s < MAX_MAP_AGE_S:  # not left over from a pause

@@ -40,6 +40,7 @@ def test_the_examples_run_as_plain_scripts_without_qt_pytorch_or_the_simulator(s
         printed.append(done.stdout)
     grown, _, beamformed, segmented = printed
     areas_mm2 = [float(each) for each in re.findall(r"([\d.]+) mm2", grown)]
+    assert "as planned:" in grown
     assert areas_mm2[0] == 0 and areas_mm2[-1] > 1
     assert np.load(sim.folder / "at 1 mm.npy").shape == (2, 339, 512)
     assert "(740.0, 760.0)" in beamformed and "brightest" in beamformed
@@ -72,6 +73,7 @@ def test_a_script_meets_the_same_checks_and_holds_the_lease_only_by_iterating(si
         with pytest.raises(api.RefusedError, match="travel"):
             rig.move(float("nan"))
         assert rig.move(np.float32(2)).summary.stage_mm == pytest.approx(2, abs=0.05)
+        assert rig.take_reference().summary.references_at_mm[-1] == pytest.approx(2, abs=0.05)
         assert not sim.events("hifu_burst")
 
         for _ in sonicate():
@@ -87,6 +89,10 @@ def test_a_script_meets_the_same_checks_and_holds_the_lease_only_by_iterating(si
         assert rig.status.state is api.State.SAFE
 
         rig.image()
+        rig.arm(PLAN)
+        assert rig.status.plan.sonication[0].max_time_s < 50
+        rig.arm(PLAN, repeat=True)
+        assert rig.status.plan.sonication[0].max_time_s == 50
         held = sonicate()
         next(held)
         1 / 0  # noqa: B018

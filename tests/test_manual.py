@@ -1,6 +1,7 @@
 """The README and docs/, as they stand: every link resolves, every command parses, and the quick ones run.
 
-With LESIONSCOPE_SLOW=1 the slow ones run too. tests/test_api.py runs the examples of docs/python.md.
+The slow ones are reported as skipped, or run with LESIONSCOPE_SLOW=1.
+tests/test_api.py runs the examples of docs/python.md.
 """
 
 import os
@@ -62,6 +63,11 @@ def examples(page):
             yield token.info, token.content
 
 
+def is_left_out(words):
+    line = shlex.join(words)
+    return bool(re.match(NEVER, line) or (re.match(SLOW, line) and not os.environ.get("LESIONSCOPE_SLOW")))
+
+
 def anchors(page):
     found = tokens(page)
     titles = [found[index + 1].content for index, token in enumerate(found) if token.type == "heading_open"]
@@ -119,8 +125,6 @@ def lesionscope(cli, qapp, emulators, tmp_path, monkeypatch):
     def run(words):
         words = [re.sub(r"^[\w.]+:\d+$", address, word) for word in words]  # no other computer is called
         line = shlex.join(words)
-        if re.match(NEVER, line) or (re.match(SLOW, line) and not os.environ.get("LESIONSCOPE_SLOW")):
-            return
         words += [word for start, more in SHORTENED.items() if re.match(start, line) for word in more.split()]
         supply(words, emulators)
         if re.match(SERVERS, line):
@@ -145,8 +149,12 @@ def lesionscope(cli, qapp, emulators, tmp_path, monkeypatch):
 @each_page
 @pytest.mark.timeout(3600 if os.environ.get("LESIONSCOPE_SLOW") else 120)
 def test_examples_run_in_order(page, lesionscope):
+    """A page with a command that was left out is reported as skipped, once all its others have passed."""
+    left_out = []
     for language, example in examples(page):
-        if language == "sh" and example[0] == "lesionscope":
+        if language == "sh" and example[0] == "lesionscope" and is_left_out(example[1:]):
+            left_out.append(shlex.join(example[1:]))
+        elif language == "sh" and example[0] == "lesionscope":
             lesionscope(example[1:])
         elif language == "sh" and example[1] == "-c":
             subprocess.run([sys.executable, *example[1:]], check=True)
@@ -155,3 +163,5 @@ def test_examples_run_in_order(page, lesionscope):
         elif language == "toml" and "sonication" in tomllib.loads(example):
             Path("example.toml").write_text(example, "utf-8")
             assert load_plan(Path("example.toml")).sonication
+    if left_out:
+        pytest.skip(f"slow (LESIONSCOPE_SLOW=1 runs them) or downloading, so not run: {'; '.join(left_out)}")

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 import tomllib
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -106,15 +106,13 @@ def stalled(child):
 
 
 def follow(client, until):
-    """A busy computer may latch a fault, after which imaging is started again."""
+    """Image until something holds. Any fault fails the test."""
 
     def step():
         client.poll(0.02)
-        with suppress(ValueError):
-            if client.status.state is State.FAULT:
-                client.send(Reset())
-            elif client.status.state is State.SAFE:
-                client.send(Image())
+        assert not client.status.fault
+        if client.status.state is State.SAFE and client.ready_for(Image):
+            client.send(Image())
         return until()
 
     wait_until(step, 100)
@@ -174,9 +172,11 @@ def test_a_viewer_ten_times_too_slow_keeps_up_and_costs_the_recording_nothing(li
 
 
 def test_two_runs_share_a_computer_on_loopback_tcp(live):
+    live[1].stop()  # on two cores, loading a second run would make the simulator's shots late
     with Bench(FakeWorld()) as bench, launch() as second:
         client = second.connect(rig_for(bench))
-        follow(live[1], lambda: client.poll() or client.status.health)
+        wait_until(lambda: [each.poll(0.01) for each in (live[1], client)] and client.status.health)
+        assert not live[1].status.fault
         client.stop()
     addresses = {each for run in (live[0], second) for each in (run.addresses.requests, run.addresses.stream)}
     addresses.add(live[1].status.maps_address)
@@ -209,7 +209,7 @@ from lesionscope.app.pipeline import child, processor, wire
 child.attach(int)
 found = {"pipe": stat.S_ISFIFO(os.fstat(0).st_mode)}
 import numba.core.event
-from lesionscope.app.demo.virtual import VirtualRig, World
+from lesionscope.app.simulation.virtual import VirtualRig, World
 rig = VirtualRig(World(1))
 shots = [wire.decode(wire.encode(rig.shot())) for _ in range(40)]
 (live := processor.Processor(rig.setup)).warm_up()

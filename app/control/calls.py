@@ -70,6 +70,7 @@ class Outcome:
     value: Any = None  # what the method returned; for `open`, an `Opened`
     error: str | None = None
     skipped: bool = False  # its deadline had passed, so the instrument never heard of it
+    operator_task: roles.OperatorTask | None = None  # it was not carried out, as a person must do this first
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Opened:
 
     identity: str
     scanner: "ScannerDescription | None" = None
+    burst_limits: roles.BurstLimits | None = None  # of a HIFU generator
+    off_switch: str | None = None  # of a laser that Stop cannot put out
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class Tasks:
 
     def start(self, job: Job, task: Task) -> None:
         """It replaces any task of the same kind, and takes its first step at the next `resume`."""
+        self.cancel(job)
         self._running[job] = _RunningTask(task)
 
     def cancel(self, job: Job) -> None:

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Literal, NamedTuple
 
-from ...drivers.roles import Instrument, ScanningTuner
+from ...drivers.roles import FreeRunningLaser, Instrument
 from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter
 from ..imaging.records import Setup
 from .calls import ScannerDescription
 from .lock import claim
-from .rig import Rig
+from .rig import Rig, tuner_scans
 from .worker import open_instrument
 
 ADVICE = {
@@ -45,7 +45,9 @@ def check_rig(rig: Rig) -> list[Finding]:
     findings = [finding for finding, _ in links.values()]
     _, scanner = links["scanner"]
     if scanner:  # the image, and so the model, depend on its probe
-        findings += _check_imaging(rig, scanner, isinstance(drivers["tuner"], ScanningTuner))
+        findings += _check_imaging(rig, scanner, tuner_scans(drivers))
+    if isinstance(laser := drivers["laser"], FreeRunningLaser):
+        findings.append(Finding("note", "laser", f"Stop cannot put out its light: use {laser.off_switch}."))
     return findings + [Finding("note", subject, text) for subject, text in _notes(rig)]
 
 
@@ -59,14 +61,14 @@ def _check_link(role: str, driver: Instrument) -> tuple[Finding, ScannerDescript
     return Finding("ok", role, opened.identity), opened.scanner
 
 
-def _check_imaging(rig: Rig, scanner: ScannerDescription, tuner_scans: bool) -> Iterator[Finding]:
+def _check_imaging(rig: Rig, scanner: ScannerDescription, scans: bool) -> Iterator[Finding]:
     try:
         setup = rig.setup(scanner)
     except ValueError as error:
         yield Finding("FAIL", "image", str(error))
         return
     yield _check_model(setup)
-    if rig.hifu and (why := rig.why_maps_cannot_stop(tuner_scans, scanner.apertures)):
+    if rig.hifu and (why := rig.why_maps_cannot_stop(scans, scanner.apertures)):
         yield Finding("note", "imaging", f"Plans with a target size or a keep-out zone are refused: {why}.")
 
 

@@ -9,13 +9,12 @@ from typing import BinaryIO
 
 import msgspec
 
-from ...drivers.roles import ScanningTuner
 from ..common.settings import to_tables
 from ..imaging.records import Shot
 from .calls import Call, Outcome
 from .machine import Machine
 from .messages import Event, EventKind
-from .rig import Rig
+from .rig import Rig, tuner_scans
 from .worker import Worker
 
 LOG_VERSION = 1
@@ -37,7 +36,7 @@ class Controller:
 
     def __init__(self, rig: Rig, services: Iterable[str], log: Path | None, wake: Callable[[], None]) -> None:
         drivers = rig.instruments()
-        self.machine = Machine(rig, isinstance(drivers["tuner"], ScanningTuner), clock, services)
+        self.machine = Machine(rig, tuner_scans(drivers), clock, services)
         self._log = _open_log(log) if log else None
         self.machine.log(EventKind.RUN_BEGAN, "", version=LOG_VERSION, rig=to_tables(rig))
         self._outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()

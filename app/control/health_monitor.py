@@ -3,8 +3,9 @@
 import math
 from collections.abc import Collection, Iterable
 
-from ...drivers.roles import StageStatus
+from ...drivers.roles import BurstLimits, StageStatus
 from ..imaging.records import SAME_PLACE_MM, Problem, Setup, Sight, Summary
+from .by_hand import OperatorTasks
 from .messages import Alive, Health
 
 HOLD_AFTER_S = 0.2  # of silence, bursts are held back: so HIFU ends within 300 ms of anything freezing
@@ -29,6 +30,9 @@ class HealthMonitor:
         self.heard_s = dict.fromkeys(self.health, -math.inf)  # when each instrument last answered
         self.services: dict[str, Alive | None] = dict.fromkeys(services)
         self.setup: Setup | None = None  # None until the scanner has described itself
+        self.burst_limits: BurstLimits | None = None  # None until the generator has
+        self.laser_off_switch: str | None = None  # set for a free-running laser, whose light ignores Stop
+        self.by_hand = OperatorTasks()
         self.operator_s = -math.inf  # the time of the newest status that the operator has answered
         self.summary: Summary | None = None  # of the newest map, even a withheld one
         self.imaged_s = -math.inf  # the time of the newest shot that made a map

@@ -45,7 +45,8 @@ class ImagingPeriod:
             self._schedule_nm = [nm for nm in setup.wavelengths_nm for _ in range(setup.apertures)]
         self.tuner_dwells = not tuner_scans and len(setup.wavelengths_nm) > 1
         self.max_image_gap_s = MAX_TUNING_S if self.tuner_dwells else FAULT_AFTER_S
-        self._tagger = Tagger(self._schedule_nm, bool(rig.meter), rig.timing)
+        self._free_running = bool(monitor.laser_off_switch)
+        self._tagger = Tagger(self._schedule_nm, bool(rig.meter), rig.timing, self._free_running)
         self.bursts = BurstTiming(rig.timing, self._tagger.lamp)
 
         self._lit_s: float | None = None
@@ -139,7 +140,7 @@ class ImagingPeriod:
 
     def _prepare_tuner(self) -> Task:
         self.activity = "homing the tuner"
-        yield TUNER.call(Tuner.home)
+        yield from self._monitor.by_hand.make(TUNER.call(Tuner.home))
         if self._schedule_nm:
             yield SCANNING_TUNER.call(ScanningTuner.start_scan, self._schedule_nm)
         else:
@@ -162,7 +163,9 @@ class ImagingPeriod:
         if self._rig.meter:
             yield METER.call(Meter.start)
         yield LASER.call(Laser.allow_pulses)
-        if self._rig.timer:
+        if self._free_running:
+            yield SCANNER.call(Scanner.start, None)
+        elif self._rig.timer:
             yield SCANNER.call(Scanner.start, None)
             yield TIMER.call(Timer.start, delay_us)
         else:
@@ -182,7 +185,7 @@ class ImagingPeriod:
 
     def _tune(self, wavelength_nm: float) -> Task:
         self._tagger.dwell(None, self._clock())
-        yield TUNER.call(Tuner.tune, wavelength_nm)
+        yield from self._monitor.by_hand.make(TUNER.call(Tuner.tune, wavelength_nm))
         self._tagger.dwell(wavelength_nm, self._clock())
 
     def _shot(self, tagged: TaggedCapture, reference: int, heating: bool) -> Shot:

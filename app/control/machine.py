@@ -105,7 +105,8 @@ class Machine:
         if outcome.error:
             self._instrument_failed(call, outcome.error)
             return
-        self._log_call(EventKind.SKIPPED if outcome.skipped else EventKind.CONFIRMED, call)
+        was_made = not (outcome.skipped or outcome.operator_task)
+        self._log_call(EventKind.CONFIRMED if was_made else EventKind.SKIPPED, call)
         reads_a_shot = call.role == SCANNER.name and call.is_to(Scanner.read)
         came_empty = reads_a_shot and not outcome.value
         if not outcome.skipped and not came_empty:
@@ -162,7 +163,9 @@ class Machine:
         """Stop everything and latch. Only the first fault's reason is kept."""
         if self.state is State.FAULT:
             return
-        self._stop_all(f"a fault ({reason})")
+        if self._procedure:  # its entry in the log and the report names the fault itself
+            self._procedure.interrupt(f"a fault ({reason})")
+        self._stop_all("a fault")
         self.state = State.FAULT
         self._fault = reason
         self.log(EventKind.FAULT, f"Fault: {reason}", reason=reason)
@@ -189,6 +192,8 @@ class Machine:
             stage_mm=monitor.stage_mm,
             unhomed=self._unhomed,
             homing=self._homing,
+            operator_tasks=tuple(monitor.by_hand.pending),
+            laser_off_switch=monitor.laser_off_switch,
             recording="recorder" in monitor.services,
             plan=self._armed and self._armed.plan,
             progress=self._procedure and self._procedure.progress,
@@ -220,6 +225,9 @@ class Machine:
                 self._image(settings)
             case m.Move(stage_mm):
                 self._move(stage_mm)
+            case m.Confirm(task):
+                self.monitor.by_hand.confirm(task)
+                self.log(EventKind.DONE_BY_HAND, f"Confirmed by the operator: {task}")
             case m.TakeReference():
                 self._references.request("the operator asked for one")
             case m.Arm(plan, repeat):
@@ -319,6 +327,8 @@ class Machine:
         self._drop_plan()
 
     def _activity(self) -> str:
+        if self.monitor.by_hand.pending:
+            return "waiting for the operator"
         if Job.MOVE in self._tasks:
             return "homing the stage" if self._homing else "moving the stage"
         doing = self._procedure or self._imaging
@@ -343,6 +353,11 @@ class Machine:
     def _instrument_opened(self, role: str, opened: Opened) -> None:
         self.monitor.health[role] = m.Health(opened.identity)
         self._unconfirmed_stops.pop(role, None)  # opening an instrument also stops it
+        if opened.burst_limits:
+            self.monitor.burst_limits = opened.burst_limits
+        if opened.off_switch:
+            self.monitor.laser_off_switch = opened.off_switch
+            self.log(EventKind.WARNING, f"Warning: Stop cannot put out the light: use {opened.off_switch}")
         if opened.scanner:
             self._scanner = opened.scanner
             try:

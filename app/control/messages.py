@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
+from ...drivers.roles import OperatorTask
 from ...models.card import Card
 from ..imaging.records import Setup
 from .plan import Plan
@@ -36,6 +37,7 @@ class EventKind(StrEnum):
     INSTRUMENT_FAILED = "instrument_failed"
     PROVIDER = "provider"
     MOVE = "move"
+    DONE_BY_HAND = "done_by_hand"
     REFERENCE_BEGAN = "reference_began"
     REFERENCE_TAKEN = "reference_taken"
     ARMED = "armed"
@@ -70,6 +72,12 @@ class Move(Message, frozen=True):
     """Go there, after homing the stage if it needs that. No light is fired during homing."""
 
     stage_mm: float
+
+
+class Confirm(Message, frozen=True):
+    """The operator has done one of `Status.operator_tasks`."""
+
+    task: OperatorTask
 
 
 class TakeReference(Message, frozen=True):
@@ -111,7 +119,7 @@ class Note(Message, frozen=True):
     text: str
 
 
-Command = Image | Move | TakeReference | Arm | Start | Disarm | Stop | Reset | Note
+Command = Image | Move | Confirm | TakeReference | Arm | Start | Disarm | Stop | Reset | Note
 
 
 class Alive(Message, frozen=True, kw_only=True):
@@ -202,6 +210,8 @@ class Status(Message, frozen=True, kw_only=True):
     stage_mm: float = 0.0
     unhomed: bool = False  # then positions count from wherever the stage was switched on
     homing: bool = False  # then no light is fired
+    operator_tasks: tuple[OperatorTask, ...] = ()  # what must be set by hand, and then confirmed
+    laser_off_switch: str | None = None  # what puts out a laser that Stop cannot
     recording: bool | None = None
     plan: Plan | None = None
     progress: Progress | None = None

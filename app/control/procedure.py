@@ -30,8 +30,8 @@ REFERENCE_PATIENCE = 3  # a reference may take this many times as long as it wou
 def move_stage(monitor: HealthMonitor, rig: Rig, stage_mm: float) -> Task:
     """Home the stage if it needs that, move it, and wait until it rests."""
     monitor.expect_move()
-    yield STAGE.call(Stage.home)
-    yield STAGE.call(Stage.move_to, rig.calibration.stage_direction * stage_mm)
+    yield from monitor.by_hand.make(STAGE.call(Stage.home))
+    yield from monitor.by_hand.make(STAGE.call(Stage.move_to, rig.calibration.stage_direction * stage_mm))
     while monitor.stage_is_moving:
         yield
 
@@ -184,6 +184,7 @@ class Procedure:
         while True:
             if self._references.gathering:
                 yield from self._await_reference()
+                give_up_s = self._clock() + MAX_REFILL_S
             problem = self._why_blind() or self._monitor.why_unsettled()
             if not problem:
                 assert self._monitor.summary

@@ -64,6 +64,15 @@ def check_arming(plan: Plan, rig: Rig, monitor: HealthMonitor, tuner_scans: bool
     """Raise a ValueError unless this rig, as it is set up now, could keep to the plan."""
     assert monitor.setup  # it is imaging
     check_plan(plan, rig, monitor.stage_mm)
+    if monitor.burst_limits:
+        for sonication in plan.sonication:
+            drive_vpp = rig.calibration.drive_vpp(sonication.power_w)
+            try:
+                monitor.burst_limits.require(
+                    rig.calibration.hifu_frequency_mhz, drive_vpp, rig.timing.burst_ms / 1000
+                )
+            except ValueError as error:
+                raise ValueError(f"the generator cannot make this burst: {error}") from error
     if plan.has_positions and rig.stage and not monitor.homed:
         raise ValueError("the stage is not homed, so positions mean nothing yet: home it, then check them")
     check_maps_can_stop(plan, rig.why_maps_cannot_stop(tuner_scans, monitor.setup.apertures))

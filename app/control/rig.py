@@ -12,11 +12,19 @@ from msgspec import Meta
 
 from ...drivers.probe import Probe, Sampling
 from ...drivers.registry import ROLES, driver_class
-from ...drivers.roles import MAX_BURST_S, QSWITCH_DELAY_RANGE_US, Instrument
+from ...drivers.roles import (
+    MAX_BURST_S,
+    QSWITCH_DELAY_RANGE_US,
+    FreeRunningLaser,
+    Hifu,
+    Instrument,
+    ScanningTuner,
+    require_range,
+)
 from ..common.settings import Strict, checked, read_toml
 from ..imaging.beamforming.focusing import BathFocusing, Focusing
 from ..imaging.grid import Grid
-from ..imaging.records import MAX_MAP_AGE_S, Setup, is_live
+from ..imaging.records import MAX_MAP_AGE_S, Setup, Thermometry, is_live
 from .calls import ScannerDescription
 from .field_of_view import FieldOfView
 
@@ -197,6 +205,7 @@ class Rig(Strict, frozen=True, kw_only=True):
     imaging: Imaging = Imaging()
     field_of_view: FieldOfView = FieldOfView()
     focusing: BathFocusing = BathFocusing()
+    thermometry: Thermometry = Thermometry()
     timing: Timing = Timing()
     calibration: Calibration = Calibration()
     limits: Limits = Limits()
@@ -218,7 +227,7 @@ class Rig(Strict, frozen=True, kw_only=True):
 
     def setup(self, scanner: ScannerDescription) -> Setup:
         """All that turns this scanner's shots into maps."""
-        return self.imaging.setup(
+        setup = self.imaging.setup(
             (scanner.probe, scanner.sampling, scanner.echo_sampling),
             self.focusing,
             self.timing.rate_hz,
@@ -226,6 +235,7 @@ class Rig(Strict, frozen=True, kw_only=True):
             scanner.apertures,
             self.field_of_view.grid(scanner.probe, self.calibration.focus_mm),
         )
+        return msgspec.structs.replace(setup, thermometry=self.thermometry)
 
     def _check_wavelengths(self) -> None:
         key, table = self._spectrum
@@ -310,7 +320,24 @@ class Rig(Strict, frozen=True, kw_only=True):
                 raise ValueError(f"{where}: {role}: missing key `driver`, which names one in quotes")
             kind = driver_class(role, name)
             drivers[role] = kind(checked(table, kind.Settings, where, role))
+        self._check_drivers(drivers)
         return drivers
+
+    def _check_drivers(self, drivers: dict[str, Instrument]) -> None:
+        if self.timer and isinstance(drivers["laser"], FreeRunningLaser):
+            raise ValueError("a free-running laser times its own Q-switch, and takes no [timer]")
+        if isinstance(generator := drivers.get("hifu"), Hifu):
+            frequency_mhz = self.calibration.hifu_frequency_mhz
+            require_range("calibration.hifu_frequency_mhz", frequency_mhz, *generator.limits.frequency_mhz)
+
+
+def tuner_scans(drivers: dict[str, Instrument]) -> bool:
+    """Whether the tuner steps on each pulse.
+
+    Beside a free-running laser it dwells, even if it could scan: its count and the scanner's would not begin
+    with the same pulse, so no shot's wavelength could be proved.
+    """
+    return isinstance(drivers["tuner"], ScanningTuner) and not isinstance(drivers["laser"], FreeRunningLaser)
 
 
 def load_rig(path: Path) -> Rig:

@@ -69,7 +69,9 @@ class _Counter:
     lag_s: float  # the longest that it takes to count a pulse
     offset: int = 0  # its number for a pulse less the scanner's; both count from 0 when imaging starts
     agrees: bool = False  # whether its last count matched the offset
-    has_ever_agreed: bool = False
+    # Not until it has agreed once, if the counts began together. A disagreement from the start may mean that
+    # every capture arrives a whole period late, and a new offset would give each shot its neighbour's tags.
+    may_take_new_offset: bool = False
     # Counts that include a pulse whose capture, being late, has yet to arrive.
     ahead_of_scanner: deque[CountReading] = field(default_factory=lambda: deque(maxlen=64))
 
@@ -79,9 +81,12 @@ class Tagger:
 
     `schedule_nm` is the wavelength of each pulse in one cycle of the tuner's scan. It is None for a tuner
     that cannot scan, which dwells on one wavelength at a time and is followed through `dwell`.
+    A `free_running` laser is already firing when the counts begin, so they do not begin with the same pulse.
     """
 
-    def __init__(self, schedule_nm: list[float] | None, metered: bool, timing: Timing) -> None:
+    def __init__(
+        self, schedule_nm: list[float] | None, metered: bool, timing: Timing, free_running: bool = False
+    ) -> None:
         self.lamp = LampClock(timing)
         self._schedule_nm = schedule_nm
         self._counters: dict[str, _Counter] = {}
@@ -89,7 +94,9 @@ class Tagger:
             self._counters[TUNER.name] = _Counter(TUNER.name, lag_s=0.0)
         if metered:
             # Asked before its lag is over, a meter that is one reading ahead would seem to agree.
-            self._counters[METER.name] = _Counter(METER.name, lag_s=timing.meter_ms / 1000)
+            self._counters[METER.name] = _Counter(
+                METER.name, lag_s=timing.meter_ms / 1000, may_take_new_offset=free_running
+            )
         self._waiting: deque[TaggedCapture] = deque()  # shots that are not released yet, oldest first
         self._recent_readings_mj: deque[float] = deque(maxlen=1024)
         self._readings_so_far = 0
@@ -174,7 +181,7 @@ class Tagger:
 
         counter.agrees = agrees
         if agrees:
-            counter.has_ever_agreed = True
+            counter.may_take_new_offset = True
             for shot in shots:
                 shot.pulse_numbers[counter.role] = shot.capture.count + offset
         elif self._shows_a_slip(count, counter, last):
@@ -204,9 +211,7 @@ class Tagger:
         """Whether a count that disagrees is to be believed. If not, it is asked for again."""
         has_had_time = self._periods_after(last, count.asked_s) >= SLIP_ASKED_FROM
         times_are_settled = last.capture.count >= SETTLING_SHOTS
-        # A count that has never agreed may mean that every capture arrives a whole period late. Adopting
-        # its offset would then give each shot its neighbour's tags.
-        return has_had_time and times_are_settled and counter.has_ever_agreed
+        return has_had_time and times_are_settled and counter.may_take_new_offset
 
     def _surely_counted_s(self, shot: TaggedCapture, counter: _Counter) -> float:
         """From when the counter surely includes this shot's pulse, even if `transfer_ms` is set wrongly."""

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ...drivers.roles import Hifu, Instrument, Scanner, Stage
-from .calls import SCANNER, STAGE, Call, Opened, Outcome, Role, ScannerDescription
+from ...drivers.roles import FreeRunningLaser, Hifu, Instrument, OperatorNeededError, Scanner, Stage
+from .calls import HIFU, SCANNER, STAGE, Call, Opened, Outcome, Role, ScannerDescription
 
 POLL_S = 0.07
 RECONNECT_S = 0.5
@@ -16,13 +16,16 @@ READ_S = 0.02  # the longest wait for a capture, and so the longest that a stop 
 def open_instrument(role: str, driver: Any) -> Opened:
     """Connect to an instrument, which also stops it."""
     identity = driver.open()
-    if role != SCANNER.name:
-        return Opened(identity)
-    scanner: Scanner = driver
-    return Opened(
-        identity,
-        ScannerDescription(scanner.probe, scanner.sampling, scanner.echo_sampling, scanner.apertures),
-    )
+    if role == SCANNER.name:
+        scanner: Scanner = driver
+        description = ScannerDescription(
+            scanner.probe, scanner.sampling, scanner.echo_sampling, scanner.apertures
+        )
+        return Opened(identity, scanner=description)
+    if role == HIFU.name:
+        generator: Hifu = driver
+        return Opened(identity, burst_limits=generator.limits)
+    return Opened(identity, off_switch=driver.off_switch if isinstance(driver, FreeRunningLaser) else None)
 
 
 class Worker:
@@ -100,6 +103,8 @@ class Worker:
             return Outcome(call, began_s, began_s, skipped=True)
         try:
             value = self._call_driver(call)
+        except OperatorNeededError as error:
+            return Outcome(call, began_s, self._clock(), operator_task=error.task)
         except Exception as error:  # a third party's driver may raise anything; it must become a fault
             self._connected = False
             self._streaming = False

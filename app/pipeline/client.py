@@ -9,10 +9,11 @@ import zmq
 
 from ..control.health_monitor import HOLD_AFTER_S, PROCESSOR
 from ..control.lamp_clock import CLOCK_DRIFT
-from ..control.messages import Alive, Command, Event, Reset, State, Status, Stop
+from ..control.messages import Alive, Command, Confirm, Event, Reset, State, Status, Stop
 from ..imaging.records import LesionMap, Shot, Summary
 from . import wire
 from .child import Child
+from .prompt import TerminalPrompt
 
 REPLY_TIMEOUT_S = 2.0
 LOST_S = 2.0
@@ -95,6 +96,7 @@ class Client(Follower):
         self._poller.register(self._stream, zmq.POLLIN)
         self._news: list[Event | Shot | LesionMap] = []
         self._serial = 0
+        self._prompt = TerminalPrompt()
 
     @property
     def lost(self) -> bool:
@@ -154,11 +156,15 @@ class Client(Follower):
     def follow(
         self, until: Callable[[], bool], seconds: float = math.inf
     ) -> Iterator[Event | Shot | LesionMap]:
-        """Keep polling until a condition holds or the time is up. A fault raises."""
+        """Keep polling until a condition holds or the time is up. A fault raises.
+
+        Whatever must be set by hand meanwhile is asked for on the terminal.
+        """
         end_s = time.perf_counter() + seconds
         while not until() and time.perf_counter() < end_s:
             yield from self.poll(0.02)
             self.check()
+            self._ask_operator()
 
     def wait(self, until: Callable[[], bool], seconds: float = math.inf) -> None:
         """As `follow`, with the news thrown away."""
@@ -178,6 +184,11 @@ class Client(Follower):
 
     def close(self) -> None:
         self._context.destroy(linger=100)
+
+    def _ask_operator(self) -> None:
+        tasks = self.status.operator_tasks
+        if self._secret and tasks and self._prompt.is_done(tasks[0]):
+            self.send(Confirm(tasks[0]))
 
     def _catch_up(self, timeout_s: float) -> None:
         """A command must cite a recent status, and the queue of a script that paused holds only old ones."""

@@ -48,7 +48,7 @@ class Collector:
     ) -> None:
         self._study, self._rig, self._say, self._on_shot, self._connect = study, rig, say, on_shot, connect
         self._laser_left_s = rig.limits.max_laser_on_s
-        self._scans = hasattr(driver_class("tuner", rig.tuner["driver"]), "start_scan")
+        self._tuner_can_scan = hasattr(driver_class("tuner", rig.tuner["driver"]), "start_scan")
 
     def carry_out(self, steps: Sequence[Step], settle_s: float = 0.0) -> None:
         self._check(steps)
@@ -134,7 +134,8 @@ class Collector:
         client, design, min_snr_db = self._client, self._study.design, self._rig.imaging.min_snr_db
         gatherer = Gatherer(wavelengths_nm, design.averages, min_snr_db)
         # A tuner that cannot scan dwells for as long as the live average takes; the margin covers lost shots.
-        live = 1 if self._scans else min(math.ceil(1.05 * design.averages), 1000)
+        scans = self._tuner_can_scan and not client.status.laser_off_switch
+        live = 1 if scans else min(math.ceil(1.05 * design.averages), 1000)
         patience_s = PATIENCE_S + self._apertures * live * len(wavelengths_nm) / self._rig.timing.rate_hz
         self._say(f"{acquisition}: {list_nm(wavelengths_nm)}")
         shot_s = kept_s = None
@@ -147,6 +148,8 @@ class Collector:
                     continue
                 self._laser_left_s -= news.time_s - (shot_s or news.time_s)
                 shot_s, kept_s = news.time_s, kept_s or news.time_s
+                if client.status.operator_tasks:  # a person may take any time to set a wavelength
+                    kept_s = shot_s
                 if gatherer.add(news):
                     kept_s = shot_s
                     self._on_shot()

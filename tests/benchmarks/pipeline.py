@@ -134,7 +134,7 @@ def operate(options, folder):
                 demo = {"simulator": SimpleNamespace(truth=lambda: truth), "autostart": True}
                 run_console(client, rig=rig, plan=plan, seconds=options.seconds, on_map=observer.take, **demo)
             else:
-                drive(client, plan, options.seconds, observer.take)
+                drive(client, plan, options.seconds, observer.take, must_finish=False)
         assert client.status.state in (State.SAFE, State.FAULT) and not client.status.unconfirmed
         bench.tell("counts")
         counts = bench.answer(dict)

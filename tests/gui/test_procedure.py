@@ -13,6 +13,7 @@ from lesionscope.app.control.messages import Note, Start, State
 from lesionscope.app.control.plan import Plan, Sonication
 from lesionscope.app.gui.console.live import Console
 from lesionscope.app.pipeline.condition import Condition
+from lesionscope.drivers.roles import SetWavelength
 
 LINE = Plan(
     sonication=tuple(
@@ -292,7 +293,7 @@ def test_an_unhomed_stage_is_homed_first_and_in_the_dark(console):
     advance(window, 0.2)
     assert window.path.step == "Home" and window.buttons["Home"].property("next")
     press(window, "Home")
-    assert "no light" in window.path.hint.text()
+    assert "imaging waits" in window.path.hint.text()
     advance(window, 4)
     assert lab.homings and not lab.lights
     assert window.path.step == "Check" and not window.buttons["Home"].isVisible()
@@ -329,3 +330,16 @@ def test_the_growth_plot_shows_no_hifu_through_a_stop(console):
     advance(window, 5)
     began_s, _, _, ended_s = image(window).growth._hifu.xData
     assert ended_s - began_s < 1
+
+
+def test_what_is_set_by_hand_is_asked_for_and_a_free_running_laser_is_never_shown_as_off(console):
+    window = console()
+    monitor = window.source.lab.machine.monitor
+    monitor.laser_off_switch = "its key"
+    advance(window, 0.1)
+    assert window.banner.detail.text() == "HIFU is off\nStop cannot put out the light: use its key"
+    monitor.by_hand.pending.append(SetWavelength(800))
+    advance(window, 0.1)
+    assert "Set the laser to 800 nm" in window.banner.detail.text()
+    press(window, "Confirm")
+    assert not monitor.by_hand.pending and not window.buttons["Confirm"].isVisible()

@@ -26,13 +26,22 @@ def _spent(progress: Progress, max_time_s: float) -> str:
         return f"{time} · {progress.energy_j:.1f} J"
     # A burst is counted as it begins, a moment before its share of the time has passed.
     planned_j = max(progress.planned_j, progress.energy_j)
-    flag = f" · UNDER {MIN_DOSE_SHARE:.0%}" if progress.is_short else ""
-    return f"{time} · {progress.energy_j:.1f} of {planned_j:.1f} J planned so far{flag}"
+    flag = f": UNDER {MIN_DOSE_SHARE:.0%}" if progress.is_short else ""
+    return f"{time}\nDelivered {progress.energy_j:.1f} of the {planned_j:.1f} J planned so far{flag}"
 
 
 def describe(status: Status) -> str:
+    """What the rig is doing, in a line or two."""
+    if status.laser_off_switch:
+        return f"{_doing(status)}\nStop cannot put out the light: use {status.laser_off_switch}"
+    return _doing(status)
+
+
+def _doing(status: Status) -> str:
     if status.state is State.FAULT:
         return status.fault or ""
+    if status.operator_tasks:
+        return f"{status.operator_tasks[0]}, then press Confirm"
     if status.state is State.SAFE and (status.unconfirmed or not connected(status)):
         return "stopping" if status.unconfirmed else CONNECTING
     if (sonication := current_sonication(status)) and status.plan and status.progress:
@@ -41,7 +50,7 @@ def describe(status: Status) -> str:
         spent = _spent(progress, sonication.max_time_s) if progress.elapsed_s else ""
         return f"Target {progress.index + 1} of {len(status.plan.sonication)} · {doing}{spent}"
     return status.activity or {
-        State.SAFE: "laser and HIFU are off",
+        State.SAFE: "HIFU is off" if status.laser_off_switch else "laser and HIFU are off",
         State.ARMED: "laser on · HIFU begins at Start",
     }.get(status.state, "laser on · HIFU off")
 

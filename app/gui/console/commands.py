@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ...control.messages import Arm, Command, Disarm, Image, Move, Start, State, Stop
+from ...control.messages import Arm, Command, Confirm, Disarm, Image, Move, Start, State, Stop
 from ...pipeline.client import Client, RefusedError, RigFaultError
 from .draft import Draft
 
@@ -56,6 +56,11 @@ class Commands:
         """Home the stage, and leave it as near to its zero as its travel allows."""
         low_mm, high_mm = self._draft.rig.travel_mm
         self.send(Move(min(max(0.0, low_mm), high_mm)))
+
+    def confirm(self) -> None:
+        """The operator has done what the banner asks."""
+        if tasks := self._client.status.operator_tasks:
+            self.send(Confirm(tasks[0]))
 
     def arm(self) -> None:
         if problem := self._draft.problem():

@@ -123,8 +123,9 @@ class Console(Window):
                 each.setProperty("next", name == next_button)
                 each.setStyleSheet("")  # makes Qt read the property again
         needs_home = status.unhomed and connected(status) and not armed
-        self.buttons["Home"].setVisible(needs_home)
-        self.buttons["Arm"].setVisible(not armed and not needs_home)
+        self.buttons["Confirm"].setVisible(bool(status.operator_tasks))
+        self.buttons["Home"].setVisible(needs_home and not status.operator_tasks)
+        self.buttons["Arm"].setVisible(not (armed or needs_home or status.operator_tasks))
         self.buttons["Disarm"].setVisible(armed)
         self.buttons["Image"].setVisible(status.state is not State.FAULT)
         self.buttons["Reset"].setVisible(status.state is State.FAULT)
@@ -175,11 +176,14 @@ class Console(Window):
                 "Reset",
                 f"Reset must wait: {why}" if why else "remove the cause, then press Reset",
             )
+        if status.operator_tasks:
+            return self.path.step, "Confirm", f"{status.operator_tasks[0]}, then press Confirm"
         if status.state is State.SONICATING:
+            stopped = "HIFU" if status.laser_off_switch else "everything"
             return (
                 "Sonicate",
                 "",
-                "Stop or Esc turns everything off. Disarm ends the plan and goes on imaging.",
+                f"Stop or Esc turns {stopped} off. Disarm ends the plan and goes on imaging.",
             )
         if status.state is State.ARMED:
             return (
@@ -190,9 +194,9 @@ class Console(Window):
         if status.state is State.SAFE and refusals["Image"]:
             return "Connect", "", refusals["Image"]
         if status.homing:
-            return "Home", "", "the stage is homing, and no light is fired until it has finished"
+            return "Home", "", "the stage is homing, and imaging waits until it has finished"
         if status.unhomed:
-            return "Home", "Home", "clear the stage's whole travel, then press Home to home the stage"
+            return "Home", "Home", "home the stage first: clear its whole travel, then press Home"
         if self.commands.starting:
             return "Image", "", "the demo images the block, then arms and starts its plan"
         if draft.targets and not draft.remaining:
@@ -217,6 +221,7 @@ class Console(Window):
     def _add_controls(self) -> None:
         commands = self.commands
         actions = {
+            "Confirm": commands.confirm,
             "Home": commands.home,
             "Image": lambda: commands.send(Image()),
             "Reset": lambda: commands.send(Reset()),

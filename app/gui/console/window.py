@@ -99,7 +99,7 @@ class Window(QMainWindow):
         self.condition, words = judge(status, source.map and source.map.summary, self.shown_at_s())
         self.view.canvas.veil.set(self.condition, words)
         self.photoacoustic.canvas.veil.set(self.condition, "")
-        headline = status.state, status.unconfirmed, status.refusals, source.lost
+        headline = status.state, status.unconfirmed, status.refusals, status.operator_tasks, source.lost
         if headline != self._headline:
             self._headline = headline
             self.refresh()
