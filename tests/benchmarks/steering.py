@@ -59,7 +59,7 @@ def with_pymust(rf, delays_s, f_number):
 
 
 def processor_ms(function):
-    """The median, over all threads, so that a second core is no advantage."""
+    """The median. PyMUST uses one core, so ours is held to one."""
     times_s = []
     for _ in range(7):
         start_s = time.process_time()
@@ -87,7 +87,7 @@ def compare(folder, rf, delays_s, f_number):
 
     probe = Probe(param.Nelements, 1000 * param.pitch, layout.band_mhz)
     focusing = Focusing(f_number=f_number, apodisation="none")  # PyMUST has no taper
-    ours = Beamformer(probe, layout.sampling, GRID, focusing, waves=layout.waves)
+    ours = Beamformer(probe, layout.sampling, GRID, focusing, waves=layout.waves, threads=1)
     image = ours(channels)
     difference = reference.relative_rms(image * expected.max() / image.max(), expected)
     print(f"  untapered: correlation {correlation(image, expected):.4f}, RMS difference {difference:.1%}")

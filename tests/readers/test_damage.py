@@ -60,6 +60,13 @@ def test_info_unpacks_nothing(cli, tmp_path, monkeypatch):
         assert "6 (element) x 30 (time)" in cli("info", path)[1]
 
 
+def test_a_variable_that_declares_more_than_its_shape_is_refused(refused, tmp_path):
+    content = bytearray(write_mat(path := tmp_path / "a.mat", {"rf": DATA}, "v6").read_bytes())
+    content[132:136] = (len(content) - 136 + 8000).to_bytes(4, "little")
+    path.write_bytes(content + bytes(8000))
+    assert "more than its shape" in refused(path)
+
+
 def test_values_that_would_overflow_are_refused(refused, tmp_path):
     assert "absurdly large" in refused(write_ipasc(tmp_path / "a.hdf5", DATA * 1e30))
 

@@ -25,6 +25,7 @@ STEP_DB = 0.01
 
 
 def export(recording: Recording, out: Path, selection: Selection, *, overwrite: bool = False) -> list[Path]:
+    """Write the selected maps into a folder, or the last one as `out` and files beside it."""
     written: list[Path] = []
     study = _Study(recording)
     with outputs(out, SUFFIXES, written, overwrite=overwrite) as scratch:
@@ -42,11 +43,16 @@ def _decimals(*values: float) -> list[str]:
 
 
 class _Study:
-    """Each file is a series of its own, or viewers would stack images of one plane into a volume."""
+    """Makes the data sets of one DICOM study.
+
+    Each file is a series of its own, or viewers would stack images of one plane into a volume.
+    """
 
     def __init__(self, recording: Recording) -> None:
-        self._recording, self._mark = recording, "SIMULATION " * recording.simulated
-        self._study_uid, self._frame_uid = generate_uid(None), generate_uid(None)
+        self._recording = recording
+        self._mark = "SIMULATION " if recording.simulated else ""
+        self._study_uid = generate_uid(None)
+        self._frame_uid = generate_uid(None)
         self._numbers = itertools.count(1)
 
     def _series(self, moment: Moment, name: str) -> dict[str, Any]:

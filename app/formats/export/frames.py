@@ -27,12 +27,13 @@ PALETTES = [
 
 
 def _envelopes(lesion_map: LesionMap) -> tuple[NDArray | None, NDArray | None]:
+    """The two panels' images: B-mode, and the first wavelength."""
     return lesion_map.bmode, None if lesion_map.images is None else lesion_map.images[0]
 
 
 @functools.lru_cache(64)
 def _lettering(text: str, colour: str, anchor: str, edge: int) -> tuple[Image.Image, int, int]:
-    """And its corner's offset. Drawing text takes longer than all else in a frame."""
+    """A picture of some text, and its corner's offset. Drawing text takes longer than all else in a frame."""
     left, top, right, bottom = map(int, FONT.getbbox(text, stroke_width=edge, anchor=anchor))
     tile = Image.new(
         "RGBA", (right - left, bottom - top), (*ImageColor.getrgb("black" if edge else colour), 0)
@@ -51,7 +52,9 @@ def _write(
 
 
 def _panel(shades: NDArray[np.uint8], palette: bytes, outline: Image.Image | None, grid: Grid) -> Image.Image:
-    (panel := Image.fromarray(shades)).putpalette(palette)
+    """One coloured image, scaled to fit, with the outline and a scale bar."""
+    panel = Image.fromarray(shades)
+    panel.putpalette(palette)
     panel = panel.convert("RGB")
     if outline:
         panel.paste(OUTLINE, mask=outline)
@@ -65,7 +68,7 @@ def _panel(shades: NDArray[np.uint8], palette: bytes, outline: Image.Image | Non
 
 
 class Painter:
-    """Brightness is fixed by one map, so a change in it is a change in the tissue."""
+    """Paints a video's frames. One map fixes their brightness, so any change in it is the tissue's."""
 
     def __init__(self, recording: Recording, reference: LesionMap) -> None:
         self._recording = recording
@@ -78,7 +81,8 @@ class Painter:
 
     def frame(self, status: Status, lesion_map: LesionMap | None) -> Image.Image:
         frame, recording = Image.new("RGB", SIZE, BACKGROUND), self._recording
-        middle, right, head, foot = SIZE[0] / 2, SIZE[0] - MARGIN, BAR / 2, SIZE[1] - BAR / 2
+        middle, right = SIZE[0] / 2, SIZE[0] - MARGIN
+        head, foot = BAR / 2, SIZE[1] - BAR / 2
         colour = AMBER if status.state in (State.SONICATING, State.FAULT) else TEXT
         _write(frame, MARGIN, head, status.state.upper(), colour, "lm")
         _write(frame, right, head, f"{status.time_s - recording.start_s:.1f} s", TEXT, "rm")
@@ -97,10 +101,8 @@ class Painter:
         titles = "B-mode", f"{spell.setup.wavelengths_nm[0]:g} nm"
         for index, envelope in enumerate(_envelopes(lesion_map)):
             if envelope is not None:
-                shades, left = (
-                    log_compress(envelope, self._levels[index]),
-                    MARGIN + index * (PANEL[0] + MARGIN),
-                )
+                shades = log_compress(envelope, self._levels[index])
+                left = MARGIN + index * (PANEL[0] + MARGIN)
                 frame.paste(_panel(shades, PALETTES[index], outline, spell.setup.grid), (left, BAR))
                 _write(frame, left + 8, BAR + 6, titles[index], TEXT, "la", 2)
         if sizes := [f"{each.depth_mm:.1f} × {each.width_mm:.1f}" for each in (summary.lesions or ())[:8]]:

@@ -58,7 +58,9 @@ def advanced(samples: NDArray[np.float32], shift: float) -> NDArray[np.float32]:
 
 
 def _describe(file: h5py.File, recording: Recording, setup: Setup, found: list[Sweep]) -> None:
-    probe, device = setup.probe, str(uuid.uuid4())
+    """Write the metadata, in SI units."""
+    probe = setup.probe
+    device = str(uuid.uuid4())
     wavelengths_m = np.array(setup.wavelengths_nm) / 1e9
     poses = np.zeros((len(found), 6))
     poses[:, 0] = [(sweep.stage_mm - found[0].stage_mm) / 1000 for sweep in found]

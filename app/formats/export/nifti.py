@@ -14,7 +14,7 @@ SUFFIXES = (".nii.gz", ".nii")
 
 
 def export(recording: Recording, out: Path, selection: Selection, *, overwrite: bool = False) -> list[Path]:
-    """One axial slice each: x runs to the left and depth to the back, so it looks as in the console."""
+    """Write each image as one axial slice: x runs to the left and depth to the back, as in the console."""
     written: list[Path] = []
     with outputs(out, SUFFIXES, written, overwrite=overwrite) as scratch:
         for moment in moments(recording, selection, only_last=bool(suffix_of(out, SUFFIXES))):

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ IMAGE_NAMES = r"bmode|[\d.]+nm|probability|mask|segmentation"
 
 @dataclass(frozen=True)
 class Selection:
-    """In seconds from the first shot."""
+    """The part of a recording to export, in seconds from the first shot."""
 
     start_s: float = 0.0
     end_s: float = math.inf
@@ -34,11 +34,13 @@ class Selection:
             raise ValueError("the start must come before the end")
 
     def span_s(self, recording: Recording) -> tuple[float, float]:
-        """On the run's clock."""
+        """The start and end on the run's clock."""
         return recording.start_s + self.start_s, min(recording.start_s + self.end_s, recording.end_s)
 
 
 class Moment(NamedTuple):
+    """One map to export, named for its time."""
+
     name: str
     spell: Spell
     map: LesionMap
@@ -46,7 +48,7 @@ class Moment(NamedTuple):
 
 
 def model_mark(spell: Spell) -> str:
-    """For what a model drew, which on measured data nothing else would mark."""
+    """The caveat for what a model drew, which on measured data nothing else would mark."""
     return "model trained on simulation" if spell.card and spell.card.simulated else ""
 
 
@@ -54,25 +56,15 @@ def moments(recording: Recording, selection: Selection, *, only_last: bool = Fal
     """The last map before each sonication, each move and the end; or else one every `every_s`."""
     from_s, to_s = selection.span_s(recording)
     valid = (summary for summary in recording.summaries(from_s, to_s) if not summary.problem)
-    chosen: dict[int, Summary] = {}
     if every_s := selection.every_s:
-        for _, group in itertools.groupby(valid, lambda summary: (summary.time_s - from_s) // every_s):
-            summary = next(group)
-            chosen[summary.shot] = summary
+        intervals = itertools.groupby(valid, lambda summary: (summary.time_s - from_s) // every_s)
+        chosen = [next(summaries) for _, summaries in intervals]
     else:
-        began_s = [event.time_s for event in recording.events() if event.kind == "sonication_began"]
-        for summary, later in itertools.pairwise(itertools.chain(valid, [None])):
-            assert summary
-            if (
-                not later
-                or abs(later.stage_mm - summary.stage_mm) > SAME_PLACE_MM
-                or bisect.bisect_left(began_s, summary.time_s) < bisect.bisect_left(began_s, later.time_s)
-            ):
-                chosen[summary.shot] = summary
+        chosen = list(_before_each_change(recording, valid))
     if not chosen:
         raise ValueError(f"{recording.folder} holds no image in that time")
     renderer = Renderer(recording)
-    for summary in progress(list(chosen.values())[-1 if only_last else 0 :], "maps"):
+    for summary in progress(chosen[-1:] if only_last else chosen, "maps"):
         spell, stored, made = recording.spell_of(summary.shot), recording.map(summary), renderer.map(summary)
         images = {} if stored.bmode is None else {"bmode": stored.bmode}
         if made.images is not None:
@@ -81,6 +73,21 @@ def moments(recording: Recording, selection: Selection, *, only_last: bool = Fal
             }
         if images:
             yield Moment(f"{summary.time_s - recording.start_s:08.3f}s", spell, stored, images)
+
+
+def _before_each_change(recording: Recording, summaries: Iterable[Summary]) -> Iterator[Summary]:
+    """Those that are the last before a sonication, a move or the end."""
+    began_s = [event.time_s for event in recording.events() if event.kind == "sonication_began"]
+    previous = None
+    for summary in summaries:
+        if previous:
+            moved = abs(summary.stage_mm - previous.stage_mm) > SAME_PLACE_MM
+            began = bisect.bisect_left(began_s, previous.time_s) < bisect.bisect_left(began_s, summary.time_s)
+            if moved or began:
+                yield previous
+        previous = summary
+    if previous:
+        yield previous
 
 
 @contextmanager

@@ -21,8 +21,9 @@ MAX_GIF_FRAMES = 600  # Pillow holds them all in memory
 
 
 def export(recording: Recording, out: Path, selection: Selection, *, overwrite: bool = False) -> list[Path]:
-    """With `every_s` it is a time-lapse."""
-    if not (rate := FRAMES_PER_S.get(kind := out.suffix.lower())):
+    """Write the selected span as a video: in real time, or with `every_s` as a time-lapse."""
+    kind = out.suffix.lower()
+    if not (rate := FRAMES_PER_S.get(kind)):
         raise ValueError(f"{out} must end in .mp4 or .gif")
     from_s, to_s = selection.span_s(recording)
     times_s = np.arange(from_s, to_s, selection.every_s or 1 / rate).tolist()
@@ -63,7 +64,8 @@ def _write_mp4(path: Path, frames: Iterator[Image.Image], rate: int, comment: st
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         container.metadata["comment"] = comment
         stream = container.add_stream("h264", Fraction(rate), {"preset": "veryfast"})
-        (stream.width, stream.height), stream.pix_fmt = SIZE, "yuv420p"
+        stream.width, stream.height = SIZE
+        stream.pix_fmt = "yuv420p"
         stream.thread_type = "FRAME"  # so that it encodes while the next frame is made
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_image(frame)))

@@ -3,15 +3,11 @@
 import itertools
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from ....drivers.probe import Sampling
 from .geometry import Array, ChannelLayout, arc
-from .source import Frame, Hints, Notes
-from .tables import read_energies
+from .source import Hints, Notes
 
 
 class Quantity(NamedTuple):
@@ -34,7 +30,6 @@ QUANTITIES = {  # by their names in Hints
     "lens_delay_us": Quantity("lens delay", "us", "--lens-delay-us", 0, 20, default=0.0),
 }
 LEAST_SAMPLES = 16
-WAVELENGTHS_NM = (100, 20_000)
 PROBE_BANDWIDTH = 0.6  # of a typical imaging probe, as a share of its centre frequency
 
 
@@ -134,74 +129,3 @@ def note_unacquired(elements: Sequence[int], notes: Notes) -> None:
 def band_around(centre_mhz: float, share: float = PROBE_BANDWIDTH) -> tuple[float, float]:
     """The ends of a band whose width is this share of its centre."""
     return centre_mhz * (1 - share / 2), centre_mhz * (1 + share / 2)
-
-
-def label(
-    frames: list[Frame],
-    found_nm: tuple[float, ...] | None,
-    hints: Hints,
-    notes: Notes,
-    *,
-    shot_of_element: np.ndarray | None = None,
-    oldest: int = 0,
-) -> tuple[list[Frame], tuple[float, ...]]:
-    """Give frames the wavelengths and energies of the hints.
-
-    `found_nm` has an entry, NaN if unknown, for each place on the file's wavelength axis, and is None without
-    such an axis. A frame may be joined from several shots. A table's first row is of frame `oldest`.
-    """
-    table = read_energies(Path(hints.energies), notes) if hints.energies else None
-    listed = table.wavelengths_nm if table else None
-    shots = 1 if shot_of_element is None else int(shot_of_element.max()) + 1
-    rows = len(table.energies_mj) if table else 0
-    lookup = listed is not None and len(set(listed)) == rows
-    log = rows in (len(frames), len(frames) * shots) and not (lookup and (found_nm or hints.wavelengths_nm))
-    known = found_nm if found_nm and not np.isnan(found_nm).any() else None
-    wavelengths = hints.wavelengths_nm or known or (listed and tuple(dict.fromkeys(listed))) or found_nm
-    wavelengths = tuple(map(float, wavelengths or (math.nan,)))
-    if listed and len(wavelengths) > 1 and not (hints.wavelengths_nm or known):
-        notes.assume("the data has its wavelengths in the table's order (--wavelengths)")
-    if wrong := [nm for nm in wavelengths if nm < WAVELENGTHS_NM[0] or nm > WAVELENGTHS_NM[1]]:
-        raise ValueError(f"{wrong[0]:g} nm is no optical wavelength: give them in nm with --wavelengths")
-    if found_nm and len(found_nm) != len(wavelengths):
-        raise ValueError(f"the data has {len(found_nm)} wavelengths, but {len(wavelengths)} are named")
-
-    def per_frame(column: tuple[float, ...]) -> np.ndarray:
-        return np.roll(np.reshape(column, (len(frames), -1)), oldest, axis=0)
-
-    index = [frame.wavelength for frame in frames]
-    if log and listed:
-        named = per_frame(listed)
-        if (named != named[:, :1]).any() or not set(listed) <= set(wavelengths):
-            raise ValueError("the table's wavelengths differ within a frame, or from those of the data")
-        logged = [wavelengths.index(nm) for nm in named[:, 0]]
-        if found_nm and logged != index:
-            raise ValueError(
-                "the table's rows must go through the data's wavelengths in order, frame by frame"
-            )
-        index = logged
-    elif not found_nm and len(wavelengths) > 1:
-        if len(frames) % len(wavelengths):
-            raise ValueError(f"{len(frames)} frames do not divide among {len(wavelengths)} wavelengths")
-        index = [number % len(wavelengths) for number in range(len(frames))]
-        notes.assume("frames, as stored, take the wavelengths in turn (for another order: --energies)")
-
-    energies = [frame.energy_mj for frame in frames]
-    if table and log:
-        energies = [row[0] if len(row) == 1 else row[shot_of_element] for row in per_frame(table.energies_mj)]
-        notes.understood["pulse energies"] = (
-            f"from the table, a row for each {'shot' if rows > len(frames) else 'frame'}"
-        )
-    elif table and (lookup or (listed is None and rows == len(wavelengths))):
-        by_nm = dict(zip(listed, table.energies_mj, strict=True)) if listed else {}
-        if listed and (absent := [nm for nm in wavelengths if nm not in by_nm]):
-            raise ValueError(f"the table has no energy for {absent[0]:g} nm")
-        energies = [by_nm[wavelengths[i]] if listed else table.energies_mj[i] for i in index]
-        notes.understood["pulse energies"] = "from the table, a row for each wavelength"
-    elif table:
-        raise ValueError(
-            f"the table has {rows} rows, but needs one for each wavelength ({len(wavelengths)}), "
-            f"frame ({len(frames)}) or shot ({len(frames) * shots})"
-        )
-    labelled = zip(frames, index, energies, strict=True)
-    return [frame._replace(wavelength=i, energy_mj=mj) for frame, i, mj in labelled], wavelengths

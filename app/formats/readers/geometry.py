@@ -29,6 +29,7 @@ class Array:
 
     @property
     def flat(self) -> bool:
+        """Whether the elements lie on the x axis."""
         return not self.positions_mm[:, 1:].any()
 
     @cached_property

@@ -7,8 +7,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from .describe import channel_layout, label
-from .geometry import MAX_ELEMENTS, Doubles, place
+from .describe import channel_layout
+from .geometry import MAX_ELEMENTS, ChannelLayout, Doubles, place
+from .labels import label
 from .source import Frame, Hints, Notes, Source
 from .stored import Reversed, Stored, small, split
 
@@ -19,27 +20,31 @@ SHOT_ENERGIES = "meta_data/shot_energies_mj"  # (aperture, wavelength, measureme
 FIRST_STAGE = "meta_data/first_stage_mm"  # the stage's position at the first pose, which poses count from
 LIVE_AVERAGES = "meta_data/live_averages"  # the sweeps that each live map averaged
 AXES = ("element", "time", "wavelength", "frame")
+# Of pulse_energy. The standard's come first: it has none with wavelengths, which writers add all the same.
+ENERGY_AXES = (
+    (),
+    ("measurement",),
+    ("element", "measurement"),
+    ("wavelength",),
+    ("wavelength", "measurement"),
+    ("measurement", "wavelength"),
+    ("element", "wavelength", "measurement"),
+)
 
 
 def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
     notes = Notes({"format": "IPASC HDF5"})
-    dataset, group = file[DATA], file.get("meta_data_device/detectors")
+    dataset = file[DATA]
     if not isinstance(dataset, h5py.Dataset) or not 2 <= dataset.ndim <= 4:
         raise ValueError(f"{DATA} must have two to four axes")
-    names = list(group) if isinstance(group, h5py.Group) else []
-    if len(names) > MAX_ELEMENTS:
-        raise ValueError(f"it describes {len(names)} detectors, and the limit is {MAX_ELEMENTS}")
-    # Only their order ties detectors to rows, and "element_10" sorts before "element_2" as text.
-    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    detectors = [f"meta_data_device/detectors/{name}" for name in names]
-
+    detectors = _detectors(file)
     found_nm = _numbers(
         file, "meta_data/acquisition_wavelengths", "meta_data/acquisition_optical_wavelengths"
     )
-    data, axes = _axes(dataset, _numbers(file, "meta_data/sizes"), len(names), found_nm, notes)
+    data, axes = _axes(dataset, _numbers(file, "meta_data/sizes"), len(detectors), found_nm, notes)
     frames, shape = split(data, axes, ("element", "time"))
-    if names and len(names) != shape[0]:
-        raise ValueError(f"it describes {len(names)} detectors, but its data has {shape[0]}")
+    if detectors and len(detectors) != shape[0]:
+        raise ValueError(f"it describes {len(detectors)} detectors, but its data has {shape[0]}")
     count = frames[-1].wavelength + 1
     if found_nm is None or (hints.wavelengths_nm and found_nm.size != count):
         found_nm = np.full(count, np.nan)
@@ -54,12 +59,43 @@ def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
     if len(wavelengths_nm) > 1 and "pulse energies" not in notes.understood:
         frames = _with_profile(file, frames, wavelengths_nm, notes)
 
+    layout = _layout(file, detectors, shape, hints, notes)
+    mark = _numbers(file, SIMULATED)
+    simulated = mark is not None and bool(mark.any())
+    averages = _numbers(file, LIVE_AVERAGES)
+    return Source(
+        path,
+        layout,
+        frames,
+        wavelengths_nm,
+        notes,
+        simulated=simulated,
+        staged=SHOT_ENERGIES in file,
+        live_averages=None if averages is None else max(int(averages.item()), 1),
+    )
+
+
+def _detectors(file: h5py.File) -> list[str]:
+    """The path of each detector's group, in the order of the data's rows."""
+    group = file.get("meta_data_device/detectors")
+    names = list(group) if isinstance(group, h5py.Group) else []
+    if len(names) > MAX_ELEMENTS:
+        raise ValueError(f"it describes {len(names)} detectors, and the limit is {MAX_ELEMENTS}")
+    # Only their order ties detectors to rows, and "element_10" sorts before "element_2" as text.
+    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    return [f"meta_data_device/detectors/{name}" for name in names]
+
+
+def _layout(
+    file: h5py.File, detectors: list[str], shape: tuple[int, int], hints: Hints, notes: Notes
+) -> ChannelLayout:
     array = None
     if (positions := _vectors(file, detectors, "detector_position")) is not None:
         view = _numbers(file, "meta_data_device/general/field_of_view")
         view_mm = view.reshape(3, 2) * 1000 if view is not None and view.size == 6 else None
         array = place(positions * 1000, _vectors(file, detectors, "detector_orientation"), view_mm)
-    rate, speed = _numbers(file, "meta_data/ad_sampling_rate"), _numbers(file, "meta_data/speed_of_sound")
+    rate = _numbers(file, "meta_data/ad_sampling_rate")
+    speed = _numbers(file, "meta_data/speed_of_sound")
     if speed is not None and speed.size > 1 and not hints.sound_speed_m_per_s:
         notes.assume("one sound speed, the mean of the file's map (--sound-speed)")
     for name in ("time_gain_compensation", "element_dependent_gain"):
@@ -77,20 +113,7 @@ def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
         )
     band = _band(_numbers(file, f"{detectors[0]}/frequency_response")) if detectors else None
     kept = _kept(_numbers(file, "meta_data/frequency_domain_filter"))
-    layout = channel_layout(shape, found, hints, notes, array=array, band_mhz=band, kept_mhz=kept, echo=False)
-    mark = _numbers(file, SIMULATED)
-    simulated = mark is not None and bool(mark.any())
-    averages = _numbers(file, LIVE_AVERAGES)
-    return Source(
-        path,
-        layout,
-        frames,
-        wavelengths_nm,
-        notes,
-        simulated=simulated,
-        staged=SHOT_ENERGIES in file,
-        live_averages=None if averages is None else max(int(averages.item()), 1),
-    )
+    return channel_layout(shape, found, hints, notes, array=array, band_mhz=band, kept_mhz=kept, echo=False)
 
 
 def _numbers(file: h5py.File, *names: str) -> Doubles | None:
@@ -105,6 +128,7 @@ def _numbers(file: h5py.File, *names: str) -> Doubles | None:
 
 
 def _vectors(file: h5py.File, detectors: list[str], field: str) -> Doubles | None:
+    """A (detector, 3) field, if every detector has it."""
     vectors = [_numbers(file, f"{detector}/{field}") for detector in detectors]
     whole = [vector.ravel() for vector in vectors if vector is not None and vector.size == 3]
     if whole and len(whole) < len(detectors) and field == "detector_position":
@@ -115,6 +139,7 @@ def _vectors(file: h5py.File, detectors: list[str], field: str) -> Doubles | Non
 def _axes(
     dataset: h5py.Dataset, sizes: Doubles | None, detectors: int, wavelengths: Doubles | None, notes: Notes
 ) -> tuple[Stored, tuple[str, ...]]:
+    """The data with its detectors first, and the names of its axes. Files leave out those of length 1."""
     data: Stored = dataset
     if dataset.shape[0] != detectors == dataset.shape[-1]:
         data = Reversed(dataset)
@@ -132,6 +157,7 @@ def _axes(
 
 
 def _with_poses(file: h5py.File, frames: list[Frame], wavelengths: int, notes: Notes) -> list[Frame]:
+    """Give each frame its measurement's pose: three positions in mm, then any angles."""
     measurements = len(frames) // wavelengths
     poses = _numbers(file, "meta_data/measurement_spatial_poses", "meta_data/measurement_spatial_pose")
     if poses is None:
@@ -160,6 +186,7 @@ def _with_poses(file: h5py.File, frames: list[Frame], wavelengths: int, notes: N
 def _with_energies(
     joules: Doubles | None, frames: list[Frame], elements: int, wavelengths: int, notes: Notes
 ) -> list[Frame]:
+    """Give each frame its energy from `pulse_energy`, whose axes must be told from its shape."""
     if joules is None:
         return frames
     if not joules.any():
@@ -168,11 +195,7 @@ def _with_energies(
     if not ((joules > 0) & (joules < np.inf)).all():
         raise ValueError("pulse_energy holds a value that is not positive: give the energies with --energies")
     sizes = {"element": elements, "wavelength": wavelengths, "measurement": len(frames) // wavelengths}
-    # The standard's shapes come first. It has none with wavelengths, which writers add all the same.
-    for axes in (
-        *((), ("measurement",), ("element", "measurement"), ("wavelength",)),
-        *(("wavelength", "measurement"), ("measurement", "wavelength"), tuple(sizes)),
-    ):
+    for axes in ENERGY_AXES:
         if joules.squeeze().shape == tuple(sizes[axis] for axis in axes if sizes[axis] > 1):
             break
     else:
@@ -232,6 +255,7 @@ def _band(response: Doubles | None) -> tuple[float, float] | None:
 
 
 def _kept(corners_hz: Doubles | None) -> tuple[float, float]:
+    """The band in MHz that the scanner's filter let through. An absent corner is stored as -1."""
     if corners_hz is None or corners_hz.size != 2:
         return 0.0, math.inf
     low, high = corners_hz.ravel() / 1e6

@@ -61,7 +61,8 @@ class Mat5:
     version = "v7"
 
     def __init__(self, file: IO[bytes], stack: ExitStack) -> None:
-        self._file, self._stack = file, stack
+        self._file = file
+        self._stack = stack
         self._variables: dict[str, _Variable] = {}
         end = file.seek(0, os.SEEK_END)
         file.seek(126)
@@ -113,19 +114,28 @@ class Mat5:
         file = unpacked() if cell else self._head(start, packed)
         header = _header(file)
         is_cell = header.kind == CELL
-        if cell >= (math.prod(header.shape) if is_cell else 1):
+        cells = math.prod(header.shape) if is_cell else 1
+        if cells > MAX_FRAMES:
+            raise ValueError(f"{name} declares {cells:,} cells, and the limit is {MAX_FRAMES:,}")
+        if cell >= cells:
             raise ValueError(f"{name} has no cell {cell + 1}")
         if is_cell:
             for _ in range(cell):
                 file.seek(_tag(file)[1], os.SEEK_CUR)
             header = _header(file)
-        return _mapped(name, header, file, unpacked, whole.size if packed else start + whole.size)
+        array = _mapped(name, header, file, unpacked, whole.size if packed else start + whole.size)
+        spare_bytes = array.end - array.offset - math.prod(array.shape) * array.dtype.itemsize
+        if cell == cells - 1 and spare_bytes > HEAD_BYTES:
+            raise ValueError(f"{name} holds more than its shape declares")
+        return array
 
     def _head(self, start: int, packed: int) -> IO[bytes]:
+        """A file that stands at a variable's start, and holds at least its headers."""
         self._file.seek(start)
         return io.BytesIO(next(self._inflate(start, packed, HEAD_BYTES))) if packed else self._file
 
     def _unpacked(self, name: str) -> IO[bytes]:
+        """A file that stands at a variable's start, and holds all of it uncompressed."""
         header, start, packed = self._variables[name]
         file = unpack(self._inflate(start, packed), header.size, self._stack) if packed else self._file
         file.seek(0 if packed else start)
@@ -332,5 +342,6 @@ def numbers(fields: Struct, name: str) -> np.ndarray | None:
 
 
 def number(fields: Struct, name: str) -> float | None:
+    """A field's first value."""
     values = numbers(fields, name)
     return None if values is None else float(values.flat[0])

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from ...imaging.beamforming.travel import PlaneWave
 from ...imaging.grid import Grid
 from .axes import CHANNELS, IMAGES, by_length, channel_plane, check_axes, check_frame_count, name_axes
-from .describe import band_around, channel_layout, label, quantity
+from .describe import band_around, channel_layout, quantity
 from .geometry import ChannelLayout
+from .labels import label
 from .matlab import Struct, number, numbers
 from .source import Frame, Hints, Notes, Source
 from .stored import Stored, split

@@ -128,8 +128,7 @@ def _linear_envelopes(images: Floats, source: Source) -> Floats:
 def _note_average(mean: Average, available: int, source: Source) -> None:
     if mean.changed:
         source.notes.assume(
-            f"the end is wanted: the frames change, so only the last {mean.frames} of {available} are "
-            "averaged (--frames)"
+            f"the end is wanted, as the frames change: the last {mean.frames} of {available} (--frames)"
         )
     elif mean.frames > 1:
         source.notes.assume(
@@ -150,6 +149,7 @@ def note_averaging(source: Source) -> None:
 
 
 def _repeats(scene: list[Frame]) -> int:
+    """The most frames that any one wavelength has."""
     return max(Counter(frame.wavelength for frame in scene).values())
 
 
@@ -165,8 +165,10 @@ def select(available_nm: Sequence[float], wanted_nm: Sequence[float] | None) -> 
 
 
 def _cut(scene: list[Frame], chosen: list[int], span: tuple[int, int] | None) -> list[Frame]:
+    """The frames of the chosen wavelengths, from the first to the last of `span` at each, counted from 1."""
     first, last = span or (1, len(scene))
-    seen, kept = dict.fromkeys(chosen, 0), []
+    seen = dict.fromkeys(chosen, 0)
+    kept = []
     for frame in scene:
         if frame.wavelength in seen:
             seen[frame.wavelength] += 1

@@ -12,8 +12,9 @@ import numpy as np
 
 from ...recording.reader import Recording
 from ...recording.sweeps import sweeps
-from .describe import channel_layout, label
+from .describe import channel_layout
 from .geometry import place
+from .labels import label
 from .source import Frame, Hints, Notes, Source
 
 

@@ -62,7 +62,9 @@ class Reversed:
     """An HDF5 dataset in the axis order of MATLAB, which wrote it."""
 
     def __init__(self, dataset: h5py.Dataset) -> None:
-        self.dataset, self.shape, self.dtype = dataset, dataset.shape[::-1], dataset.dtype
+        self.dataset = dataset
+        self.shape = dataset.shape[::-1]
+        self.dtype = dataset.dtype
 
     def __getitem__(self, index: tuple[Any, ...]) -> NDArray:
         return self.dataset[index[::-1]].T
@@ -115,7 +117,7 @@ def unpack(pieces: Iterable[bytes], declared_bytes: int, stack: ExitStack) -> IO
 
 
 def _slowest_axis(array: Stored) -> int | None:
-    """Of an array that is stored in one run."""
+    """The axis that changes most slowly on disk, if the array is stored in one run."""
     if isinstance(array, Mapped):
         return 0 if array.order == "C" else len(array.shape) - 1
     return 0 if isinstance(array, h5py.Dataset) and array.chunks is None else None
@@ -161,6 +163,7 @@ def split(array: Stored, axes: Sequence[str], plane: tuple[str, ...]) -> tuple[l
     check_size(shape, wavelengths, wavelengths * repeats)
     if isinstance(dataset := getattr(array, "dataset", array), h5py.Dataset):
         check_written(dataset)
+    # Frames are read a block at a time, which holds so many along each of the two axes.
     fit = max(BLOCK_BYTES // (math.prod(shape) * array.dtype.itemsize), 1)
     steps = {"wavelength": min(fit, wavelengths), "frame": max(fit // wavelengths, 1)}
 
@@ -176,6 +179,7 @@ def split(array: Stored, axes: Sequence[str], plane: tuple[str, ...]) -> tuple[l
 
     @functools.lru_cache(1)
     def block(*numbers: int) -> NDArray:
+        """The block with these numbers along the two axes, as (wavelength, frame, *plane)."""
         cuts = {
             axis: slice(n * step, (n + 1) * step)
             for (axis, step), n in zip(steps.items(), numbers, strict=True)

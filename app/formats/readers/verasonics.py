@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...imaging.beamforming.travel import PlaneWave
-from .describe import band_around, channel_layout, label, note_unacquired
+from .describe import band_around, channel_layout, note_unacquired
 from .geometry import Array, place
+from .labels import label
 from .matlab import Mat5, Mat73, Struct, listed, number, numbers
 from .source import Frame, Hints, Notes, Source, check_size
 from .stored import Stored, check_real

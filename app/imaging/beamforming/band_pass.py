@@ -114,7 +114,7 @@ def check_table_size(size_bytes: int) -> None:
 
 def _parts(values: NDArray) -> Floats:
     """With a last axis of real and imaginary parts."""
-    return np.stack([values.real, values.imag], axis=-1).astype(np.float32)
+    return np.stack([np.real(values), np.imag(values)], axis=-1).astype(np.float32)
 
 
 def _design(band_mhz: tuple[float, float], rate_mhz: float) -> Filter:

@@ -10,7 +10,7 @@ BAND_SHARE = 0.8  # of the sampling rate, that so many taps can interpolate
 
 
 def across(position: NDArray[np.floating], columns: int) -> tuple[NDArray[np.intp], Floats]:
-    """For pixels at these positions among `columns`, taken in blocks of LANES.
+    """Interpolation to pixels at these positions among so many columns, taken in blocks of LANES.
 
     Returns the (block, source) columns that each block draws on, and their (block, source, lane) weights.
     """
@@ -30,11 +30,13 @@ def down(
 
     A row is interpolated only from rows that are `smooth`. One that is summed has the single weight 1.
     """
-    stride, row = max(int(BAND_SHARE / band_per_row), 1), np.arange(len(smooth))
+    stride = max(int(BAND_SHARE / band_per_row), 1)
+    row = np.arange(len(smooth))
     window = (row[:, None] // stride + 1 - TAPS // 2 + np.arange(TAPS)) * stride
     mix = weights((row - window[:, 0]) / stride).astype(np.float32)
     summed = (row % stride == 0) | ~np.isin(window, row[smooth]).all(axis=1)
-    window[summed], mix[summed] = row[summed, None], np.eye(TAPS)[0]
+    window[summed] = row[summed, None]
+    mix[summed] = np.eye(TAPS)[0]
     return summed, (summed.cumsum() - 1)[window].astype(np.int32), mix
 
 
