@@ -176,3 +176,16 @@ def test_segment_places_a_lesion_in_the_tissue_as_the_live_map_does(ablation, cl
     said = cli("segment", ablation.folder, "-o", tmp_path / "s")[1]
     x_mm = float(re.search(r"Pose 2.*\n  at x (\S+) mm", said)[1])
     assert x_mm == pytest.approx(ablation.maps[131].summary.lesions[0].x_mm, abs=0.3)
+
+
+def test_a_scanner_that_hears_the_whole_array_gives_a_frame_for_each_shot(cli, tmp_path):
+    setup = replace(TINY, apertures=1)
+    samples = np.random.default_rng(0).integers(-999, 999, (6, 4, 256), np.int16)
+    shots = [
+        made_up_shot(n, aperture=0, wavelength_nm=setup.wavelengths_nm[n % 2], samples=samples[n])
+        for n in range(6)
+    ]
+    record(tmp_path, [status_at(START_S, setup), *shots])
+    series = exported(cli, tmp_path, tmp_path / "x.hdf5").binary_time_series_data
+    assert series.shape == (4, 256, 2, 3)
+    assert series[:, :, 1, 2] * shots[5].energy_mj == pytest.approx(samples[5], abs=0.01)
