@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-NICENESS = -10
+LOWEST_REAL_TIME_PRIORITY = 1  # on Linux, still above every ordinary program
 # From the Windows SDK
 HIGH_PRIORITY_CLASS = 0x80
 PROCESS_POWER_THROTTLING = 4  # a PROCESS_INFORMATION_CLASS
@@ -38,9 +38,10 @@ def run_promptly() -> None:
         windows.kernel32.SetProcessInformation(
             CURRENT_PROCESS, PROCESS_POWER_THROTTLING, state, ctypes.sizeof(state)
         )
-    elif sys.platform != "win32":
-        with suppress(PermissionError):  # docs/rig.md tells how to allow it
-            os.setpriority(os.PRIO_PROCESS, 0, min(NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
+    elif sys.platform == "linux":
+        # Niceness would not do: a desktop's scheduler weighs it only within one terminal's session.
+        with suppress(PermissionError):  # docs/rig.md tells how to allow this
+            os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(LOWEST_REAL_TIME_PRIORITY))
 
 
 def interrupt_when_terminal_closes() -> None:

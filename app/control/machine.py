@@ -47,6 +47,7 @@ LIGHT = (TIMER, SCANNER, LASER)  # in the order of stopping: the triggers before
 COUNTERS = (TUNER, METER)
 HAZARDS = {role.name for role in (HIFU, *LIGHT, STAGE)}  # whose unconfirmed stop the operator must know of
 QUERIES = (Instrument.poll, Stage.status, Scanner.read, Meter.read, ScanningTuner.pulse_count, Laser.is_warm)
+UNLOGGED = {query.__name__ for query in QUERIES}  # they change nothing, and are many
 
 
 @dataclass(frozen=True)
@@ -412,7 +413,7 @@ class Machine:
         self.monitor.setup = setup
 
     def _log_call(self, kind: EventKind, call: Call) -> None:
-        if not any(call.is_to(query) for query in QUERIES):
+        if call.method not in UNLOGGED:
             self.log(kind, "", role=call.role, method=call.method, arguments=call.arguments)
 
     # Stopping

@@ -232,7 +232,7 @@ class Procedure:
             now_s = self._clock()
             elapsed_s = now_s - began_s
             planned_j = mean_power_w * min(elapsed_s, sonication.max_time_s)
-            self.progress = replace(self.progress, elapsed_s=elapsed_s, planned_j=planned_j)
+            self.progress = Progress(self.progress.index, elapsed_s, self.progress.energy_j, planned_j)
             self.due_s = math.inf
             if reason := self._cap_reached(sonication) or self._map_says_stop(sonication, rule, now_s):
                 return reason

@@ -1,7 +1,9 @@
 """What the controller needs of the computer. Windows is played by a mock, and has not been tried."""
 
 import ctypes
+import os
 import signal
+import sys
 import tempfile
 from unittest.mock import Mock
 
@@ -25,6 +27,13 @@ def test_windows_is_asked_for_priority_and_millisecond_timers(windows):
     assert windows.kernel32.SetPriorityClass.call_args.args[1] == 0x80
     _, kind, state, size = windows.kernel32.SetProcessInformation.call_args.args
     assert (kind, list(state), size) == (4, [1, 5, 0], 12)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has this scheduler")
+def test_linux_is_asked_for_real_time_priority_and_may_refuse(monkeypatch):
+    monkeypatch.setattr(os, "sched_setscheduler", asked := Mock(side_effect=PermissionError))
+    system.run_promptly()
+    asked.assert_called_once_with(0, os.SCHED_RR, os.sched_param(1))
 
 
 @pytest.mark.parametrize(("event", "ends"), [(0, False), (2, True), (5, True), (6, True)])
