@@ -1,16 +1,18 @@
 """The laser's pulses, their way through the tissue, and the pressure that they raise."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ..drivers.absorption import absorption_per_cm
+from .diffusion import diffuse_fluence
 from .heat import BATH_C, Heat
 from .jit import kernel
 from .tissue import CELL_MM, X_MM, Block, Floats
 
 ENERGY_JITTER = 0.03
 COARSE = 4  # tissue cells to a fluence cell: diffuse light has no finer detail
-FIBRE_HALF_LENGTH_MM = 20.0
 
 
 def pulse_energy_mj(wavelength_nm: float) -> float:
@@ -33,9 +35,21 @@ def ablated_absorption_per_cm(block: Block, wavelength_nm: float) -> NDArray[np.
     return np.r_[block.ablated_absorption_factor * haem, native[3:]]
 
 
+@dataclass(frozen=True)
+class Lamp:
+    """The lit strip, which moves with the array, and how its light is followed into the tissue."""
+
+    half_length_mm: float = 20.0
+    sharpness: float = 12.0  # of its ends
+    diffusing: bool = False  # by the diffusion equation, or else by marching down
+    out_of_plane_per_mm: float = 0.0  # only when diffusing
+
+
 class Light:
-    def __init__(self, block: Block, heat: Heat) -> None:
-        self._block, self._heat = block, heat
+    def __init__(self, block: Block, heat: Heat, lamp: Lamp | None = None) -> None:
+        self._block = block
+        self._heat = heat
+        self._lamp = lamp or Lamp()
         points = block.scatterers
         self._composition = np.ascontiguousarray(block.composition[:, points.row, points.column].T)
         self._coarse_composition = _coarsen(block.composition * block.inside)
@@ -48,22 +62,38 @@ class Light:
         ablated = ablated_absorption_per_cm(block, wavelength_nm).astype(np.float32)
         x = wavelength_nm / 500  # Jacques' law for soft tissue, scaled to the block at 800 nm
         scattering = block.scattering_per_cm * (0.21 * x**-4 + 0.79 * x**-1.5) / 0.4224
-        beam = 1 / (1 + ((X_MM[COARSE // 2 :: COARSE] - stage_mm) / FIBRE_HALF_LENGTH_MM) ** 12)
-        optics = (native, ablated, scattering, block.ablated_scattering_factor)
-        fluence = _fluence(beam, self._coarse_composition, self._coarse_inside, heat.coagulation, *optics)
+        fluence = self._fluence(stage_mm, native, ablated, scattering)
         state = (fluence, heat.coagulation, heat.rise_k, block.ablated_graininess)
         return _pressure(
             points.row, points.column, points.absorbing, self._composition, native, ablated, *state
         )
 
+    def _fluence(self, stage_mm: float, native: Floats, ablated: Floats, scattering: float) -> Floats:
+        """(z + 1, x) on the coarse cells. The optical coefficients are in 1/cm."""
+        lamp, composition, inside = self._lamp, self._coarse_composition, self._coarse_inside
+        coagulation, factor = self._heat.coagulation, self._block.ablated_scattering_factor
+        beam = 1 / (1 + abs((X_MM[COARSE // 2 :: COARSE] - stage_mm) / lamp.half_length_mm) ** lamp.sharpness)
+        if not lamp.diffusing:
+            return _march(beam, composition, inside, coagulation, native, ablated, scattering, factor)
+        cooked = _coarsen(coagulation)
+        absorption = np.tensordot(native, composition, 1) + cooked * np.tensordot(
+            ablated - native, composition, 1
+        )
+        scatter = scattering * (inside + cooked * (factor - 1))
+        return diffuse_fluence(
+            beam, absorption / 10, scatter / 10, inside, COARSE * CELL_MM, lamp.out_of_plane_per_mm
+        )
+
 
 def _coarsen(maps: NDArray) -> Floats:
+    """The means of (..., z, x) maps over the coarse cells."""
     *lead, rows, columns = maps.shape
-    return maps.reshape(*lead, rows // COARSE, COARSE, columns // COARSE, COARSE).mean((-3, -1), np.float32)
+    strips = maps.reshape(*lead, rows // COARSE, COARSE, columns).sum(axis=-2, dtype=np.float32)
+    return strips.reshape(*lead, rows // COARSE, -1, COARSE) @ np.full(COARSE, COARSE**-2, np.float32)
 
 
 @kernel
-def _fluence(
+def _march(
     beam: NDArray,
     composition: Floats,
     inside: Floats,

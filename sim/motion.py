@@ -30,7 +30,7 @@ class Motion:
     def origin(self, x_mm: NDArray, z_mm: NDArray) -> tuple[NDArray, NDArray]:
         """Where the points that are here now began."""
         from_x_mm, from_z_mm = x_mm, z_mm
-        for _ in range(3):
+        for _ in range(2):
             along_x_mm, along_z_mm = self._displacement(from_x_mm, from_z_mm)
             from_x_mm, from_z_mm = x_mm - along_x_mm, z_mm - along_z_mm
         return from_x_mm, from_z_mm

@@ -106,8 +106,9 @@ def receive(head: Head, impulses: Floats, noise_counts: float, rng: np.random.Ge
     samples = impulses.shape[1]
     response = _response(head, samples)
     spectrum = np.asarray(scipy.fft.rfft(impulses))[:, : len(response)] * response
-    noise = rng.standard_normal((*spectrum.shape, 2), np.float32).view(np.complex64)[..., 0]
-    spectrum += noise * float(noise_counts * samples / np.sqrt(4 * len(response)))
+    if noise_counts:
+        noise = rng.standard_normal((*spectrum.shape, 2), np.float32).view(np.complex64)[..., 0]
+        spectrum += noise * float(noise_counts * samples / np.sqrt(4 * len(response)))
     return np.asarray(scipy.fft.irfft(spectrum, samples))
 
 

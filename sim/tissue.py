@@ -40,6 +40,7 @@ class Family:
     ablated_peak_shift_nm: Range = (0.0, 0.0)
     ablated_deoxygenation: Range = (0.0, 0.0)  # of what survives, which makes its 760 nm peak grow
     ablated_peak_at_840_nm: Range = (0.08, 0.08)
+    thickness_mm: Range = (99.0, 99.0)  # nothing deeper makes sound
     tilt: Range = (-0.04, 0.04)  # of the surface
     bloom_mm: Range = (0.1, 1.2)  # the thickness of the oxygenated top layer
     bloom_oxygenation: Range = (0.1, 0.6)
@@ -72,6 +73,7 @@ class Block:
         self.ablated_deoxygenation = draw(*family.ablated_deoxygenation)
         self.ablated_peak_at_840_nm = draw(*family.ablated_peak_at_840_nm)
         self.surface_strength = draw(*family.surface_strength)
+        self.thickness_mm = draw(*family.thickness_mm)
         draw = rng.uniform
         self.sound_speed_m_per_s = draw(*family.sound_speed_m_per_s)
         self.attenuation_np_per_m = draw(*family.attenuation_np_per_m)
@@ -144,7 +146,7 @@ class Block:
         column = np.rint((x - X_MM[0]) / CELL_MM).astype(np.int32)
         reflecting = echogenicity[row, column] * rng.standard_normal(z.size)
         reflecting[count:] = 1.5
-        keep = np.flatnonzero(self.inside[row, column] & (z >= surface))
+        keep = np.flatnonzero(self.inside[row, column] & (z >= surface) & (z < surface + self.thickness_mm))
         keep = keep[np.lexsort((column[keep], row[keep]))]
         return Scatterers(
             x_mm=x[keep].astype(np.float32),

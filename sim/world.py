@@ -59,6 +59,13 @@ class World:
         self._points = dataclasses.replace(points, x_mm=x_mm, z_mm=z_mm)
         self._forget_arrivals()
 
+    def replace(self) -> None:
+        """Undo `displace`."""
+        if self._motion is not None:
+            self._motion = None
+            self._points = self.block.scatterers
+            self._forget_arrivals()
+
     def shot(
         self, wavelength_nm: float, energy_mj: float, aperture: int, hifu: bool = False, averages: int = 1
     ) -> NDArray[np.int16]:
@@ -90,10 +97,14 @@ class World:
 
     def lesion(self, x_mm: NDArray, z_mm: NDArray) -> NDArray[np.bool_]:
         """The truth at these image positions, as (z, x)."""
-        x_mm, z_mm = x_mm + self.stage_mm, z_mm - self.head.standoff_mm
         if self._motion is None:
-            return self.heat.lesion(x_mm, z_mm)
-        return sample(self.heat.coagulation, *self._motion.origin(*np.meshgrid(x_mm, z_mm))) >= 0.5
+            return self.heat.lesion(x_mm + self.stage_mm, z_mm - self.head.standoff_mm)
+        return self.coagulation(*np.meshgrid(x_mm, z_mm)) >= 0.5
+
+    def coagulation(self, x_mm: NDArray, z_mm: NDArray) -> Floats:
+        """From 0 to 1 at each of these points of the image, and a half at a lesion's edge."""
+        points = (x_mm + self.stage_mm, z_mm - self.head.standoff_mm)
+        return sample(self.heat.coagulation, *(self._motion.origin(*points) if self._motion else points))
 
     def temperature_rise_k(self, x_mm: NDArray, z_mm: NDArray) -> Floats:
         """The truth at these image positions, as (z, x)."""

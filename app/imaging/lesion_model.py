@@ -4,7 +4,7 @@ import numpy as np
 
 from ...models.segmenter import Segmenter, as_probability
 from .change.cells import Floats
-from .change.features import features, rows_in_sight
+from .change.features import SIZE_MULTIPLE, features, rows_in_sight
 from .change.scene import Scene
 
 NEEDS_REFERENCE = "at a single wavelength, a lesion shows only against a reference"
@@ -14,11 +14,13 @@ def cell_probability(segmenter: Segmenter, scene: Scene) -> Floats | None:
     """The (z, x) probability in each cell, from a model of the `live` kind, or None if it gave none."""
     rows = rows_in_sight(scene)
     maps = features(scene, segmenter.wavelengths_nm, rows)
+    height, width = maps.shape[1:]
+    maps = np.pad(maps, ((0, 0), (0, -height % SIZE_MULTIPLE), (0, -width % SIZE_MULTIPLE)))
     found = as_probability(segmenter.run(maps), maps.shape[1:])
     if found is None:
         return None
     probability = np.zeros(scene.cells.grid.shape, np.float32)
-    probability[rows] = found
+    probability[rows] = found[:height, :width]
     return probability
 
 

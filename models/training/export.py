@@ -17,14 +17,26 @@ from ..runtime import Network
 TOLERANCE = 1e-3
 
 
-def export(network: nn.Module, features: NDArray[np.float32], card: Card, path: Path) -> None:
+def export(
+    network: nn.Module, features: NDArray[np.float32], card: Card, path: Path, any_size: bool = False
+) -> None:
     """Export a network of (batch, z, x) logits, and check the file on (channel, z, x) `features`."""
     model = nn.Sequential(network, nn.Sigmoid()).to(memory_format=torch.contiguous_format).eval()  # pyright: ignore[reportCallIssue]
     example = torch.from_numpy(features)[None]
+    sizes = (
+        [{2: 8 * torch.export.Dim("rows", min=1), 3: 8 * torch.export.Dim("columns", min=1)}]
+        if any_size
+        else None
+    )
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter warns of its own deprecated internals
         program = torch.onnx.export(
-            model, (example,), input_names=["features"], output_names=["probability"], verbose=False
+            model,
+            (example,),
+            dynamic_shapes=sizes,
+            input_names=["features"],
+            output_names=["probability"],
+            verbose=False,
         )
     assert program is not None
     proto = program.model_proto

@@ -30,12 +30,18 @@ def fit(
     learning_rate: float,
     seed: int = 0,
     checkpoint: Path | None = None,
+    halve: bool = False,
 ) -> None:
     """Train in place on (input, target) batches, resuming from `checkpoint` if it exists.
 
-    Each step's batch has its own seed, so a resumed run equals an unbroken one.
+    Each step's batch has its own seed, so a resumed run equals an unbroken one. A GPU works in 16 bits if it
+    can, and with `halve` so does a processor that has instructions for it.
     """
     gpu = DEVICE.type == "cuda"
+    if gpu:
+        in_16_bits = torch.cuda.is_bf16_supported(False)
+    else:
+        in_16_bits = halve and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     torch.backends.cudnn.benchmark = True
     network.to(DEVICE, memory_format=torch.channels_last).train()  # pyright: ignore[reportCallIssue]
     optimiser = torch.optim.Adam(
@@ -51,7 +57,7 @@ def fit(
             inputs, targets = (
                 torch.as_tensor(a, device=DEVICE) for a in batches(np.random.default_rng([seed, step]))
             )
-            with torch.autocast("cuda", torch.bfloat16, enabled=gpu and torch.cuda.is_bf16_supported(False)):
+            with torch.autocast(DEVICE.type, torch.bfloat16, enabled=in_16_bits):
                 logits = network(inputs.contiguous(memory_format=torch.channels_last))
             value = loss(logits.float(), targets)
             optimiser.zero_grad()

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....drivers.absorption import absorption_per_cm
-from .cells import Floats
+from .cells import Floats, blur
 from .scene import Scene
 
 CHANNELS = 16
 FAINT_CONTRAST = 0.02  # above this, contrasts are compressed
+MOST_TRUSTED_SNR = 30.0  # beyond it, the tissue's own variety outweighs the noise
 FLAT_SPECTRUM = 0.004  # a pattern that differs by less between the wavelengths has no sign to go by
 MARGIN_CELLS = (4, 8)  # above and below what can be seen
-ROW_MULTIPLE = 8  # the network halves its maps three times
+SIZE_MULTIPLE = 8  # the network halves its maps three times
 # Shares of oxy-, deoxy- and methaemoglobin, water and fat in resting and in oxygenated muscle.
 RESTING = np.array([0.01, 0.04, 0.0, 0.75, 0.03])
 OXYGENATED = np.array([0.04, 0.01, 0.0, 0.75, 0.03])
@@ -40,33 +41,37 @@ def rows_in_sight(scene: Scene) -> slice:
     """The rows of cells that the network need look at."""
     rows = np.flatnonzero(scene.seen.sum(axis=1) >= min(5, scene.seen.shape[1]))
     if not rows.size:
-        return slice(0, ROW_MULTIPLE)
-    top = max(int(rows[0]) - MARGIN_CELLS[0], 0) // ROW_MULTIPLE * ROW_MULTIPLE
-    return slice(top, math.ceil((rows[-1] + MARGIN_CELLS[1]) / ROW_MULTIPLE) * ROW_MULTIPLE)
+        return slice(0, SIZE_MULTIPLE)
+    top = max(int(rows[0]) - MARGIN_CELLS[0], 0) // SIZE_MULTIPLE * SIZE_MULTIPLE
+    return slice(top, math.ceil((rows[-1] + MARGIN_CELLS[1]) / SIZE_MULTIPLE) * SIZE_MULTIPLE)
 
 
 def features(scene: Scene, wavelengths_nm: tuple[float, ...], rows: slice) -> Floats:
-    """(CHANNELS, z, x) for these rows of cells, each about -2 to 2. The last nine need a reference."""
+    """(CHANNELS, z, x) for these rows of cells, each about -2 to 2. The last eight need a reference."""
     now, change = scene.now, scene.change
     weights, sizes = _patterns(wavelengths_nm)
     power, noise = now.power[rows], now.noise[rows]
+    snr = power / noise
+    trust = np.minimum(snr, MOST_TRUSTED_SNR)
     maps = np.zeros((CHANNELS, *power.shape), np.float32)
-    maps[0] = np.log(power / noise) / 2 - 1
+    maps[0] = np.log(snr) / 2 - 1
     maps[1] = np.log(power) / 3 + 1
-    maps[2:5] = _compressed(np.einsum("pk,kzx->pzx", weights, now.contrast[:, rows]))
-    maps[5:7] = (np.log(sizes[[0, 2]] + FLAT_SPECTRUM) / 2 + 1.5)[:, None, None]
+    maps[2:6] = _spectral_maps(now.contrast[:, rows], weights, trust)
+    maps[6:8] = (np.log(sizes[[0, 2]] + FLAT_SPECTRUM) / 2 + 1.5)[:, None, None]
     if change is not None:
-        before, contrast = change.before, change.contrast[:, rows]
-        maps[7] = 1
-        maps[8] = np.arcsinh(4 * change.level[rows])
-        maps[9] = np.log(change.scale * before.power[rows] / noise) / 2 - 1
-        maps[10] = np.log(change.scale * before.noise[rows] / noise).clip(-6, 6) / 2
+        before = change.before
+        maps[8] = np.sqrt(change.scale * before.noise[rows] / noise).clip(0, 1.5) + 0.5
+        maps[9] = np.arcsinh(4 * change.level[rows])
+        maps[10] = np.log(change.scale * before.power[rows] / noise) / 2 - 1
         maps[11] = 5 * change.mismatch[rows] - 1
-        maps[12:15] = _compressed(np.einsum("pk,kzx->pzx", weights, contrast))
-        maps[15] = _compressed(np.sqrt((contrast * contrast).mean(axis=0)))
-        maps[7:] *= change.covered
+        maps[12:16] = _spectral_maps(change.contrast[:, rows], weights, trust)
+        maps[8:] *= change.covered
     return maps.clip(-4, 4, out=maps)
 
 
-def _compressed(contrast: Floats) -> Floats:
-    return np.arcsinh(contrast / np.float32(FAINT_CONTRAST)) / 2
+def _spectral_maps(contrast: Floats, weights: Floats, trust: Floats) -> Floats:
+    """(4, z, x): the first pattern in each cell, then all three over its neighbours, brighter ones first."""
+    patterns = np.einsum("pk,kzx->pzx", weights, contrast)
+    total = blur(trust, 1, 1) * np.float32(FAINT_CONTRAST)
+    smoothed = [blur(pattern * trust, 1, 1) / total for pattern in patterns]
+    return np.arcsinh(np.stack([patterns[0] / np.float32(3 * FAINT_CONTRAST), *smoothed])) * np.float32(0.7)
