@@ -12,9 +12,10 @@ from .change.cells import Canvas, Cells, Floats
 from .change.evidence import Evidence
 from .change.reference import Aligned, Reference
 from .change.scene import Scene, observe
+from .findings import Findings, findings
 from .lesion_model import cell_probability, pixel_probability
-from .measure import Surface, find_lesions, find_surface
-from .records import THRESHOLD, Lesion, Problem, Setup, Sight, Views
+from .measure import Surface, find_surface
+from .records import Problem, Setup
 from .references import References
 
 REGISTER_EVERY_S = 0.6
@@ -31,15 +32,6 @@ class Frame:
     stage_mm: float
     heating: bool
     baseline: bool  # it is being taken for a reference
-
-
-@dataclass(frozen=True)
-class Findings:
-    surface_mm: Floats
-    sight: Sight
-    views: Views
-    probability: Floats | None  # (z, x) by pixel; None with no model
-    lesions: tuple[Lesion, ...] | None
 
 
 class Mapper:
@@ -76,18 +68,12 @@ class Mapper:
         if scene.change and scene.change.implausible:
             return Problem.IMPLAUSIBLE
         surface = self._surface_in(frame)
-        blind = views.out_of_sight(scene, surface.z_mm)
-        sight = views.sight(scene, blind, surface.z_mm, surface.on_block, frame.stage_mm)
-        probability = lesions = None
+        probability = None
         if self._segmenter:
             probability = self._probability(self._segmenter, scene, frame)
             if probability is None:
                 return Problem.MODEL
-            lesions = find_lesions(
-                probability > THRESHOLD, surface.z_mm, self._setup.grid, frame.stage_mm, sight
-            )
-        pictures = views.views(scene, blind, surface.z_mm, self._setup.thermometry, self._echo_db())
-        return Findings(surface.z_mm, sight, pictures, probability, lesions)
+        return findings(scene, surface, probability, frame.stage_mm, self._setup.thermometry, self._echo_db())
 
     def _register(self, frame: Frame) -> Problem | None:
         reference = self.references.nearest(frame.stage_mm)

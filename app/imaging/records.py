@@ -201,6 +201,13 @@ class Views(Struct, frozen=True, kw_only=True):
     spectral_change_percent: np.ndarray | None = None  # None with a single wavelength
     echo_brightening_db: np.ndarray | None = None  # the most so far; None without B-mode
 
+    def on_pixels(self, view: np.ndarray, image_grid: Grid) -> np.ndarray:
+        """One of the views, with each pixel of the image taking its cell's value."""
+        cells = self.grid
+        rows = np.rint((image_grid.z_mm - cells.z_mm[0]) / cells.pixel_mm).astype(int)
+        columns = np.rint((image_grid.x_mm - cells.x_mm[0]) / cells.pixel_mm).astype(int)
+        return view.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+
 
 class LesionMap(Struct, frozen=True, tag=True, kw_only=True):
     """Images are float32, indexed (z, x) on the setup's grid. A withheld map has none."""

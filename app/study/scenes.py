@@ -48,13 +48,14 @@ def _with_probe(probe: Probe) -> Head:
 
 
 _BATH = Focusing(sound_speed_m_per_s=1500.0)
+_WIDE_BAND = Focusing(band_mhz=(1.0, 8.0))  # as for a file that does not give its probe's band
 _PAPER = _with_probe(L7_4)
 IMAGERS = (
     Imager(_PAPER, Grid(), _BATH, 0.36),
-    Imager(_PAPER, Grid(380, 509, 0.0745), Focusing(), 0.2),
+    Imager(_PAPER, Grid(380, 509, 0.0745), _WIDE_BAND, 0.2),
     Imager(_PAPER, Grid(), Focusing(f_number=0.0), 0.05),
     Imager(_PAPER, Grid(250, 380, 0.1), replace(_BATH, f_number=1.7, apodisation="hann"), 0.05),
-    Imager(_PAPER, Grid(), Focusing(band_mhz=(1.0, 9.0)), 0.06),
+    Imager(_PAPER, Grid(), Focusing(), 0.06),
     Imager(_with_probe(Probe(128, 0.3, (2.5, 8.0))), Grid(340, 510, 0.075), _BATH, 0.08),
     Imager(_with_probe(Probe(96, 0.4, (2.0, 4.5))), Grid(250, 380, 0.1), _BATH, 0.04),
     Imager(L11_5V, Grid(400, 600, 0.064, top_mm=25.0), _BATH, 0.08),
@@ -120,7 +121,7 @@ class Labelled(NamedTuple):
 
 
 def scenes(seed: int, wavelengths_nm: tuple[float, ...] | None = None) -> Iterator[Labelled]:
-    """Two scenes of each of a block's later states. They are at random wavelengths, unless these are given."""
+    """Two scenes of each of a block's later states. The wavelengths are random, unless given."""
     rng = np.random.default_rng([seed, 3])
     imager = IMAGERS[rng.choice(len(IMAGERS), p=[each.share for each in IMAGERS])]
     camera = _camera(threading.get_ident(), imager)

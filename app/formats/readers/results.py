@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.writing import replacing_set
-from ...imaging.records import THRESHOLD
+from ...imaging.records import THRESHOLD, Thermometry
 from ...imaging.unmixing import unmix
 from .figure import GREY, HEAT, Panel, draw
 from .reconstruction import Images
@@ -20,6 +20,7 @@ from .source import Source
 FORMAT_VERSION = 1
 MAX_PANELS = 6
 RANGE_DB = 40
+LEAST_SHOWN_PERCENT = 10.0  # at the top of the colour bar, so that noise alone stays dark
 
 
 class Result(NamedTuple):
@@ -48,15 +49,39 @@ def image_result(images: Images, *, echo: bool = False, unmixed: bool = False) -
 
 
 def lesion_result(found: Segmentation) -> Result:
-    images, mask, card = found.images, found.probability > THRESHOLD, found.card
-    title = f"{images.wavelengths_nm[0]:g} nm, with the outline: {found.area_mm2:.2f} sq mm"
-    panels = [
-        _decibels(title, images.image[0], images.image[0].max(), GREY)._replace(outlined=mask),
-        Panel("Lesion probability", found.probability, (0, 1), ""),
-    ]
-    arrays = {"probability": found.probability, "mask": mask, "area_mm2": found.area_mm2}
-    arrays |= {"model": card.name, "model_trained_on_simulation": card.simulated}
-    return Result(images, panels, arrays, f"model {card.name}" + ", TRAINED ON SIMULATION" * card.simulated)
+    images, card, views = found.images, found.card, found.views
+    blind = views.on_pixels(views.blind, images.grid)
+    arrays: dict[str, Any] = {"blind": blind, "referenced": found.referenced}
+    picture = _decibels(f"{images.wavelengths_nm[0]:g} nm", images.image[0], images.image[0].max(), GREY)
+    panels = [picture._replace(hatched=blind)]
+    remarks = ["hatched: too little signal to judge"]
+    mask = None
+    if card and found.probability is not None:
+        mask = found.probability > THRESHOLD
+        title = f"{picture.title}, with the outline: {found.area_mm2:.2f} sq mm"
+        panels = [
+            picture._replace(title=title, outlined=mask, hatched=blind),
+            Panel("Lesion probability", found.probability, (0, 1), "", hatched=blind),
+        ]
+        arrays |= {"probability": found.probability, "mask": mask, "area_mm2": found.area_mm2}
+        arrays |= {"model": card.name, "model_trained_on_simulation": card.simulated}
+        arrays["depth_mm"] = np.array([each.depth_mm for each in found.lesions])
+        arrays["depth_is_at_least"] = np.array([each.at_least for each in found.lesions], bool)
+        remarks.insert(0, f"model {card.name}" + (", TRAINED ON SIMULATION" if card.simulated else ""))
+    if views.spectral_change_percent is not None:
+        change = arrays["spectral_change_percent"] = views.on_pixels(
+            views.spectral_change_percent, images.grid
+        )
+        most = max(float(np.quantile(np.nan_to_num(change), 0.998)), LEAST_SHOWN_PERCENT)
+        panels.append(
+            Panel("Change of spectrum", np.nan_to_num(change), (0, most), "%", outlined=mask, hatched=blind)
+        )
+    if views.temperature_rise_c is not None:
+        rise_c = arrays["temperature_rise_c"] = views.on_pixels(views.temperature_rise_c, images.grid)
+        title = "Brightening as heat: untrue in a lesion, or over 50 C"
+        limits = (0, Thermometry().most_rise_c)
+        panels.append(Panel(title, np.nan_to_num(rise_c), limits, "rise, C", outlined=mask, hatched=blind))
+    return Result(images, panels, arrays, "; ".join(remarks))
 
 
 def _decibels(title: str, image: NDArray, peak: float, colours: Sequence[tuple[int, int, int]]) -> Panel:
@@ -64,9 +89,17 @@ def _decibels(title: str, image: NDArray, peak: float, colours: Sequence[tuple[i
 
 
 def write_results(
-    results: Iterable[Result], source: Source, out: Path, *, overwrite: bool = False
+    results: Iterable[Result],
+    source: Source,
+    out: Path,
+    *,
+    overwrite: bool = False,
+    inputs: Sequence[Path] = (),
 ) -> list[Path]:
-    """OUT.npz and OUT.png for the first pose, OUT-pose2.npz and so on for the others."""
+    """OUT.npz and OUT.png for the first pose, OUT-pose2.npz and so on for the others.
+
+    Neither the source nor any of the other `inputs` is ever replaced.
+    """
     if out.name in ("", "..") or out.is_dir():
         raise ValueError(f"{out} is a folder: name the output files, as in {out / 'result'}")
     stem = out.stem if out.suffix.lower() in (".npz", ".png") else out.name
@@ -75,7 +108,11 @@ def write_results(
     paths = [out.with_name(name + suffix) for name in stems for suffix in (".npz", ".png")]
     names = rf"{re.escape(stem)}(-pose\d+)?\.(npz|png)"
     for path in out.parent.glob("*"):
-        if re.fullmatch(names, path.name) and path.exists() and path.samefile(source.path):
+        if (
+            re.fullmatch(names, path.name)
+            and path.exists()
+            and any(map(path.samefile, [source.path, *inputs]))
+        ):
             raise ValueError(f"{path} is the input: choose another -o")
     with replacing_set(out.parent, names, overwrite=overwrite) as scratch_for:
         scratch = [scratch_for(path) for path in paths]

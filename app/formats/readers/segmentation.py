@@ -1,28 +1,40 @@
-"""Apply an ablation model to an open file."""
+"""Map the lesions in an open file, by itself or beside a reference that was taken before the ablation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ....models.card import Card
-from ....models.catalogue import WEIGHTS, find_model
+import msgspec
+import numpy as np
+
+from ....models.card import ON_CELLS, Card
+from ....models.catalogue import LIVE_RANGE_NM, find_model, listed, shipped_sets_nm
 from ...imaging.grid import Grid
-from ...imaging.records import THRESHOLD, Lesion
+from ...imaging.records import Lesion, Views
 from .planning import MAX_SIDE_PIXELS, Imaging
 from .reconstruction import Images, reconstruct, select
 from .source import Floats, Source
 
+if TYPE_CHECKING:
+    from ...imaging.change.reference import Reference
+
+SAME_ELEMENT_MM = 0.02
+LEAST_SIDE_PIXELS = 4
+
 
 @dataclass(frozen=True)
 class Segmentation:
-    """The (z, x) lesion probability at one pose, the images that it came from, and the model's card."""
+    """What was found at one pose. With no model there are only the views."""
 
-    probability: Floats
+    probability: Floats | None  # (z, x), on the images' grid
     images: Images
-    card: Card
+    card: Card | None
     lesions: tuple[Lesion, ...]  # with depth from the surface that the first wavelength shows
+    views: Views
+    referenced: bool
 
     @property
     def area_mm2(self) -> float:
@@ -30,47 +42,140 @@ class Segmentation:
 
 
 def segment(
-    source: Source, model: str | Path | None = None, imaging: Imaging | None = None
+    source: Source,
+    model: str | Path | None = None,
+    imaging: Imaging | None = None,
+    *,
+    reference: Source | None = None,
+    wavelengths_nm: Sequence[float] | None = None,
 ) -> Iterator[Segmentation]:
-    """Map each pose in turn. `model` is a file, "live" or "paper"; only simulated data has a default."""
-    # ONNX Runtime and SciPy load only here, so that reconstructing does not wait for them.
-    from ....models.runtime import Network
-    from ....models.segmenter import Segmenter, as_probability
-    from ...imaging.measure import find_lesions, find_surface_mm
+    """Map each pose in turn. `model` is a file, "live" or "paper"; only simulated data has a default.
 
-    if model is None and not source.simulated:
+    `reference` shows the same tissue before it was ablated; a recording brings its own. `wavelengths_nm`
+    chooses among the file's, for a model that takes any.
+    """
+    # ONNX Runtime, Numba and SciPy load only here, so that reconstructing does not wait for them.
+    from ....models.runtime import Network
+    from ....models.segmenter import Segmenter
+    from ...imaging.findings import MismatchError, map_still
+
+    reference = reference or source.reference
+    model = model or ("live" if source.simulated else None)
+    _check_source(source, model, reference)
+    imaging = imaging or Imaging()
+    path = card = None
+    if model:
+        path = _find(str(model), wavelengths_nm or source.wavelengths_nm)
+        card = Network(path).card
+    if card and card.preprocessing != ON_CELLS:
+        wavelengths_nm = card.wavelengths_nm
+        imaging = replace(imaging, grid=_grid_on_card(source, card))
+    elif not wavelengths_nm:
+        wavelengths_nm = _in_range_nm(source) if card else source.wavelengths_nm
+    if reference:
+        _check_reference(source, reference, wavelengths_nm)
+
+    segmenter = None
+    earlier: list[Images] = []
+    for images in reconstruct(source, imaging, wavelengths_nm):
+        grid = images.grid
+        if min(grid.shape) < LEAST_SIDE_PIXELS:
+            raise ValueError(f"{source.path} gives an image of only {grid.columns} x {grid.rows} pixels")
+        if path and not segmenter:
+            segmenter = Segmenter(path, wavelengths_nm, grid.shape, grid.pixel_mm)
+        if reference and not earlier:
+            earlier = _reference_images(reference, imaging, images, wavelengths_nm)
+        try:
+            found = map_still(images.image, grid, segmenter, _nearest(earlier, images))
+        except MismatchError as error:
+            raise ValueError(
+                f"{reference and reference.path} does not suit {source.path}: {error}"
+            ) from error
+        yield Segmentation(found.probability, images, card, found.lesions or (), found.views, bool(reference))
+
+
+def _check_source(source: Source, model: str | Path | None, reference: Source | None) -> None:
+    if not model and not reference:
         raise ValueError(
             f"{source.path} is not marked as simulated, and measured data has no default model: name one "
-            "with --model (the shipped ones, live and paper, know only simulated tissue)"
+            "with --model (the shipped ones, live and paper, know only simulated tissue), or see what has "
+            "changed with --reference"
         )
+    for each in filter(None, (source, reference)):
+        if not isinstance(each.layout, Grid) and each.layout.echo:
+            raise ValueError(f"{each.path} holds echoes, and ablation models take photoacoustic data")
+        if math.isnan(each.wavelengths_nm[0]):
+            raise ValueError(
+                f"{each.path} does not give its wavelengths, which a model needs (--wavelengths)"
+            )
+
+
+def _check_reference(source: Source, reference: Source, wavelengths_nm: Sequence[float]) -> None:
+    try:
+        select(reference.wavelengths_nm, wavelengths_nm)
+    except ValueError:
+        raise ValueError(
+            f"the reference {reference.path} has {listed(reference.wavelengths_nm)} nm, "
+            f"but {source.path} is mapped at {listed(wavelengths_nm)}"
+        ) from None
+    ours, theirs = source.layout, reference.layout
+    if isinstance(ours, Grid) or isinstance(theirs, Grid):
+        if not (isinstance(ours, Grid) and isinstance(theirs, Grid) and ours == theirs):
+            raise ValueError(f"the reference {reference.path} is not on the image grid of {source.path}")
+        return
+    ours_mm, theirs_mm = ours.array.positions_mm, theirs.array.positions_mm
+    if ours_mm.shape != theirs_mm.shape or abs(ours_mm - theirs_mm).max() > SAME_ELEMENT_MM:
+        raise ValueError(f"the reference {reference.path} was taken with another probe than {source.path}")
+
+
+def _reference_images(
+    reference: Source, imaging: Imaging, like: Images, wavelengths_nm: Sequence[float]
+) -> list[Images]:
+    """Each pose of the reference, imaged as `like` was."""
+    grid = msgspec.structs.replace(like.grid, centre_x_mm=like.grid.centre_x_mm - like.stage_mm)
+    return list(reconstruct(reference, replace(imaging, grid=grid, frames=None), wavelengths_nm))
+
+
+def _nearest(earlier: list[Images], images: Images) -> "Reference | None":
+    """The reference whose pose is nearest, and of those the last."""
+    from ...imaging.change.reference import Reference
+
+    def distance_mm(other: Images) -> float:
+        return float(np.linalg.norm(np.subtract(other.pose[:3] or 0.0, images.pose[:3] or 0.0)))
+
+    if not earlier:
+        return None
+    nearest = min(reversed(earlier), key=distance_mm)
+    return Reference(nearest.image, images.grid, stage_mm=nearest.stage_mm - images.stage_mm)
+
+
+def _in_range_nm(source: Source) -> tuple[float, ...]:
+    """The file's wavelengths that the `live` kind of model takes. If there are none, it will say so."""
+    low_nm, high_nm = LIVE_RANGE_NM
+    usable_nm = tuple(nm for nm in source.wavelengths_nm if low_nm <= nm <= high_nm)
+    if 0 < len(usable_nm) < len(source.wavelengths_nm):
+        source.notes.assume(
+            f"only the wavelengths from {low_nm:g} to {high_nm:g} nm are wanted (--wavelengths)"
+        )
+    return usable_nm or source.wavelengths_nm
+
+
+def _grid_on_card(source: Source, card: Card) -> Grid:
+    """The grid that a model is tied to, centred on the array. Ready images keep their own."""
     layout = source.layout
-    if not isinstance(layout, Grid) and layout.echo:
-        raise ValueError(f"{source.path} holds echoes, and ablation models take photoacoustic data")
-    if math.isnan(source.wavelengths_nm[0]):
-        raise ValueError(f"{source.path} does not give its wavelengths, which a model needs (--wavelengths)")
-    path = _find(str(model or "live"), source)
-    card = Network(path).card
     if isinstance(layout, Grid):
-        grid = layout
-    else:
-        x, region = layout.array.positions_mm[:, 0], layout.array.region_mm
-        top_mm = 0.0 if layout.array.flat or region is None else float(region[2])
-        grid = Grid(*card.shape, card.pixel_mm or 0.0, float(x.min() + x.max()) / 2, top_mm)
-    segmenter = Segmenter(path, card.wavelengths_nm, grid.shape, grid.pixel_mm)
-    if not (1e-3 <= grid.pixel_mm <= 10 and 1 < min(grid.shape) <= max(grid.shape) <= MAX_SIDE_PIXELS):
-        raise ValueError(f"{path.name} has an impossible image or pixel size on its card")
-    for images in reconstruct(source, replace(imaging or Imaging(), grid=grid), card.wavelengths_nm):
-        if (probability := as_probability(segmenter(images.image), grid.shape)) is None:
-            raise ValueError(f"{path.name} did not return a probability for each pixel")
-        lesions = find_lesions(probability > THRESHOLD, find_surface_mm(images.image[0], grid), images.grid)
-        yield Segmentation(probability, images, card, lesions)
+        return layout
+    if not (1e-3 <= (card.pixel_mm or 0) <= 10 and 1 < min(card.shape) <= max(card.shape) <= MAX_SIDE_PIXELS):
+        raise ValueError(f"the model {card.name} has an impossible image or pixel size on its card")
+    x_mm, region_mm = layout.array.positions_mm[:, 0], layout.array.region_mm
+    top_mm = 0.0 if layout.array.flat or region_mm is None else float(region_mm[2])
+    return Grid(*card.shape, card.pixel_mm or 0.0, float(x_mm.min() + x_mm.max()) / 2, top_mm)
 
 
-def _find(name: str, source: Source) -> Path:
-    """A model file, or else the shipped model of that kind that uses most of the file's wavelengths."""
-    sets = [[float(nm) for nm in path.stem.split("-")[1:]] for path in WEIGHTS.glob("*-*.onnx")]
-    for wavelengths_nm in sorted(sets, key=lambda each: (-len(each), each)):
+def _find(name: str, offered_nm: Sequence[float]) -> Path:
+    """A model file, or else the shipped model of that kind that uses most of these wavelengths."""
+    for wavelengths_nm in sorted(shipped_sets_nm(name), key=len, reverse=True):
         with suppress(ValueError):
-            select(source.wavelengths_nm, wavelengths_nm)
+            select(offered_nm, wavelengths_nm)
             return find_model(name, wavelengths_nm)
-    return find_model(name, source.wavelengths_nm)
+    return find_model(name, offered_nm)

@@ -116,6 +116,7 @@ class Source:
     staged: bool = False  # a pose's first number is the stage's position, which adds to x
     live_averages: int | None = None  # of an exported ablation: the frames that each live map averaged
     signed: Signed | None = None  # as in Hints
+    reference: "Source | None" = None  # of a recording: the tissue before it was ablated
     closed: Event = field(default_factory=Event, repr=False)
 
     @property
