@@ -28,6 +28,7 @@ from ..imaging.records import MAX_MAP_AGE_S, Setup, Thermometry, is_live
 from .calls import ScannerDescription
 from .field_of_view import FieldOfView
 
+MUSCLE_M_PER_S = 1588.0  # IT'IS 4.0
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Millimetres = Annotated[float, Meta(ge=-2000, le=2000)]
 Table = Annotated[tuple[tuple[Positive, Positive], ...], Meta(min_length=1, max_length=2000)]
@@ -92,6 +93,7 @@ class Imaging(Strict, frozen=True, kw_only=True):
             min_snr_db=self.min_snr_db,
             model=self.model,
             simulated=simulated,
+            tissue_sound_speed_m_per_s=MUSCLE_M_PER_S,
         )
 
 

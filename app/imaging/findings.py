@@ -35,12 +35,15 @@ def findings(
     stage_mm: float,
     thermometry: Thermometry,
     echo_db: NDArray | None = None,
+    depth_scale: float = 1.0,
 ) -> Findings:
     blind = views.out_of_sight(scene, surface.z_mm)
     sight = views.sight(scene, blind, surface.z_mm, surface.on_block, stage_mm)
     lesions = None
     if probability is not None:
-        lesions = find_lesions(probability > THRESHOLD, surface.z_mm, scene.cells.image_grid, stage_mm, sight)
+        lesions = find_lesions(
+            probability > THRESHOLD, surface.z_mm, scene.cells.image_grid, stage_mm, sight, depth_scale
+        )
     pictures = views.views(scene, blind, surface.z_mm, thermometry, echo_db)
     return Findings(surface.z_mm, sight, pictures, probability, lesions)
 
@@ -59,7 +62,11 @@ def still_scene(images: Floats, grid: Grid, reference: Reference | None = None) 
 
 
 def map_still(
-    images: Floats, grid: Grid, segmenter: Segmenter | None, reference: Reference | None = None
+    images: Floats,
+    grid: Grid,
+    segmenter: Segmenter | None,
+    reference: Reference | None = None,
+    depth_scale: float = 1.0,
 ) -> Findings:
     """All that one acquisition shows by itself, or beside its reference."""
     scene = still_scene(images, grid, reference)
@@ -68,4 +75,4 @@ def map_still(
         probability = pixel_probability(segmenter, images, scene)
         if probability is None:
             raise ValueError(f"the model {segmenter.card.name} did not return a probability for each pixel")
-    return findings(scene, find_surface(images[0], grid), probability, 0.0, Thermometry())
+    return findings(scene, find_surface(images[0], grid), probability, 0.0, Thermometry(), None, depth_scale)

@@ -73,7 +73,10 @@ class Mapper:
             probability = self._probability(self._segmenter, scene, frame)
             if probability is None:
                 return Problem.MODEL
-        return findings(scene, surface, probability, frame.stage_mm, self._setup.thermometry, self._echo_db())
+        setup = self._setup
+        return findings(
+            scene, surface, probability, frame.stage_mm, setup.thermometry, self._echo_db(), setup.depth_scale
+        )
 
     def _register(self, frame: Frame) -> Problem | None:
         reference = self.references.nearest(frame.stage_mm)

@@ -61,6 +61,7 @@ def find_lesions(
     grid: Grid,
     stage_mm: float = 0.0,
     sight: Sight | None = None,
+    depth_scale: float = 1.0,
 ) -> tuple[Lesion, ...]:
     """The mask's connected regions, from left to right. `sight` tells which may go deeper unseen."""
     used = np.flatnonzero(mask.any(axis=1))
@@ -89,7 +90,7 @@ def find_lesions(
                     right_mm=float(x_mm[columns.stop - 1] + half),
                     top_mm=float(z_mm[rows.start] - half),
                     bottom_mm=bottom_mm,
-                    depth_mm=bottom_mm - float(surface_mm[columns].mean()),
+                    depth_mm=depth_scale * (bottom_mm - float(surface_mm[columns].mean())),
                     area_mm2=float(area_mm2),
                     floor_mm=tuple(floor_mm.round(2).tolist()),
                     at_least=sight is not None and _reaches_limit(strips_mm, floor_mm, sight),

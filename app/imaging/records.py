@@ -15,6 +15,7 @@ MAX_MAP_AGE_S = 2.0
 REFERENCE_S = 3.2  # of shots, averaged into a reference
 SAME_PLACE_MM = 0.02  # a stage that shifts by more has moved
 THERMOMETRY_LIMIT_C = 50.0
+UNDER_FOCUS_MM = 0.4  # to each side of a focus: where the depth of its lesion is judged
 THRESHOLD = 0.5  # the probability at the outline
 
 
@@ -75,11 +76,18 @@ class Setup(Struct, frozen=True, tag=True, kw_only=True):
     model: str | None  # a shipped kind, or a path
     simulated: bool
     thermometry: Thermometry = Thermometry()
+    tissue_sound_speed_m_per_s: float | None = None  # None if it is taken to be the image's
 
     @property
     def sweep_s(self) -> float:
         """The time that one frame of every wavelength takes."""
         return self.apertures * len(self.wavelengths_nm) / self.rate_hz
+
+    @property
+    def depth_scale(self) -> float:
+        """True depth in the tissue over depth in the image, which is focused for a path mostly in water."""
+        imaged_m_per_s = self.focusing.sound_speed_m_per_s
+        return (self.tissue_sound_speed_m_per_s or imaged_m_per_s) / imaged_m_per_s
 
     @property
     def channels(self) -> int:
@@ -125,7 +133,7 @@ class Lesion(Struct, frozen=True, kw_only=True):
     right_mm: float
     top_mm: float
     bottom_mm: float
-    depth_mm: float  # from the tissue's surface to its deepest point
+    depth_mm: float  # from the surface to its deepest point, at the tissue's own sound speed
     area_mm2: float
     floor_mm: tuple[float, ...] = ()  # its deepest z in each of equal strips, from left to right
     at_least: bool = False  # its floor reaches where there is too little signal, so it may be deeper
@@ -137,6 +145,11 @@ class Lesion(Struct, frozen=True, kw_only=True):
     @property
     def x_mm(self) -> float:
         return (self.left_mm + self.right_mm) / 2
+
+    def depth_near(self, x_mm: float, within_mm: float = UNDER_FOCUS_MM) -> float | None:
+        """Its depth at this place along x, or None if it does not reach there."""
+        bottom_mm = self.bottom_near(x_mm, within_mm)
+        return None if bottom_mm is None else self.depth_mm - (self.bottom_mm - bottom_mm)
 
     def bottom_near(self, x_mm: float, within_mm: float) -> float | None:
         """In a line of merged lesions, the deepest point may be a neighbour's."""

@@ -1,12 +1,13 @@
 """The shots that a faultless rig would give, in virtual time, as fast as they can be made."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ...drivers.probe import L7_4
 from ...sim.emulators.bench import METER_NOISE
 from ...sim.light import ENERGY_JITTER, pulse_energy_mj
-from ...sim.sound import ECHO_SAMPLING, SAMPLING
 from ...sim.world import World
+from ..control.field_of_view import FieldOfView
 from ..control.rig import Imaging, Timing
 from ..imaging.beamforming.focusing import BathFocusing
 from ..imaging.records import Shot
@@ -16,27 +17,46 @@ ECHO_EVERY = 4
 
 class VirtualRig:
     def __init__(self, world: World, imaging: Imaging | None = None, seed: int = 0) -> None:
-        imaging, self.timing = imaging or Imaging(model="live"), Timing()
-        self.world, self._rng, self._number = world, np.random.default_rng(seed), 0
-        self.setup = imaging.setup(
-            (L7_4, SAMPLING, ECHO_SAMPLING), BathFocusing(), self.timing.rate_hz, simulated=True
+        head = world.head
+        self.world = world
+        self.timing = Timing(rate_hz=head.laser_rate_hz)
+        self.setup = (imaging or Imaging(model="live")).setup(
+            (head.probe, head.sampling, head.echo_sampling),
+            BathFocusing(),
+            head.laser_rate_hz,
+            simulated=True,
+            apertures=head.apertures,
+            grid=FieldOfView(top_mm=head.standoff_mm).grid(head.probe, world.focus_mm),
         )
+        self._rng = np.random.default_rng(seed)
+        self._number = 0
+        self._references = 0
 
-    def shot(self, power_w: float = 0.0) -> Shot:
+    def shot(self, power_w: float = 0.0, reference: int = 0) -> Shot:
         """One period: a burst of this power, if any, and then a pulse."""
-        number, wavelengths_nm, rate_hz = self._number, self.setup.wavelengths_nm, self.timing.rate_hz
+        setup, number = self.setup, self._number
         self._number += 1
-        self.world.advance(1 / rate_hz, power_w * self.timing.burst_ms / 1000)
-        wavelength_nm = wavelengths_nm[number // 2 % len(wavelengths_nm)]
+        self.world.advance(1 / setup.rate_hz, power_w * self.timing.burst_ms / 1000)
+        frame, aperture = divmod(number, setup.apertures)
+        wavelength_nm = setup.wavelengths_nm[frame % len(setup.wavelengths_nm)]
         energy_mj = pulse_energy_mj(wavelength_nm) * self._rng.normal(1, ENERGY_JITTER)
         return Shot(
             number=number,
-            time_s=number / rate_hz,
-            received_s=number / rate_hz,
+            time_s=number / setup.rate_hz,
+            received_s=number / setup.rate_hz,
             wavelength_nm=wavelength_nm,
-            aperture=number % 2,
+            aperture=aperture,
             energy_mj=energy_mj * self._rng.normal(1, METER_NOISE),
             stage_mm=self.world.stage_mm,
-            samples=self.world.shot(wavelength_nm, energy_mj, number % 2),
+            reference=reference,
+            heating=power_w > 0,
+            samples=self.world.shot(wavelength_nm, energy_mj, aperture),
             echo=self.world.echo() if number % ECHO_EVERY == ECHO_EVERY - 1 else None,
         )
+
+    def reference_shots(self) -> Iterator[Shot]:
+        """All the shots of one more reference."""
+        setup = self.setup
+        self._references += 1
+        for _ in range(setup.reference_averages * setup.apertures * len(setup.wavelengths_nm)):
+            yield self.shot(reference=self._references)

@@ -86,7 +86,7 @@ def segment(
         if reference and not earlier:
             earlier = _reference_images(reference, imaging, images, wavelengths_nm)
         try:
-            found = map_still(images.image, grid, segmenter, _nearest(earlier, images))
+            found = map_still(images.image, grid, segmenter, _nearest(earlier, images), source.depth_scale)
         except MismatchError as error:
             raise ValueError(
                 f"{reference and reference.path} does not suit {source.path}: {error}"
