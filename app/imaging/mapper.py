@@ -108,7 +108,8 @@ class Mapper:
     def _note_brightening(self, bmode: Floats) -> None:
         aligned = self._aligned
         if aligned is not None and aligned.echo_power is not None:
-            now_db = views.echo_brightening_db(aligned.cells.mean_product(bmode, bmode), aligned.echo_power)
+            power = aligned.cells.mean_product(bmode, bmode)
+            now_db = views.echo_brightening_db(power, aligned.echo_power, aligned.cells.grid.z_mm)
             brightest_db = self._brightest_db.under(aligned.cells)[:, aligned.columns]
             np.maximum(brightest_db, now_db[:, aligned.columns], out=brightest_db)
 

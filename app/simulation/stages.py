@@ -17,9 +17,10 @@ from ...sim.world import World
 from ..control.rig import Imaging
 from ..imaging.beamforming.beamformer import Beamformer
 from ..imaging.beamforming.focusing import Focusing
-from ..imaging.measure import find_lesions, find_surface_mm
+from ..imaging.findings import Findings, map_still, still_scene
+from ..imaging.lesion_model import pixel_probability
 from ..imaging.processor import Processor
-from ..imaging.records import THRESHOLD, Lesion, LesionMap, Setup, Shot
+from ..imaging.records import LesionMap, Setup, Shot
 from .virtual import VirtualRig
 
 LABELS = {
@@ -31,10 +32,10 @@ LABELS = {
     "segment_ms_paper_cnn": "the paper's CNN, two wavelengths",
     "shot_to_map_ms": "every stage together, from one shot to its map",
     "shot_to_map_ms_5_wavelengths": "the same at five wavelengths",
-    "spectrum_to_map_ms": "53 averaged frames to 53 images, and the live model's map from five of them",
+    "spectrum_to_map_ms": "53 averaged frames to 53 images, and the live model's map from them all",
 }
 FIVE_NM = (780.0, 775.0, 785.0, 790.0, 720.0)
-SPECTRUM_FRAMES = 53
+SPECTRUM_NM = tuple(np.linspace(690, 950, 53).tolist())
 BUDGET_S = 0.5  # for each stage
 SPARE_SHARE = 0.5  # of the time between shots, left for the controller and the window
 
@@ -57,30 +58,37 @@ def record(world: World, imaging: Imaging | None = None) -> tuple[Setup, list[Sh
 
 
 def looped(processor: Processor, shots: list[Shot]) -> Callable[[], LesionMap]:
-    """Each call feeds the shots again, as if they were the next ones, and makes a map after every one."""
+    """Each call feeds the shots again, as if they were the next ones, and makes a map after every one.
+
+    They are first taken as the reference, so that every stage has its work to do.
+    """
     numbers = itertools.count()
 
-    def feed() -> LesionMap:
-        for shot, number in zip(shots, numbers, strict=False):
-            time_s = number / processor.setup.rate_hz
-            processor.add(msgspec.structs.replace(shot, number=number, time_s=time_s))
-            lesion_map = processor.map()
-        return lesion_map  # pyright: ignore[reportPossiblyUnboundVariable]
+    def add(shot: Shot, reference: int = 0) -> None:
+        number = next(numbers)
+        time_s = number / processor.setup.rate_hz
+        processor.add(msgspec.structs.replace(shot, number=number, time_s=time_s, reference=reference))
 
+    def feed() -> LesionMap:
+        maps = []
+        for shot in shots:
+            add(shot)
+            maps.append(processor.map())
+        return maps[-1]
+
+    for shot in shots * processor.setup.reference_averages:
+        add(shot, reference=1)
     return feed
 
 
 def spectrum(setup: Setup, shots: list[Shot]) -> NDArray[np.float32]:
     """(frame, element, time) data per mJ. Values do not affect the time, so the recorded frames repeat."""
-    halves = np.array([shot.samples / shot.energy_mj for shot in shots], np.float32)
-    return np.resize(halves, (SPECTRUM_FRAMES, setup.probe.elements, setup.sampling.samples))
+    per_mj = np.array([shot.samples / shot.energy_mj for shot in shots], np.float32)
+    return np.resize(per_mj, (len(SPECTRUM_NM), setup.probe.elements, setup.sampling.samples))
 
 
-def spectrum_to_lesions(beamformer: Beamformer, model: Segmenter, frames: NDArray) -> tuple[Lesion, ...]:
-    """Beamform every frame, and give the model as many as it takes."""
-    images, grid = np.stack([beamformer(frame) for frame in frames]), beamformer.grid
-    probability = model(images[: len(model.card.wavelengths_nm)])
-    return find_lesions(probability > THRESHOLD, find_surface_mm(images[0], grid), grid)
+def spectrum_to_lesions(beamformer: Beamformer, model: Segmenter, frames: NDArray) -> Findings:
+    return map_still(np.stack([beamformer(frame) for frame in frames]), beamformer.grid, model)
 
 
 def time_stages() -> dict[str, Any]:
@@ -90,22 +98,27 @@ def time_stages() -> dict[str, Any]:
     five, five_shots = record(world, Imaging(wavelengths_nm=FIVE_NM, model="live"))
     frame, grid = np.concatenate([shot.samples for shot in shots[:2]]), setup.grid
     full, f1 = (Beamformer(setup.probe, setup.sampling, grid, Focusing(f_number=f)) for f in (0, 1))
-    live, paper, live_five = (
+    live, paper, live_spectrum = (
         Segmenter(find_model(kind, nm), nm, grid.shape, grid.pixel_mm)
-        for kind, nm in (("live", setup.wavelengths_nm), ("paper", setup.wavelengths_nm), ("live", FIVE_NM))
+        for kind, nm in (
+            ("live", setup.wavelengths_nm),
+            ("paper", setup.wavelengths_nm),
+            ("live", SPECTRUM_NM),
+        )
     )
     feed, feed_five = looped(Processor(setup), shots), looped(Processor(five), five_shots)
     images = feed().images
+    assert images is not None
     figures = {
         "frame_ms_full_aperture": median_ms(full, frame),
         "frame_ms_f1": median_ms(f1, frame),
         "band_pass_ms": median_ms(full.band_pass, frame),
         "bmode_ms": median_ms(Beamformer(setup.probe, setup.echo_sampling, echo=True), world.echo()),
-        "segment_ms": median_ms(live, images),
+        "segment_ms": median_ms(lambda: pixel_probability(live, images, still_scene(images, grid))),
         "segment_ms_paper_cnn": median_ms(paper, images),
         "shot_to_map_ms": round(median_ms(feed) / len(shots), 3),
         "shot_to_map_ms_5_wavelengths": round(median_ms(feed_five) / len(five_shots), 3),
-        "spectrum_to_map_ms": median_ms(spectrum_to_lesions, f1, live_five, spectrum(five, five_shots)),
+        "spectrum_to_map_ms": median_ms(spectrum_to_lesions, f1, live_spectrum, spectrum(five, five_shots)),
     }
     rate_hz = 1000 / figures["shot_to_map_ms"]
     keeps_up = rate_hz * (1 - SPARE_SHARE) >= setup.rate_hz

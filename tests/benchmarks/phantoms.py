@@ -11,6 +11,10 @@ import scipy.interpolate
 import scipy.ndimage
 
 from lesionscope.app import api
+from lesionscope.app.imaging.change.reference import Reference
+from lesionscope.app.imaging.findings import map_still
+from lesionscope.models.catalogue import find_model
+from lesionscope.models.segmenter import Segmenter
 
 SETS_NM = (
     (740, 760),
@@ -68,6 +72,24 @@ def score(folder, wavelengths_nm, referenced, model="live"):
         "depth_error_mm": float(np.mean(np.abs(depth_errors_mm))) if depth_errors_mm else None,
         "false_mm2": float(np.max(false_mm2, initial=0)),
     }
+
+
+def false_area_mm2(path, seed, wavelengths_nm=(740, 760), model="live"):
+    """Of a measured image against itself, with wrong energies, a slip and fresh noise 30 dB down."""
+    rng = np.random.default_rng(seed)
+    with api.open_file(path) as source:
+        images = next(api.beamform(source))
+    grid, image = images.grid, images.image[0]
+
+    def retaken(image):
+        noise = scipy.ndimage.gaussian_filter(rng.standard_normal((2, 2, *grid.shape)), (0, 0, 1.5, 1.5))
+        noise *= np.quantile(image, 0.999) * 10 ** (-30 / 20) / noise.std()
+        return (np.hypot(image + noise[0], noise[1]) * rng.uniform(0.8, 1.2, (2, 1, 1))).astype(np.float32)
+
+    slipped = scipy.ndimage.shift(image, rng.uniform(-0.3, 0.3, 2) / grid.pixel_mm, order=1, mode="nearest")
+    segmenter = Segmenter(find_model(model, wavelengths_nm), wavelengths_nm, grid.shape, grid.pixel_mm)
+    found = map_still(retaken(slipped), grid, segmenter, Reference(retaken(image), grid))
+    return sum(lesion.area_mm2 for lesion in found.lesions)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,13 @@
-"""The processor at 100 Hz, and a 53-wavelength network: python -m benchmarks.processor"""
+"""The processor at 100 Hz: python -m benchmarks.processor"""
 
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
 from lesionscope.app.control.rig import Imaging
-from lesionscope.app.imaging.beamforming.beamformer import Beamformer
 from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.simulation import stages
-from lesionscope.models.card import Card
-from lesionscope.models.preprocessing import pooled
-from lesionscope.models.segmenter import Segmenter
-from lesionscope.models.training.export import export
-from lesionscope.models.training.networks import LiveNet, Unpooled
 from lesionscope.sim.world import World
 
 
@@ -28,25 +20,6 @@ def per_shot_ms(processor, shots):
     for _ in range(400 // len(shots)):
         feed()
     return 1000 * ([time.perf_counter(), time.process_time()] - start) / 400
-
-
-def untrained_model(path, grid):
-    """Its weights are random, so only its time means anything."""
-    wavelengths_nm = tuple(np.linspace(690, 950, stages.SPECTRUM_FRAMES).tolist())
-    card = Card(
-        name="untrained",
-        task="ablation",
-        preprocessing="pooled",
-        shape=grid.shape,
-        pixel_mm=grid.pixel_mm,
-        wavelengths_nm=wavelengths_nm,
-        simulated=True,
-        trained_on="nothing",
-        command="",
-    )
-    features = pooled(np.ones((len(wavelengths_nm), *grid.shape), np.float32))
-    export(Unpooled(LiveNet(len(wavelengths_nm)), grid.shape), features, card, path)
-    return Segmenter(path, wavelengths_nm, grid.shape, grid.pixel_mm)
 
 
 if __name__ == "__main__":
@@ -63,8 +36,3 @@ if __name__ == "__main__":
                     f"{len(wavelengths_nm)} wavelengths, model {model}, {threads} threads: "
                     f"{wall_ms:.2f} ms a shot, {cpu_ms:.2f} ms of CPU time"
                 )
-    with tempfile.TemporaryDirectory() as folder:
-        model = untrained_model(Path(folder, "untrained.onnx"), setup.grid)
-    beamformer = Beamformer(setup.probe, setup.sampling, setup.grid, setup.focusing)
-    total_ms = stages.median_ms(stages.spectrum_to_lesions, beamformer, model, stages.spectrum(setup, shots))
-    print(f"53 wavelengths, from averaged channel data through an untrained live network: {total_ms:.0f} ms")

@@ -222,7 +222,7 @@ def test_a_jog_disarms_and_the_lesion_stays_put(console):
         ("780, 780", "", "twice"),
         ("nan", "", "wavelengths_nm"),
         ("", "", "wavelengths_nm"),
-        ("701, 702", "live", "No live model is shipped"),
+        ("701, 702", "paper", "No paper model is shipped"),
         ("780, 775", "missing.onnx", "not a file"),
     ],
 )

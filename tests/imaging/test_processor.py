@@ -89,7 +89,9 @@ def test_a_rising_signal_is_not_taken_for_a_spectrum():
 
 def test_the_live_model_follows_a_lesion_on_an_unseen_block(rig):
     processor = Processor(rig.setup)
-    assert feed(processor, rig, 36).summary.lesions == ()
+    for shot in rig.reference_shots():
+        processor.add(shot)
+    assert processor.map().summary.lesions == ()
     rig.world.stage_mm = 4.0
     rig.world.advance(10, 36)
     made = feed(processor, rig, 36, 6)
@@ -144,14 +146,14 @@ def test_a_move_empties_the_averages(rig):
 @pytest.mark.parametrize("value", [np.nan, 1.01, -0.01])
 def test_a_model_that_gives_no_probability_withholds_the_map(rig, value):
     processor = Processor(rig.setup)
-    processor.segmenter.run = lambda _: np.full(GRID.shape, value, np.float32)
+    processor.segmenter.run = lambda maps: np.full(maps.shape[1:], value, np.float32)
     assert feed(processor, rig, 4).summary.problem is Problem.MODEL
 
 
 def test_a_sigmoid_that_rounds_past_one_is_still_a_probability(rig):
     processor = Processor(rig.setup)
-    processor.segmenter.run = lambda _: np.full(GRID.shape, 1.0000001, np.float32)
-    assert feed(processor, rig, 4).probability.max() == 1
+    processor.segmenter.run = lambda maps: np.full(maps.shape[1:], 1.0000001, np.float32)
+    assert 0.3 < feed(processor, rig, 4).probability.max() <= 1
 
 
 @pytest.mark.parametrize(
@@ -160,7 +162,7 @@ def test_a_sigmoid_that_rounds_past_one_is_still_a_probability(rig):
 )
 def test_a_model_that_does_not_match_is_refused(rig, change, cause):
     with pytest.raises(ValueError, match=cause):
-        Processor(replace(rig.setup, model=str(find_model("live", (780, 775))), **change))
+        Processor(replace(rig.setup, model=str(find_model("paper", (780, 775))), **change))
 
 
 def test_an_ellipse_measures_as_geometry_says():

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -11,7 +12,6 @@ from lesionscope.app.imaging.beamforming.focusing import BathFocusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.drivers.probe import L7_4
 from lesionscope.models.card import METADATA_KEY, Card
-from lesionscope.models.catalogue import WEIGHTS
 from lesionscope.models.segmenter import Segmenter
 from lesionscope.sim.sound import SAMPLING
 from lesionscope.sim.world import World
@@ -19,6 +19,7 @@ from lesionscope.sim.world import World
 WAVELENGTHS = (775, 850, 780)  # the model's two, the other way round, and one more
 ENERGIES_MJ = (13.0, 11.0, 9.0)
 GRID = Grid()
+POOLED = Path(__file__).parents[1] / "models" / "pooled-780-775.onnx"  # the `live` of release 0.2.0
 
 
 @pytest.fixture(scope="module")
@@ -51,20 +52,20 @@ def export(burnt, tmp_path):
     return write
 
 
-def test_a_simulated_file_gets_the_live_model_at_its_wavelengths(imaged, export, burnt, tmp_path):
-    result = imaged(export(simulated=1), command="segment")
+def test_a_model_trained_with_the_first_release_picks_its_wavelengths(imaged, export, burnt, tmp_path):
+    result = imaged(export(simulated=1), "--model", POOLED, command="segment")
     assert result["wavelengths_nm"].tolist() == [780, 775]
     beamformer = Beamformer(L7_4, SAMPLING, GRID, BathFocusing())
     live = np.stack([beamformer(burnt[..., index, 0] / ENERGIES_MJ[index]) for index in (2, 0)])
     assert abs(result["image"] - live)[:, 5:].max() < 0.002 * live.max()
-    expected = Segmenter(WEIGHTS / "live-780-775.onnx", (780, 775), GRID.shape, GRID.pixel_mm)(live)
+    expected = Segmenter(POOLED, (780, 775), GRID.shape, GRID.pixel_mm)(live)
     assert abs(result["probability"] - expected).max() < 0.05
     assert result["simulated"]
     assert result["model_trained_on_simulation"]
     assert "trained on simulation" in result["said"]
 
     np.save(stack := tmp_path / "stack.npy", result["image"][::-1])
-    options = ("--model", "live", "--pixel-mm", GRID.pixel_mm, "--wavelengths", "775,780")
+    options = ("--model", POOLED, "--pixel-mm", GRID.pixel_mm, "--wavelengths", "775,780")
     assert np.array_equal(imaged(stack, *options, command="segment")["probability"], result["probability"])
 
 
@@ -110,14 +111,15 @@ def test_a_mismatch_with_the_model_is_refused(refused, export, tmp_path):
         return refused(path, "--model", model, *options, command="segment")
 
     other = export(acquisition_wavelengths=[7.75e-7, 8.5e-7, 9e-7])
-    assert "780,775" in error(other, "live")
-    assert "needs 780, 775 nm" in error(other, WEIGHTS / "live-780-775.onnx")
+    assert "780,775" in error(other, "paper")
+    assert "needs 780, 775 nm" in error(other, POOLED)
     assert "not a file" in error(other, tmp_path / "absent.onnx")
     assert "not a readable ONNX" in error(other, other)
     assert "echoes" in error(other, "live", "--mode", "echo")
     np.save(stack := tmp_path / "stack.npy", np.ones((2, 30, 40)))
+    assert "690 to 950 nm" in error(stack, "live", "--pixel-mm", 0.1, "--wavelengths", "532,1064")
     assert "--wavelengths" in error(stack, "live", "--pixel-mm", 0.1)
-    assert "not 40 x 30" in error(stack, "live", "--pixel-mm", 0.1, "--wavelengths", "780,775")
+    assert "not 40 x 30" in error(stack, POOLED, "--pixel-mm", 0.1, "--wavelengths", "780,775")
 
 
 def test_reconstruct_loads_no_library_that_it_does_not_need(tmp_path):
@@ -126,4 +128,4 @@ def test_reconstruct_loads_no_library_that_it_does_not_need(tmp_path):
     command = [sys.executable, "-c", script, "reconstruct", path, "-o", tmp_path / "out"]
     said = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
     assert "Wrote" in said
-    assert not {"matplotlib", "onnxruntime", "torch", "PyQt6", "scipy.signal", "lesionscope.sim"} & {*said}
+    assert not {"onnxruntime", "torch", "PyQt6", "scipy.signal", "lesionscope.sim"} & {*said}

@@ -73,7 +73,7 @@ def test_what_went_in_comes_out(ablation):
         Path(spell.setup.model).read_bytes() == model
         and spell.model_sha256 == hashlib.sha256(model).hexdigest()
     )
-    assert spell.card.wavelengths_nm == (780, 775) and replace(spell.setup, model="live") == ablation.setup
+    assert spell.card.name == "live" and replace(spell.setup, model="live") == ablation.setup
 
 
 def test_each_shot_keeps_the_setup_that_it_was_taken_under(tmp_path):

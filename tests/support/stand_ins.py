@@ -90,7 +90,7 @@ def write_rig(path, emulators):
 
 def supply(words, emulators):
     """Make, in the working folder, what this command reads and no earlier one wrote."""
-    model = WEIGHTS / ("breast.onnx" if words[0] == "breast" else "live-780-775.onnx")
+    model = WEIGHTS / ("breast.onnx" if words[0] == "breast" else "live.onnx")
     makers = MAKERS | {
         "rig.toml": lambda path: write_rig(path, emulators),
         "ours.onnx": lambda path: shutil.copy(model, path),

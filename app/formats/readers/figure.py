@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 GREY = ((0, 0, 0), (255, 255, 255))
 HEAT = ((0, 0, 4), (66, 10, 104), (147, 38, 103), (221, 81, 58), (252, 165, 10), (252, 255, 164))
 OUTLINE = "#00e6ff"
+HATCHING = "#8a94a3"
 DPI = 100
 LONGEST_SIDE = {1: 900, 2: 640, 3: 520}  # of a picture, in dots, by the number of panels in a row
 LEFT, TOP, RIGHT, BOTTOM, BANNER = 72, 36, 110, 58, 62  # margins, in dots
@@ -31,6 +32,7 @@ class Panel(NamedTuple):
     unit: str
     colours: Sequence[tuple[int, int, int]] = HEAT
     outlined: NDArray[np.bool_] | None = None
+    hatched: NDArray[np.bool_] | None = None
 
 
 def draw(panels: Sequence[Panel], grid: Grid, title: str, caption: str) -> Image.Image:
@@ -80,6 +82,9 @@ def _draw_panel(panel: Panel, grid: Grid, axes: "Axes", bar: "Axes") -> None:
     )
     if panel.outlined is not None and panel.outlined.any() and not panel.outlined.all():
         axes.contour(grid.x_mm, grid.z_mm, panel.outlined, [0.5], colors=OUTLINE, linewidths=1.2)
+    if panel.hatched is not None and panel.hatched.any():
+        hatching = axes.contourf(grid.x_mm, grid.z_mm, panel.hatched, [0.5, 1], colors="none", hatches=["//"])
+        hatching.set(hatchcolor=HATCHING, hatch_linewidth=0.6)
     axes.set(xlabel="x (mm)", ylabel="z (mm)")
     axes.set_title(panel.title, parse_math=False)
     axes.figure.colorbar(picture, cax=bar, label=panel.unit)

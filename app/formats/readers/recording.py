@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import deque
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ...recording.reader import Recording
-from ...recording.sweeps import sweeps
+from ...recording.sweeps import Sweep, sweeps
 from .describe import channel_layout
 from .geometry import place
 from .labels import label
@@ -27,17 +28,12 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     if len(spells) > 1:
         notes.assume(f"only the shots under the last of its {len(spells)} imaging settings are wanted")
     # Tissue changes under HIFU, so a whole stay's mean would show a lesion that never was.
-    frames = []
-    for stay, group in itertools.groupby(
-        sweeps(recording, spells[-1], -math.inf, math.inf), lambda s: s.stay
-    ):
-        last = deque(group, setup.averages)
-        pose = (round(last[0].stage_mm, 3), 0.0, 0.0)
-        frames += [
-            Frame(partial(shots.samples, recording), index, shots.energies_mj(setup.channels), pose, stay)
-            for sweep in last
-            for index, shots in enumerate(sweep.frames)
-        ]
+    stays = itertools.groupby(sweeps(recording, spells[-1], -math.inf, math.inf), lambda sweep: sweep.stay)
+    frames = _frames(recording, (deque(stay, setup.averages) for _, stay in stays), setup.channels)
+    spans = recording.reference_spans(spells[-1])
+    before = _frames(
+        recording, (list(sweeps(recording, spells[-1], *span)) for span in spans), setup.channels
+    )
     if not frames:
         raise ValueError("the recording holds no complete sweep of the wavelengths")
     notes.understood["pulse energies"] = "recorded with each shot"
@@ -51,7 +47,7 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     shape, array = (probe.elements, sampling.samples), place(np.outer(probe.element_x_mm, (1.0, 0, 0)))
     layout = channel_layout(shape, found, hints, notes, array=array, band_mhz=probe.band_mhz, echo=False)
     layout = replace(layout, focusing=focusing)
-    return Source(
+    source = Source(
         path,
         layout,
         frames,
@@ -60,4 +56,22 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
         simulated=recording.simulated,
         staged=True,
         live_averages=setup.averages,
+        depth_scale=setup.depth_scale,
     )
+    if not before:
+        return source
+    notes.understood["reference"] = "recorded before the ablation"
+    reference = replace(source, frames=before, notes=Notes(), live_averages=setup.reference_averages)
+    return replace(source, reference=reference)
+
+
+def _frames(recording: Recording, scenes: Iterable[Sequence[Sweep]], channels: int) -> list[Frame]:
+    """The frames of each of several runs of sweeps, at the place where that run ended."""
+    frames = []
+    for number, scene in enumerate(scenes):
+        for sweep in scene:
+            pose = (round(scene[-1].stage_mm, 3), 0.0, 0.0)
+            for index, shots in enumerate(sweep.frames):
+                read = partial(shots.samples, recording)
+                frames.append(Frame(read, index, shots.energies_mj(channels), pose, number))
+    return frames

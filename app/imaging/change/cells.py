@@ -65,10 +65,11 @@ def _mean_product(first: Floats, second: Floats, row_spans: NDArray, column_span
         top, bottom = row_spans[cell_row]
         line[:] = 0
         for row in range(top, bottom):
+            one, other = first[row], second[row]
             for column in range(len(line)):
-                line[column] += first[row, column] * second[row, column]
+                line[column] += one[column] * other[column]
         for cell_column in range(len(column_spans)):
-            left, right = column_spans[cell_column]
+            left, right = column_spans[cell_column, 0], column_spans[cell_column, 1]
             total = np.float32(0)
             for column in range(np.uintp(left), np.uintp(right)):
                 total += line[column]

@@ -1,6 +1,7 @@
 """One acquisition's level, noise and spectrum in each cell, free of every wavelength's gain."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +25,12 @@ class Signal:
     contrast: Floats  # (wavelength, z, x): amplitude over the cell's mean, less one; it fades in noise
     gains: Floats  # (wavelength,)
 
-    @property
+    @cached_property
     def excess(self) -> Floats:
         """The power above the noise."""
         return np.maximum(self.power - self.noise, 0)
 
-    @property
+    @cached_property
     def snr(self) -> Floats:
         """The power over the noise's, across about 1.5 mm. It is 1 where there is only noise."""
         return blur(self.power, 2, 2) / self.noise
@@ -46,7 +47,7 @@ def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signa
     powers /= gains[:, None, None]
     power = powers.mean(axis=0)
     top = _brightest(power[:, columns])
-    noises = _noises(powers[:, :, columns], cells.grid.z_mm, DYNAMIC_RANGE * top)
+    noises = noise_by_depth(powers[:, :, columns], cells.grid.z_mm, DYNAMIC_RANGE * top)
     excesses = powers - noises
 
     snr = (power / noises.mean(axis=0))[:, columns]
@@ -71,8 +72,11 @@ def _brightest(values: Floats) -> np.float32:
     return max(np.partition(values, rank, axis=None)[rank], np.float32(1e-3) * values.max(), np.float32(1e-9))
 
 
-def _noises(powers: Floats, z_mm: NDArray, least: float) -> Floats:
-    """(wavelength, z, 1). It grows with the aperture, from the water's level to that of the dark depths."""
+def noise_by_depth(powers: Floats, z_mm: NDArray, least: float) -> Floats:
+    """The (image, z, 1) noise in (image, z, x) powers of cells, and no less than `least`.
+
+    It grows with the aperture, from the level in the water to that in the dark depths.
+    """
     by_row = np.sort(powers, axis=2)[:, :, powers.shape[2] // 2] / MEDIAN_OF_NOISE
     level = by_row.mean(axis=0)
     rows = np.flatnonzero((level > 0) & (z_mm > RING_DOWN_MM))  # the record may end above the image's foot

@@ -6,8 +6,10 @@ from numpy.typing import NDArray
 from ..records import Sight, Thermometry, Views
 from .cells import CELL_MM, Floats, blur
 from .scene import Scene
+from .signal import noise_by_depth
 
 MEASURED_SNR = 4.0  # a view needs more signal than a model does
+CHANCE_SPREAD = 0.4  # of a spectrum over 5 x 5 cells, by noise alone, where signal and noise are equal
 STRIP_CELLS = 2
 SKIN_MM = 0.6  # the surface's own line says nothing of what lies under it
 ECHO_FLOOR = 0.01  # of the mean power, so that noise in the water does not count as brightening
@@ -48,10 +50,11 @@ def sight(scene: Scene, blind: NDArray, surface_mm: Floats, on_block: NDArray, s
     )
 
 
-def echo_brightening_db(now_power: Floats, before_power: Floats) -> Floats:
-    """Of two (z, x) B-mode powers by cell."""
-    floor = ECHO_FLOOR * before_power.mean() + np.float32(1e-30)
-    return 10 * np.log10((blur(now_power, 1, 1) + floor) / (blur(before_power, 1, 1) + floor))
+def echo_brightening_db(now_power: Floats, before_power: Floats, z_mm: NDArray) -> Floats:
+    """Of two (z, x) B-mode powers by cell. One frame is noisier than a reference, which is no brightening."""
+    least = ECHO_FLOOR * float(before_power.mean()) + 1e-30
+    (noise,) = noise_by_depth(now_power[None], z_mm, least)
+    return 10 * np.log10((blur(now_power, 1, 1) + noise) / (blur(before_power, 1, 1) + 2 * noise))
 
 
 def views(
@@ -78,7 +81,11 @@ def views(
         weight = np.sqrt(now.power)
         total = np.maximum(blur(now.excess / weight, 2, 2), np.float32(1e-9))
         contrast = np.stack([blur(each * weight, 2, 2) for each in change.contrast]) / total
-        percent = _only(measured, 100 * np.ptp(contrast, axis=0))
+        by_chance = CHANCE_SPREAD * np.sqrt(
+            1 / np.maximum(now.snr - 1, 0.1) + 1 / np.maximum(before.snr - 1, 0.1)
+        )
+        spread = np.sqrt(np.maximum(np.ptp(contrast, axis=0) ** 2 - by_chance**2, 0))
+        percent = _only(measured, 100 * spread)
     return Views(
         grid=scene.cells.grid,
         blind=blind,
