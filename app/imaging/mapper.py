@@ -109,7 +109,7 @@ class Mapper:
         aligned = self._aligned
         if aligned is not None and aligned.echo_power is not None:
             power = aligned.cells.mean_product(bmode, bmode)
-            now_db = views.echo_brightening_db(power, aligned.echo_power, aligned.cells.grid.z_mm)
+            now_db = views.echo_brightening_db(power, aligned.echo_power)
             brightest_db = self._brightest_db.under(aligned.cells)[:, aligned.columns]
             np.maximum(brightest_db, now_db[:, aligned.columns], out=brightest_db)
 

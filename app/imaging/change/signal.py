@@ -47,7 +47,7 @@ def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signa
     powers /= gains[:, None, None]
     power = powers.mean(axis=0)
     top = _brightest(power[:, columns])
-    noises = noise_by_depth(powers[:, :, columns], cells.grid.z_mm, DYNAMIC_RANGE * top)
+    noises = _noise_by_depth(powers[:, :, columns], cells.grid.z_mm, DYNAMIC_RANGE * top)
     excesses = powers - noises
 
     snr = (power / noises.mean(axis=0))[:, columns]
@@ -72,7 +72,7 @@ def _brightest(values: Floats) -> np.float32:
     return max(np.partition(values, rank, axis=None)[rank], np.float32(1e-3) * values.max(), np.float32(1e-9))
 
 
-def noise_by_depth(powers: Floats, z_mm: NDArray, least: float) -> Floats:
+def _noise_by_depth(powers: Floats, z_mm: NDArray, least: float) -> Floats:
     """The (image, z, 1) noise in (image, z, x) powers of cells, and no less than `least`.
 
     It grows with the aperture, from the level in the water to that in the dark depths.

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from ..records import Sight, Thermometry, Views
 from .cells import CELL_MM, Floats, blur
 from .scene import Scene
-from .signal import noise_by_depth
 
 MEASURED_SNR = 4.0  # a view needs more signal than a model does
 CHANCE_SPREAD = 0.4  # of a spectrum over 5 x 5 cells, by noise alone, where signal and noise are equal
@@ -50,11 +49,13 @@ def sight(scene: Scene, blind: NDArray, surface_mm: Floats, on_block: NDArray, s
     )
 
 
-def echo_brightening_db(now_power: Floats, before_power: Floats, z_mm: NDArray) -> Floats:
-    """Of two (z, x) B-mode powers by cell. One frame is noisier than a reference, which is no brightening."""
-    least = ECHO_FLOOR * float(before_power.mean()) + 1e-30
-    (noise,) = noise_by_depth(now_power[None], z_mm, least)
-    return 10 * np.log10((blur(now_power, 1, 1) + noise) / (blur(before_power, 1, 1) + 2 * noise))
+def echo_brightening_db(now_power: Floats, before_power: Floats) -> Floats:
+    """Of two (z, x) B-mode powers by cell."""
+    # One frame is noisier than a reference. What a whole row has gained is that noise, and no brightening.
+    gained = np.sort(now_power - before_power, axis=1)[:, [now_power.shape[1] // 2]]
+    noise = blur(np.maximum(gained, 0), 3, 0)
+    floor = ECHO_FLOOR * before_power.mean() + noise + np.float32(1e-30)
+    return 10 * np.log10((blur(now_power, 1, 1) + floor) / (blur(before_power, 1, 1) + noise + floor))
 
 
 def views(
