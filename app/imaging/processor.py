@@ -77,7 +77,10 @@ class Processor:
         if previous:
             self._counts["shots_lost"] += max(shot.number - previous.number - 1, 0)
             paused = shot.time_s - previous.time_s > setup.sweep_s + PAUSE_S
-            if paused or abs(shot.stage_mm - previous.stage_mm) > SAME_PLACE_MM:
+            if shot.block != previous.block:
+                self._mapper = Mapper(setup, self.segmenter)
+                self.restart()
+            elif paused or abs(shot.stage_mm - previous.stage_mm) > SAME_PLACE_MM:
                 self.restart()
         self._snr_db, problem = shot_problem(shot, setup)
         if problem in (Problem.MOVING, Problem.NO_SIGNAL):

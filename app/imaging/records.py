@@ -121,6 +121,7 @@ class Shot(Struct, frozen=True, tag=True, kw_only=True):
     stage_mm: float  # a point at x in the image is at x + stage_mm in the tissue
     problem: Problem | None = None
     reference: int = 0  # the number of the reference that it is to be gathered into, or 0 for none
+    block: int = 0  # rises with each new block of tissue, which has no reference and no lesions yet
     heating: bool = False  # whether a sonication was under way
     samples: np.ndarray  # int16 (channel, time)
     echo: np.ndarray | None = None  # int16 (elements, time)

@@ -180,3 +180,9 @@ def test_the_live_model_serves_other_probes(head, power_w):
     rig.world.advance(5, 5 * power_w * rig.timing.rate_hz * rig.timing.burst_ms / 1000)
     made, grid = run(rig, processor, 1.2, power_w)[-1], rig.setup.grid
     assert dice(made.probability > 0.5, rig.world.lesion(grid.x_mm, grid.z_mm)) > 0.7
+
+
+def test_a_new_block_has_no_reference():
+    rig, processor = referenced(model=None)
+    processor.add(replace(rig.shot(), block=1))
+    assert processor.map().summary.references_at_mm == ()
