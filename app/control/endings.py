@@ -15,6 +15,7 @@ class EndReason(StrEnum):
     KEEP_OUT = "the lesion reached a keep-out zone"
     STRAY_LESION = "a lesion formed away from the focus: check calibration.focus_mm"
     NO_LESION = "the model saw no lesion long after one was due"
+    OUT_OF_SIGHT = "the lesion grew deeper than the map can see"
     INTERRUPTED = "it was interrupted"  # by Stop, Disarm or a fault
 
     @property

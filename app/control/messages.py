@@ -9,6 +9,7 @@ from msgspec import Struct
 from ...drivers.roles import OperatorTask
 from ...models.card import Card
 from ..imaging.records import Setup
+from .line import LineResult
 from .plan import Plan
 from .rig import Imaging
 
@@ -40,10 +41,15 @@ class EventKind(StrEnum):
     DONE_BY_HAND = "done_by_hand"
     REFERENCE_BEGAN = "reference_began"
     REFERENCE_TAKEN = "reference_taken"
+    NEW_BLOCK = "new_block"
+    RECORDING_BEGAN = "recording_began"
+    RECORDING_ENDED = "recording_ended"
     ARMED = "armed"
     DISARMED = "disarmed"
     SONICATION_BEGAN = "sonication_began"
     SONICATION_ENDED = "sonication_ended"
+    POSITION_SKIPPED = "position_skipped"  # of a line; details: `index` in the armed plan, and `x_mm`
+    LINE_FINISHED = "line_finished"  # details: `result`, which converts to a LineResult
     PLAN_FINISHED = "plan_finished"
     STOPPED = "stopped"
     FAULT = "fault"
@@ -88,7 +94,7 @@ class Arm(Message, frozen=True):
     """Check a plan and get ready to start it.
 
     Targets of a plan that did not run to its end get only the rest of their dose, unless their indices
-    in `plan.sonication` are in `repeat`.
+    in `laid_out(plan).sonication` are in `repeat`.
     """
 
     plan: Plan
@@ -119,7 +125,32 @@ class Note(Message, frozen=True):
     text: str
 
 
-Command = Image | Move | Confirm | TakeReference | Arm | Start | Disarm | Stop | Reset | Note
+class NewBlock(Message, frozen=True):
+    """Another block of tissue is in the bath. It gets a new recording, reference and numbering.
+
+    It is refused while a plan is armed or running. Imaging goes on, if it is on.
+    """
+
+    sample: str = ""
+    operator: str = ""
+    notes: str = ""
+    folder: str | None = None  # of its recording; by default the client names one, beside the last
+
+
+class StartRecording(Message, frozen=True):
+    """Begin a new recording of the present block. It is refused while a plan is armed or running."""
+
+    folder: str | None = None  # by default the client names one, beside the last
+
+
+class StopRecording(Message, frozen=True):
+    """Finish the recording, and go on without one. It is refused while a plan is armed or running."""
+
+
+Command = (
+    Image | Move | Confirm | TakeReference | Arm | Start | Disarm | Stop | Reset | Note
+    | NewBlock | StartRecording | StopRecording
+)  # fmt: skip
 
 
 class Alive(Message, frozen=True, kw_only=True):
@@ -169,10 +200,11 @@ class Health(Struct, frozen=True):
 class Progress(Struct, frozen=True):
     """Of the plan's current sonication."""
 
-    index: int
+    index: int  # in the armed plan's `sonication`
     elapsed_s: float = 0.0
     energy_j: float = 0.0  # delivered
     planned_j: float = 0.0  # what the time so far would have delivered, with no burst held back or skipped
+    number: int | None = None  # the sonication's, by which people know it; None until it has first begun
 
     @property
     def is_short(self) -> bool:
@@ -190,6 +222,19 @@ class ReferenceStatus(Struct, frozen=True, kw_only=True):
     held_at_mm: tuple[float, ...] = ()  # the stage's position for each
     reaches_here: bool = False  # whether one serves the stage's present position
     taken_s: float | None = None  # when the newest was finished
+
+
+class BlockStatus(Struct, frozen=True, kw_only=True):
+    """Of the block of tissue in the bath."""
+
+    number: int = 0  # how many times NewBlock has been given, as in `Shot.block`
+    sample: str = ""
+    operator: str = ""
+    notes: str = ""
+    # The highest number so far. Sonications count from 1 as they begin, and a resumed one keeps its number,
+    # which is `number` in the details of its events.
+    sonications: int = 0
+    lines: tuple[LineResult, ...] = ()  # the block's lines, as they were last seen at the end of a line
 
 
 class Status(Message, frozen=True, kw_only=True):
@@ -212,8 +257,10 @@ class Status(Message, frozen=True, kw_only=True):
     homing: bool = False  # then no light is fired
     operator_tasks: tuple[OperatorTask, ...] = ()  # what must be set by hand, and then confirmed
     laser_off_switch: str | None = None  # what puts out a laser that Stop cannot
-    recording: bool | None = None
-    plan: Plan | None = None
+    recording: bool | None = None  # whether shots are being recorded; None in a replay
+    recording_folder: str | None = None  # if it is set and `recording` is false, the first arming begins it
+    block: BlockStatus = BlockStatus()
+    plan: Plan | None = None  # as armed: laid out, and with only what is left to deliver
     progress: Progress | None = None
     reference: ReferenceStatus | None = None  # None in a replay
     burnt: bool = False  # whether anything has been sonicated on this block

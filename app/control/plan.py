@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import tomli_w
 from msgspec import Meta
+from msgspec.structs import replace
 
 from ..common.settings import Strict, checked, read_toml, to_tables
 from ..common.writing import replacing
@@ -13,22 +14,67 @@ from .box import Box
 from .rig import NO_MODEL, Millimetres, Rig
 
 MAX_TEST_LESION_S = 10.0
+MAX_SONICATIONS = 200
+POSITION_SPACING_MM = 0.5  # of a line's positions: about the width of a focus, and less than any lesion's
+BUDGET_SPACING_MM = 2.0  # a line's default energy cap allows a whole time cap this often
 Size = Annotated[float, Meta(gt=0, le=50)]
+Power = Annotated[float, Meta(gt=0, le=1000)]
+TimeCap = Annotated[float, Meta(gt=0, le=600)]
+Cooling = Annotated[float, Meta(ge=0, le=3600)]
 
 
 class Sonication(Strict, frozen=True, kw_only=True):
     """One target: HIFU at one place, until a cap or the lesion's size ends it."""
 
     x_mm: Millimetres | None = None  # in tissue coordinates; by default, wherever the focus is
-    power_w: Annotated[float, Meta(gt=0, le=1000)]  # acoustic, during a burst
-    max_time_s: Annotated[float, Meta(gt=0, le=600)]
+    power_w: Power  # acoustic, during a burst
+    max_time_s: TimeCap
     target_depth_mm: Size | None = None  # from the surface
     target_width_mm: Size | None = None
-    cooling_s: Annotated[float, Meta(ge=0, le=3600)] = 2.0
+    cooling_s: Cooling = 2.0
+    of_line: Annotated[int, Meta(ge=0)] | None = None  # set by `laid_out`: its line's index in `Plan.line`
 
     @property
     def has_size_target(self) -> bool:
         return bool(self.target_depth_mm or self.target_width_mm)
+
+
+class Line(Strict, frozen=True, kw_only=True):
+    """An unbroken lesion along x, of a set depth.
+
+    It is armed as a dense row of positions under one energy cap. Each is skipped if the map shows that it
+    is already deep enough, and otherwise sonicated until it is.
+    """
+
+    x_mm: tuple[Millimetres, Millimetres]  # from where it starts to where it ends, in tissue coordinates
+    depth_mm: Size  # from the surface
+    power_w: Power  # acoustic, during a burst
+    max_time_s: TimeCap = 20.0  # at each position
+    max_energy_j: Annotated[float, Meta(gt=0, le=1e6)] | None = None  # for the whole line
+    cooling_s: Cooling = 2.0  # after each sonication
+
+    def __post_init__(self) -> None:
+        if self.x_mm[0] == self.x_mm[1]:
+            raise ValueError("x_mm must be two different places: the line's start and its end")
+
+    @property
+    def left_mm(self) -> float:
+        return min(self.x_mm)
+
+    @property
+    def right_mm(self) -> float:
+        return max(self.x_mm)
+
+    @property
+    def length_mm(self) -> float:
+        return self.right_mm - self.left_mm
+
+    @property
+    def positions_mm(self) -> list[float]:
+        """Where HIFU may be aimed, in order: the middles of equal parts of the line."""
+        start_mm, end_mm = self.x_mm
+        count = max(math.ceil(self.length_mm / POSITION_SPACING_MM - 1e-6), 1)
+        return [round(start_mm + (end_mm - start_mm) * (index + 0.5) / count, 3) for index in range(count)]
 
 
 class KeepOut(Strict, frozen=True, kw_only=True):
@@ -51,24 +97,70 @@ class KeepOut(Strict, frozen=True, kw_only=True):
 
 
 class Plan(Strict, frozen=True, kw_only=True):
-    """Sonications to make in order, and zones to spare. The names are those of the file's tables."""
+    """Sonications and then lines to make in order, and zones to spare, as in the file's tables."""
 
     version: Literal[1] = 1
     test_lesion: bool = False  # one short sonication on the spot, to find the focus
-    sonication: Annotated[tuple[Sonication, ...], Meta(min_length=1, max_length=200)]
+    sonication: Annotated[tuple[Sonication, ...], Meta(max_length=MAX_SONICATIONS)] = ()
+    line: Annotated[tuple[Line, ...], Meta(max_length=MAX_SONICATIONS)] = ()
     keep_out: Annotated[tuple[KeepOut, ...], Meta(max_length=200)] = ()
+
+    def __post_init__(self) -> None:
+        if not self.sonication and not self.line:
+            raise ValueError("a plan needs at least one sonication or line")
+        for each in self.sonication:
+            if each.of_line is not None and each.of_line >= len(self.line):
+                raise ValueError("a sonication's of_line names no line: leave that key out")
 
     @property
     def has_positions(self) -> bool:
-        return bool(self.keep_out) or any(each.x_mm is not None for each in self.sonication)
+        return bool(self.keep_out or self.line) or any(each.x_mm is not None for each in self.sonication)
 
     def save(self, path: Path) -> None:
+        tables = to_tables(replace(self, sonication=_single_sonications(self)))
         with replacing(path) as scratch:
-            scratch.write_text(tomli_w.dumps(to_tables(self)), "utf-8")
+            scratch.write_text(tomli_w.dumps({key: it for key, it in tables.items() if it != []}), "utf-8")
 
 
 def load_plan(path: Path) -> Plan:
     return checked(read_toml(path), Plan, str(path))
+
+
+def laid_out(plan: Plan) -> Plan:
+    """The plan as it is armed: after its own sonications comes one for each position of each line.
+
+    Laying a plan out again changes nothing.
+    """
+    positions = [
+        Sonication(
+            x_mm=x_mm,
+            power_w=line.power_w,
+            max_time_s=line.max_time_s,
+            target_depth_mm=line.depth_mm,
+            cooling_s=line.cooling_s,
+            of_line=index,
+        )
+        for index, line in enumerate(plan.line)
+        for x_mm in line.positions_mm
+    ]
+    return replace(plan, sonication=(*_single_sonications(plan), *positions))
+
+
+def _single_sonications(plan: Plan) -> tuple[Sonication, ...]:
+    return tuple(each for each in plan.sonication if each.of_line is None)
+
+
+def line_energy_cap_j(line: Line, rig: Rig) -> float:
+    """The most acoustic energy that all of a line's positions may deliver together."""
+    each_j = line.power_w * line.max_time_s * rig.timing.duty
+    default_j = min(each_j * math.ceil(line.length_mm / BUDGET_SPACING_MM), rig.limits.max_plan_energy_j)
+    return min(line.max_energy_j or default_j, each_j * len(line.positions_mm))
+
+
+def plan_energy_cap_j(plan: Plan, rig: Rig) -> float:
+    """The most acoustic energy that the whole plan may deliver."""
+    singles_j = sum(energy_cap_j(each, rig) for each in _single_sonications(plan))
+    return singles_j + sum(line_energy_cap_j(each, rig) for each in plan.line)
 
 
 def energy_cap_j(sonication: Sonication, rig: Rig) -> float:
@@ -93,6 +185,12 @@ def check_plan(plan: Plan, rig: Rig, stage_mm: float = math.nan) -> None:
     Without the stage's position, sonications that are made wherever it is are not checked against zones.
     """
     checked(to_tables(plan), Plan, "the plan")  # a struct made in code has not had its ranges checked
+    if len(_single_sonications(plan)) + sum(len(each.positions_mm) for each in plan.line) > MAX_SONICATIONS:
+        raise ValueError(
+            f"the plan has over {MAX_SONICATIONS} positions, as a line takes one every "
+            f"{POSITION_SPACING_MM:g} mm: split it into several plans"
+        )
+    plan = laid_out(plan)
     if not rig.hifu:
         raise ValueError("this rig has no HIFU source")
     if why := rig.why_bursts_cannot_fit():
@@ -107,8 +205,9 @@ def check_plan(plan: Plan, rig: Rig, stage_mm: float = math.nan) -> None:
             _check_sonication(sonication, rig)
             _check_focus_is_allowed(plan, rig, x_mm)
         except ValueError as error:
-            raise ValueError(f"sonication {number}: {error}") from error
-    energy_j = sum(energy_cap_j(each, rig) for each in plan.sonication)
+            name = f"sonication {number}" if sonication.of_line is None else f"line {sonication.of_line + 1}"
+            raise ValueError(f"{name}: {error}") from error
+    energy_j = plan_energy_cap_j(plan, rig)
     if energy_j > rig.limits.max_plan_energy_j:
         raise ValueError(f"the plan could deliver {energy_j:.0f} J, over limits.max_plan_energy_j")
 
@@ -117,6 +216,8 @@ def check_maps_can_stop(plan: Plan, why_not: str | None) -> None:
     """Raise a ValueError if the plan relies on maps, and there is a reason why they cannot end it."""
     if why_not and plan.keep_out:
         raise ValueError(f"keep_out zones cannot be watched: {why_not}")
+    if why_not and plan.line:
+        raise ValueError(f"a line cannot be watched: {why_not}")
     if why_not and any(each.has_size_target for each in plan.sonication):
         raise ValueError(
             f"a target depth or width cannot be watched: {why_not}. Remove it to sonicate for max_time_s"
@@ -131,7 +232,7 @@ def check_plan_file(plan: Plan, rig: Rig) -> None:
 
 def _check_test_lesion(plan: Plan) -> None:
     first, *others = plan.sonication
-    if others or first.x_mm is not None or first.max_time_s > MAX_TEST_LESION_S:
+    if others or plan.line or first.x_mm is not None or first.max_time_s > MAX_TEST_LESION_S:
         raise ValueError(f"a test_lesion is one sonication, with no x_mm, of {MAX_TEST_LESION_S:g} s at most")
     if plan.keep_out or first.has_size_target:
         raise ValueError("a test_lesion has no target size or keep_out zone, as its place is not known")
