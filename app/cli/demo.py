@@ -1,6 +1,5 @@
 """The demo: the whole product, with emulators at the far end of its wires."""
 
-import secrets
 import time
 from collections import Counter
 from contextlib import closing
@@ -13,6 +12,7 @@ import numpy as np
 
 from ...models.catalogue import find_model
 from ...models.metrics import dice
+from ..control.presets import DEFAULT_PRESET
 from ..control.rig import Imaging
 from ..imaging.grid import Grid
 from ..imaging.records import THRESHOLD, LesionMap
@@ -20,9 +20,28 @@ from ..pipeline.figures import percentile
 from ..pipeline.headless import drive, say
 from ..pipeline.session import Extras, launch
 from ..simulation.link import Simulator
-from ..simulation.messages import PLAN
 
 MIN_SCORED_MM2 = 1.0
+
+
+class _Scorer:
+    """Compares each map with the simulator's true lesion, once that is large enough to judge by."""
+
+    def __init__(self, simulator: Simulator, grid: Grid) -> None:
+        self._simulator = simulator
+        self._pixel_mm2 = grid.pixel_mm**2
+        self._dice_tally = Counter[float]()
+
+    def add(self, lesion_map: LesionMap) -> None:
+        if lesion_map.probability is not None and self.true_area_mm2() > MIN_SCORED_MM2:
+            score = dice(lesion_map.probability > THRESHOLD, self._simulator.truth())
+            self._dice_tally[round(score, 3)] += 1
+
+    def true_area_mm2(self) -> float:
+        return float(np.count_nonzero(self._simulator.truth())) * self._pixel_mm2
+
+    def median_dice(self) -> float | None:
+        return percentile(self._dice_tally, 50)
 
 
 def run_demo(
@@ -32,40 +51,52 @@ def run_demo(
     seconds: float | None,
     *,
     headless: bool,
+    preset: str = DEFAULT_PRESET,
     record: Path | None = None,
     extras: Extras | None = None,
 ) -> dict[str, Any]:
-    launched_at, seed = time.time(), secrets.randbelow(10**6) if seed is None else seed
-    imaging = Imaging(wavelengths_nm=wavelengths_nm, model=str(find_model(model, wavelengths_nm).resolve()))
-    say(f"SIMULATION: making block {seed} (the first run compiles code, which takes a while)...")
-    with closing(Simulator(seed)) as simulator, launch(extras) as run:
+    """Carry out the preset's plan on a simulated block. Returns the figures of docs/simulator.md."""
+    launched_at = time.time()
+    model_path = find_model(model, wavelengths_nm).resolve()
+    imaging = Imaging(wavelengths_nm=wavelengths_nm, model=str(model_path))
+    with closing(Simulator(seed, preset)) as simulator, launch(extras) as processes:
+        say(
+            f"SIMULATION: making block {simulator.seed} (the first run compiles code, which takes a while)..."
+        )
         if not headless:
-            from ..gui.application import create_application
-
-            create_application()
-            import_module("..gui.console.launch", __package__)  # while the simulator loads
+            _load_console()  # while the simulator loads
         ready = simulator.wait()
         rig = msgspec.structs.replace(ready.rig, imaging=imaging)
-        client, scores, pixel_mm2 = run.connect(rig, record=record), Counter[float](), Grid().pixel_mm ** 2
-
-        def score(lesion_map: LesionMap) -> None:
-            truth = simulator.truth()
-            if lesion_map.probability is not None and np.count_nonzero(truth) * pixel_mm2 > MIN_SCORED_MM2:
-                scores[round(dice(lesion_map.probability > THRESHOLD, truth), 3)] += 1
-
+        client = processes.connect(rig, record=record)
+        scorer = _Scorer(simulator, ready.grid)
         if headless:
-            figures = drive(client, PLAN, seconds, score, must_finish=False)
+            figures = drive(client, ready.plan, seconds, scorer.add, must_finish=False)
         else:
             from ..gui.console.launch import run_console
 
-            demo = {"simulator": simulator, "faults": ready.faults, "autostart": True}
-            figures = run_console(client, rig=rig, plan=PLAN, seconds=seconds, on_map=score, **demo)
+            figures = run_console(
+                client,
+                rig=rig,
+                plan=ready.plan,
+                seconds=seconds,
+                on_map=scorer.add,
+                simulator=simulator,
+                faults=ready.faults,
+                autostart=True,
+            )
         return {
             "simulated": True,
-            "seed": seed,
+            "seed": simulator.seed,
             "provider": client.status.provider,
             **figures.report(),
             "first_map_s": figures.first_map_at and round(figures.first_map_at - launched_at, 2),
-            "true_area_mm2": round(float(simulator.truth().sum()) * pixel_mm2, 2),
-            "dice": percentile(scores, 50),
+            "true_area_mm2": round(scorer.true_area_mm2(), 2),
+            "dice": scorer.median_dice(),
         }
+
+
+def _load_console() -> None:
+    from ..gui.application import create_application
+
+    create_application()
+    import_module("..gui.console.launch", __package__)

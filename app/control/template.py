@@ -10,14 +10,6 @@ from ...drivers.registry import ROLES, driver_class, driver_names
 from ..common.settings import to_tables
 from .rig import Rig
 
-PAPERS_RIG = {
-    "laser": "quantel",
-    "tuner": "galil",
-    "scanner": "verasonics",
-    "hifu": "keysight33500",
-    "stage": "ensemble",
-    "meter": "gentec",
-}
 NOTES = {
     "timer": "Only if a delay generator, not the scanner, times the Q-switch. Remove the # from its lines.",
     "hifu": "Delete this table on a rig that only images.",

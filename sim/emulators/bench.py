@@ -155,12 +155,16 @@ class Bench:
             raise ValueError(f"this bench has no {role!r}; it has {', '.join(self.emulators)}")
         return self.emulators[role].possible_faults
 
-    def inject(self, role: str, fault: Fault | str) -> None:
-        """Start a fault in one instrument."""
+    def require_fault(self, role: str, fault: Fault | str) -> None:
+        """Raise a ValueError unless this fault can be injected into that instrument."""
         if fault not in self.faults_for(role):
             raise ValueError(
                 f"the {role} has no fault {str(fault)!r}; it has {', '.join(self.faults_for(role))}"
             )
+
+    def inject(self, role: str, fault: Fault | str) -> None:
+        """Start a fault in one instrument."""
+        self.require_fault(role, fault)
         self.emulators[role].emit("fault", role=role, fault=str(fault))
         self.emulators[role].inject(Fault(fault))
 

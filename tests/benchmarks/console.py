@@ -22,7 +22,7 @@ from lesionscope.app.gui.console.launch import show_until_closed
 from lesionscope.app.gui.console.live import Console
 from lesionscope.app.pipeline.session import launch
 from lesionscope.app.simulation.link import Simulator
-from lesionscope.app.simulation.messages import PLAN
+from lesionscope.app.simulation.presets import DEMONSTRATIONS
 
 
 class Meter(QObject):
@@ -76,7 +76,14 @@ def demo(seconds=40):
     with closing(Simulator(3)) as simulator, launch() as run:
         rig = simulator.wait().rig
         client = run.connect(rig)
-        window = Console(client, rig=rig, plan=PLAN, simulator=simulator, autostart=True, seconds=seconds)
+        window = Console(
+            client,
+            rig=rig,
+            plan=DEMONSTRATIONS["paper"].plan,
+            simulator=simulator,
+            autostart=True,
+            seconds=seconds,
+        )
         meter = Meter(window)
         show_until_closed(window)
         yield meter.report() | window.figures.report() | {"fault": client.status.fault}

@@ -3,12 +3,14 @@
 import argparse
 
 from .. import options
+from ._preset import add_preset_option
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
     text = "watch three lesions grow in a simulated block; needs no hardware"
     parser = subparsers.add_parser("demo", help=text, description=text)
     parser.add_argument("--seed", type=options.seed, help="which block (default: a fresh one)")
+    add_preset_option(parser)
     options.add_simulated_wavelengths(parser, "; the paper's pair is 780,775")
     parser.add_argument("--model", default="live", help="live (default), paper, or an ONNX file")
     options.add_live_options(parser)
@@ -24,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
         args.wavelengths,
         args.model,
         args.seconds,
+        preset=args.preset,
         headless=args.headless,
         record=args.record,
         extras=options.extras_from(args),

@@ -4,14 +4,23 @@ import argparse
 from pathlib import Path
 
 from .. import options
+from ._preset import add_preset_option
+
+DRIVERS = {
+    "laser": ("quantel", "free_running"),
+    "tuner": ("galil", "ekspla", "fixed", "manual"),
+    "hifu": ("keysight33500", "tektronix_afg"),
+    "stage": ("ensemble", "manual"),
+}
 
 
-def _fault(text: str) -> tuple[float, str, str]:
+def _timed_fault(text: str) -> tuple[float, str, str]:
+    """An argument type, which gives the fields of a `TimedFault`."""
     role, fault, seconds = text.split(":")
     return options.between(float, 0, 86400, "s")(seconds), role, fault
 
 
-_fault.__name__ = "ROLE:FAULT:SECONDS"
+_timed_fault.__name__ = "ROLE:FAULT:SECONDS"  # argparse names the type in its error
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -19,8 +28,10 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser = subparsers.add_parser("sim", help=text, description=text)
     parser.add_argument("folder", type=Path, metavar="DIR", help="for rig.toml, plan.toml and events.jsonl")
     parser.add_argument("--seed", type=options.seed, help="which block (default: a fresh one)")
+    add_preset_option(parser)
     parser.add_argument("--timer", action="store_true", help="a DG645 times the Q-switch, not the scanner")
-    parser.add_argument("--tuner", choices=("galil", "ekspla"), default="galil")
+    for role, drivers in DRIVERS.items():
+        parser.add_argument(f"--{role}", choices=drivers, help="default: the preset's")
     parser.add_argument(
         "--warm-up",
         type=options.between(float, 0, 600, "s"),
@@ -30,7 +41,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     )
     parser.add_argument(
         "--fault",
-        type=_fault,
+        type=_timed_fault,
         action="append",
         default=[],
         metavar="ROLE:FAULT:SECONDS",
@@ -40,6 +51,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...simulation.standalone import serve
+    from ...simulation.standalone import TimedFault, serve
 
-    serve(args.folder, args.seed, args.fault, timer=args.timer, tuner=args.tuner, warm_up_s=args.warm_up)
+    faults = [TimedFault(*fields) for fields in args.fault]
+    drivers = {role: getattr(args, role) for role in DRIVERS if getattr(args, role)}
+    serve(args.folder, args.seed, faults, args.preset, timer=args.timer, warm_up_s=args.warm_up, **drivers)
