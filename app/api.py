@@ -1,7 +1,6 @@
 """LesionScope from Python: open a file, beamform, segment, and drive a rig. See docs/python.md."""
 
 import math
-import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -192,15 +191,16 @@ def live_rig(
 
 @contextmanager
 def simulated_rig(
-    seed: int | None = None, *, record: str | Path | None = None, provider: str | None = None
+    seed: int | None = None,
+    *,
+    preset: str = "paper",
+    record: str | Path | None = None,
+    provider: str | None = None,
 ) -> Iterator[Operator]:
     """The same, on emulated instruments and a simulated block: a fresh one, or that of `seed`."""
     extras = Extras(provider=checked_provider(provider))
-    seed = secrets.randbelow(10**6) if seed is None else seed
-    if not (isinstance(seed, int) and seed >= 0):
-        raise ValueError(f"the seed must be a whole number from 0, not {seed!r}")
     with (
-        closing(Simulator(seed)) as simulator,
+        closing(Simulator(seed, preset)) as simulator,
         launch(extras) as run,
         _operate(run, simulator.wait().rig, record) as operator,
     ):

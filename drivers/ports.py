@@ -4,6 +4,7 @@ import select
 import socket
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
@@ -119,7 +120,9 @@ class _VisaPort:
         self._timeout_s = timeout_s
         if not backend and address.upper().endswith("::SOCKET"):
             backend = "@py"  # a raw socket needs no vendor's driver, and this way is the tested one
-        with _VISA_LOCK:
+        with _VISA_LOCK, warnings.catch_warnings():
+            # pyvisa-py loads its GPIB support for any address. Opening a GPIB one still gives an error.
+            warnings.filterwarnings("ignore", "GPIB library not found", UserWarning)
             manager = pyvisa.ResourceManager(backend)
         self._resource: Any = manager.open_resource(address, open_timeout=round(timeout_s * 1000))
         try:

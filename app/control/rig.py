@@ -26,7 +26,7 @@ from ..imaging.beamforming.focusing import BathFocusing, Focusing
 from ..imaging.grid import Grid
 from ..imaging.records import MAX_MAP_AGE_S, Setup, Thermometry, is_live
 from .calls import ScannerDescription
-from .field_of_view import FieldOfView
+from .field_of_view import FieldOfView, check_records_reach_bottom
 
 MUSCLE_M_PER_S = 1588.0  # IT'IS 4.0
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
@@ -64,7 +64,7 @@ class Imaging(Strict, frozen=True, kw_only=True):
         if len(set(self.wavelengths_nm)) < len(self.wavelengths_nm):
             raise ValueError("wavelengths_nm lists a wavelength twice")
 
-    def averages_at(self, rate_hz: float, apertures: int = 2) -> int:
+    def averages_at(self, rate_hz: float, apertures: int) -> int:
         """As set or, by default, as many frames as leave a map comfortably young enough to act on."""
         sweep_shots = apertures * len(self.wavelengths_nm)
         return self.averages or max(int(0.85 * MAX_MAP_AGE_S * rate_hz / sweep_shots), 1)
@@ -75,7 +75,7 @@ class Imaging(Strict, frozen=True, kw_only=True):
         focusing: Focusing,
         rate_hz: float,
         simulated: bool,
-        apertures: int = 2,
+        apertures: int,
         grid: Grid | None = None,
     ) -> Setup:
         """`scanner` is its probe, photoacoustic sampling and echo sampling. The grid follows the probe."""
@@ -161,6 +161,10 @@ class Calibration(Strict, frozen=True, kw_only=True):
     stage_direction: Annotated[
         Literal[1, -1], Meta(description="1 if a positive move carries the array towards its last element.")
     ] = 1
+    tissue_sound_speed_m_per_s: Annotated[
+        float,
+        Meta(ge=1000, le=2500, description="Lesion depths are corrected to it. The default is muscle's."),
+    ] = MUSCLE_M_PER_S
 
     def __post_init__(self) -> None:
         for key, rising_columns in (
@@ -228,7 +232,7 @@ class Rig(Strict, frozen=True, kw_only=True):
         self._check_latencies()
 
     def setup(self, scanner: ScannerDescription) -> Setup:
-        """All that turns this scanner's shots into maps."""
+        """All that turns this scanner's shots into maps. A rig file that does not suit it is a ValueError."""
         setup = self.imaging.setup(
             (scanner.probe, scanner.sampling, scanner.echo_sampling),
             self.focusing,
@@ -237,7 +241,12 @@ class Rig(Strict, frozen=True, kw_only=True):
             scanner.apertures,
             self.field_of_view.grid(scanner.probe, self.calibration.focus_mm),
         )
-        return msgspec.structs.replace(setup, thermometry=self.thermometry)
+        check_records_reach_bottom(setup)
+        return msgspec.structs.replace(
+            setup,
+            thermometry=self.thermometry,
+            tissue_sound_speed_m_per_s=self.calibration.tissue_sound_speed_m_per_s,
+        )
 
     def _check_wavelengths(self) -> None:
         key, table = self._spectrum

@@ -28,7 +28,7 @@ if __name__ == "__main__":
     for wavelengths_nm in (740.0, 760.0), stages.FIVE_NM:
         imaging = Imaging(wavelengths_nm=wavelengths_nm)
         setup, shots = stages.record(world, imaging)
-        setup = replace(setup, rate_hz=100.0, averages=imaging.averages_at(100))
+        setup = replace(setup, rate_hz=100.0, averages=imaging.averages_at(100, setup.apertures))
         for model in "live", None:
             for threads in 1, 2:
                 wall_ms, cpu_ms = per_shot_ms(Processor(replace(setup, model=model), threads), shots)

@@ -10,6 +10,7 @@ from support import operator
 from support.instruments import FakeWorld
 
 from lesionscope.app.common.settings import checked, to_tables
+from lesionscope.app.control.calls import ScannerDescription
 from lesionscope.app.control.field_of_view import FieldOfView
 from lesionscope.app.control.plan import KeepOut, Plan, Sonication, check_plan, load_plan
 from lesionscope.app.control.rig import Rig, load_rig
@@ -17,7 +18,7 @@ from lesionscope.app.control.template import rig_text
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.simulation.rig import rig_for
 from lesionscope.drivers import registry
-from lesionscope.drivers.probe import L7_4, Probe
+from lesionscope.drivers.probe import L7_4, Probe, Sampling
 from lesionscope.sim.emulators.bench import Bench
 
 
@@ -164,3 +165,23 @@ def test_the_rig_file_sets_the_field_of_view():
         operator.rig(field_of_view=field | {"top_mm": 10}).check()
     with pytest.raises(ValueError, match="pixels"):
         FieldOfView(pixel_mm=0.005).grid(L7_4)
+
+
+def scanner(samples, echo_samples):
+    return ScannerDescription(L7_4, Sampling(62.5, samples), Sampling(62.5, echo_samples), 2)
+
+
+def test_a_scanner_must_listen_to_the_bottom_of_the_field():
+    deep = operator.rig(field_of_view={"bottom_mm": 60.0, "pixel_mm": 0.1})
+    # The last row is 59.9 mm down: 39.93 us at 1500 m/s and 0.576 us in the lens, at 62.5 samples each.
+    with pytest.raises(
+        ValueError, match=r"has 2048 samples and needs 2532, .* has 2560 samples and needs 5064"
+    ):
+        deep.setup(scanner(2048, 2560))
+    assert deep.setup(scanner(2560, 5120)).grid.rows == 600
+
+
+def test_the_rig_file_sets_the_tissues_sound_speed():
+    fat = operator.rig(calibration=operator.CALIBRATION | {"tissue_sound_speed_m_per_s": 1440})
+    assert fat.setup(scanner(2048, 2560)).depth_scale == pytest.approx(1440 / 1500)
+    assert operator.rig().setup(scanner(2048, 2560)).depth_scale == pytest.approx(1588 / 1500)

@@ -64,7 +64,7 @@ class ScriptedClient(Client):
         match command:
             case Image(imaging):
                 setup = (imaging or Imaging()).setup(
-                    (L7_4, SAMPLING, SAMPLING), BathFocusing(), 20, simulated=True
+                    (L7_4, SAMPLING, SAMPLING), BathFocusing(), 20, simulated=True, apertures=2
                 )
                 self._set(state=State.IMAGING, setup=setup)
             case Move(stage_mm):
