@@ -16,36 +16,41 @@ from .records import THRESHOLD, Lesion, Problem, Sight, Thermometry, Views
 
 
 @dataclass(frozen=True)
-class Findings:
+class Survey:
+    """What a scene shows without a model."""
+
     surface_mm: Floats  # (x,)
     sight: Sight
     views: Views
-    probability: Floats | None  # (z, x) by pixel; None with no model
-    lesions: tuple[Lesion, ...] | None
+
+
+@dataclass(frozen=True)
+class Findings:
+    survey: Survey
+    probability: Floats | None = None  # (z, x) by pixel; None with no model
+    lesions: tuple[Lesion, ...] | None = None
 
 
 class MismatchError(ValueError):
     """The images and their reference cannot be compared."""
 
 
-def findings(
-    scene: Scene,
-    surface: Surface,
-    probability: Floats | None,
-    stage_mm: float,
-    thermometry: Thermometry,
-    echo_db: NDArray | None = None,
-    depth_scale: float = 1.0,
-) -> Findings:
+def survey(
+    scene: Scene, surface: Surface, stage_mm: float, thermometry: Thermometry, echo_db: NDArray | None = None
+) -> Survey:
     blind = views.out_of_sight(scene, surface.z_mm)
-    sight = views.sight(scene, blind, surface.z_mm, surface.on_block, stage_mm)
-    lesions = None
-    if probability is not None:
-        lesions = find_lesions(
-            probability > THRESHOLD, surface.z_mm, scene.cells.image_grid, stage_mm, sight, depth_scale
-        )
-    pictures = views.views(scene, blind, surface.z_mm, thermometry, echo_db)
-    return Findings(surface.z_mm, sight, pictures, probability, lesions)
+    return Survey(
+        surface.z_mm,
+        views.sight(scene, blind, surface.z_mm, surface.on_block, stage_mm),
+        views.views(scene, blind, surface.z_mm, thermometry, echo_db),
+    )
+
+
+def with_lesions(
+    seen: Survey, probability: Floats, grid: Grid, stage_mm: float, depth_scale: float
+) -> Findings:
+    lesions = find_lesions(probability > THRESHOLD, seen.surface_mm, grid, stage_mm, seen.sight, depth_scale)
+    return Findings(seen, probability, lesions)
 
 
 def still_scene(images: Floats, grid: Grid, reference: Reference | None = None) -> Scene:
@@ -70,9 +75,10 @@ def map_still(
 ) -> Findings:
     """All that one acquisition shows by itself, or beside its reference."""
     scene = still_scene(images, grid, reference)
-    probability = None
-    if segmenter:
-        probability = pixel_probability(segmenter, images, scene)
-        if probability is None:
-            raise ValueError(f"the model {segmenter.card.name} did not return a probability for each pixel")
-    return findings(scene, find_surface(images[0], grid), probability, 0.0, Thermometry(), None, depth_scale)
+    seen = survey(scene, find_surface(images[0], grid), 0.0, Thermometry())
+    if segmenter is None:
+        return Findings(seen)
+    probability = pixel_probability(segmenter, images, scene)
+    if probability is None:
+        raise ValueError(f"the model {segmenter.card.name} did not return a probability for each pixel")
+    return with_lesions(seen, probability, grid, 0.0, depth_scale)

@@ -15,8 +15,10 @@ def cell_probability(segmenter: Segmenter, scene: Scene) -> Floats | None:
     rows = rows_in_sight(scene)
     maps = features(scene, segmenter.wavelengths_nm, rows)
     height, width = maps.shape[1:]
-    maps = np.pad(maps, ((0, 0), (0, -height % SIZE_MULTIPLE), (0, -width % SIZE_MULTIPLE)))
-    found = as_probability(segmenter.run(maps), maps.shape[1:])
+    shape = (height + -height % SIZE_MULTIPLE, width + -width % SIZE_MULTIPLE)
+    padded = np.zeros((len(maps), *shape), np.float32)
+    padded[:, :height, :width] = maps
+    found = as_probability(segmenter.run(padded), shape)
     if found is None:
         return None
     probability = np.zeros(scene.cells.grid.shape, np.float32)

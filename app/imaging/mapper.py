@@ -12,13 +12,14 @@ from .change.cells import Canvas, Cells, Floats
 from .change.evidence import Evidence
 from .change.reference import Aligned, Reference
 from .change.scene import Scene, observe
-from .findings import Findings, findings
+from .findings import Findings, Survey, survey, with_lesions
 from .lesion_model import cell_probability, pixel_probability
 from .measure import Surface, find_surface
 from .records import Problem, Setup
 from .references import References
 
 REGISTER_EVERY_S = 0.6
+SURVEY_EVERY_S = 0.18  # and with each B-mode frame
 FIRST_FRAMES_S = 1.0  # after a move, when the images may be too noisy to register
 
 
@@ -51,6 +52,8 @@ class Mapper:
         self._aligned: Aligned | None = None
         self._registered_s = -math.inf
         self._arrived_s = math.inf
+        self._last_survey: Survey | None = None
+        self._surveyed_s = -math.inf
 
     def add_reference(self, reference: Reference) -> None:
         if self.references.add(reference):
@@ -67,16 +70,25 @@ class Mapper:
         scene = observe(frame.images, self._cells, self._aligned)
         if scene.change and scene.change.implausible:
             return Problem.IMPLAUSIBLE
+        seen = self._survey(scene, frame)
+        if self._segmenter is None:
+            return Findings(seen)
+        probability = self._probability(self._segmenter, scene, frame)
+        if probability is None:
+            return Problem.MODEL
+        return with_lesions(seen, probability, self._setup.grid, frame.stage_mm, self._setup.depth_scale)
+
+    def _survey(self, scene: Scene, frame: Frame) -> Survey:
+        """The views change far more slowly than shots come, so several maps share them."""
+        earlier_surface = self._surface
         surface = self._surface_in(frame)
-        probability = None
-        if self._segmenter:
-            probability = self._probability(self._segmenter, scene, frame)
-            if probability is None:
-                return Problem.MODEL
-        setup = self._setup
-        return findings(
-            scene, surface, probability, frame.stage_mm, setup.thermometry, self._echo_db(), setup.depth_scale
-        )
+        due = frame.time_s - self._surveyed_s >= SURVEY_EVERY_S
+        if self._last_survey is None or due or surface is not earlier_surface:
+            self._last_survey = survey(
+                scene, surface, frame.stage_mm, self._setup.thermometry, self._echo_db()
+            )
+            self._surveyed_s = frame.time_s
+        return self._last_survey
 
     def _register(self, frame: Frame) -> Problem | None:
         reference = self.references.nearest(frame.stage_mm)

@@ -111,15 +111,18 @@ class Processor:
             self._counts["maps_withheld"] += found not in ROUTINE
             return LesionMap(summary=self._summary(shot, found))
         summary = msgspec.structs.replace(
-            self._summary(shot), oldest_s=self._averages.oldest_s, lesions=found.lesions, sight=found.sight
+            self._summary(shot),
+            oldest_s=self._averages.oldest_s,
+            lesions=found.lesions,
+            sight=found.survey.sight,
         )
         return LesionMap(
             summary=summary,
             images=images,
             probability=found.probability,
             bmode=self._bmode,
-            surface_mm=found.surface_mm,
-            views=found.views,
+            surface_mm=found.survey.surface_mm,
+            views=found.survey.views,
         )
 
     def _use(self, shot: Shot) -> None:

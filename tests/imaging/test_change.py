@@ -168,10 +168,12 @@ def test_one_wavelength_and_no_model_show_the_temperature_and_the_echoes():
     true_k = rig.world.temperature_rise_k(views.grid.x_mm, views.grid.z_mm)
     warm = (true_k > 3) & (true_k < 28) & np.isfinite(views.temperature_rise_c)
     assert warm.sum() > 50 and abs(views.temperature_rise_c - true_k)[warm].mean() < 3
-    assert views.spectral_change_percent is None and np.nanmax(views.echo_brightening_db) < 6
-    boiled_db = np.nanmax(run(rig, processor, 2, 10)[-1].views.echo_brightening_db)
+    assert views.spectral_change_percent is None and np.nanmedian(views.echo_brightening_db) < 3
+    focus = np.hypot(views.grid.x_mm, views.grid.z_mm[:, None] - 9) < 0.7
+    warm_db = views.echo_brightening_db[focus].mean()
+    boiled_db = run(rig, processor, 3, 10)[-1].views.echo_brightening_db[focus].mean()
     rig.world.advance(20)
-    assert np.nanmax(run(rig, processor, 0.4)[-1].views.echo_brightening_db) >= boiled_db > 10
+    assert run(rig, processor, 0.4)[-1].views.echo_brightening_db[focus].mean() >= boiled_db > warm_db + 2
 
 
 @pytest.mark.parametrize(("head", "power_w"), [(L11_5V, 150), (L22_14V, 5)], ids=["l11-5v", "l22-14v"])

@@ -91,7 +91,9 @@ def segment(
             raise ValueError(
                 f"{reference and reference.path} does not suit {source.path}: {error}"
             ) from error
-        yield Segmentation(found.probability, images, card, found.lesions or (), found.views, bool(reference))
+        yield Segmentation(
+            found.probability, images, card, found.lesions or (), found.survey.views, bool(reference)
+        )
 
 
 def _check_source(source: Source, model: str | Path | None, reference: Source | None) -> None:

@@ -81,22 +81,26 @@ def _mean_product(first: Floats, second: Floats, row_spans: NDArray, column_span
 def interpolate(values: Floats, rows: Floats, columns: Floats) -> Floats:
     """A (z, x) map at these fractional rows and columns, linearly. Past its edge, the edge's values hold."""
     last_row, last_column = values.shape[0] - 1, values.shape[1] - 1
-    widened = np.empty((len(values), len(columns)), np.float32)
-    for index in range(len(columns)):
-        place = min(max(columns[index], np.float32(0)), np.float32(last_column))
-        left = int(place)
-        right = min(left + 1, last_column)
-        share = place - np.float32(left)
-        for row in range(len(values)):
-            widened[row, index] = values[row, left] + share * (values[row, right] - values[row, left])
+    places = np.minimum(np.maximum(columns, np.float32(0)), np.float32(last_column))
+    lefts = places.astype(np.uint32)
+    rights = np.minimum(lefts + np.uint32(1), np.uint32(last_column))
+    shares = places - lefts.astype(np.float32)
+    widened = np.zeros((len(values), len(columns)), np.float32)
+    for row in range(len(values)):
+        source, target = values[row], widened[row]
+        if source.any():  # most of a lesion map's rows are empty
+            for index in range(len(columns)):
+                left = source[lefts[index]]
+                target[index] = left + shares[index] * (source[rights[index]] - left)
     result = np.empty((len(rows), len(columns)), np.float32)
     for index in range(len(rows)):
         place = min(max(rows[index], np.float32(0)), np.float32(last_row))
         above = widened[int(place)]
         below = widened[min(int(place) + 1, last_row)]
         share = place - np.float32(int(place))
+        target = result[index]
         for column in range(len(columns)):
-            result[index, column] = above[column] + share * (below[column] - above[column])
+            target[column] = above[column] + share * (below[column] - above[column])
     return result
 
 

@@ -11,6 +11,7 @@ from .reference import Aligned
 from .signal import BRIGHT_SNR, Signal, measure
 
 SEEN_SNR = 2.0  # as much signal as noise
+SIDE_LOBES = 0.015  # of the brightest tissue's power, or 18 dB down
 FAINTEST_CHANGE = 0.5  # of the present noise's power: the least that the reference must have had
 GREAT_CHANGE = math.log(2)  # of amplitude
 MOST_CHANGED_SHARE = 0.6  # of the lit tissue
@@ -34,21 +35,27 @@ class Scene:
     cells: Cells
     now: Signal
     change: Change | None  # None without a reference
-    seen: NDArray[np.bool_]  # (z, x): where there is signal enough to judge
+    seen: NDArray[np.bool_]  # (z, x): where there is signal above the noise
+    clear: NDArray[
+        np.bool_
+    ]  # (z, x): where it is also above the side lobes of brighter tissue, and can be judged
 
 
 def observe(images: Floats, cells: Cells, aligned: Aligned | None = None) -> Scene:
     """Of (wavelength, z, x) envelopes. With a reference, `cells` must be those that it was aligned on."""
     now = measure(np.ascontiguousarray(images, np.float32), cells)
     seen = now.snr > SEEN_SNR
+    clear = seen & (now.snr * now.noise > SIDE_LOBES)
     if aligned is None:
-        return Scene(cells, now, None, seen)
+        return Scene(cells, now, None, seen, clear)
     change = _compare(now, aligned)
     # Tissue that was lit and has gone dark can be judged too.
     before = change.before
     snr = before.snr
     was_seen = (snr > SEEN_SNR) & ((snr - 1) * before.noise * change.scale > FAINTEST_CHANGE * now.noise)
-    return Scene(cells, now, change, seen | (was_seen & change.covered))
+    was_seen &= change.covered
+    was_clear = was_seen & (snr * before.noise > SIDE_LOBES)
+    return Scene(cells, now, change, seen | was_seen, clear | was_clear)
 
 
 def _compare(now: Signal, aligned: Aligned) -> Change:
@@ -70,11 +77,8 @@ def _compare(now: Signal, aligned: Aligned) -> Change:
     offsets = np.array([_commonest(each[lit]) for each in contrast], np.float32)
     contrast -= offsets[:, None, None] * (now_excess / now.power)
 
-    cells = aligned.cells
-    both = cells.mean_product(now.envelope, before.envelope)
-    each = cells.mean_product(now.envelope, now.envelope) * cells.mean_product(
-        before.envelope, before.envelope
-    )
+    both = aligned.cells.mean_product(now.envelope, before.envelope)
+    each = now.envelope_power * before.envelope_power
     mismatch = np.sqrt(np.maximum(1 - both * both / (each + np.float32(1e-30)), 0))
     changed_share = np.mean(abs(ratios - log_scale) > 2 * GREAT_CHANGE)
     return Change(covered, before, scale, level, contrast, mismatch, bool(changed_share > MOST_CHANGED_SHARE))

@@ -20,6 +20,7 @@ class Signal:
     """Powers are relative: `gains` gives each wavelength's back in the images' own units."""
 
     envelope: Floats  # (z, x) by pixel, with the wavelengths evened out and averaged
+    envelope_power: Floats  # (z, x) by cell
     power: Floats  # (z, x) by cell, noise included; 1 on the brightest tissue
     noise: Floats  # (z, 1)
     contrast: Floats  # (wavelength, z, x): amplitude over the cell's mean, less one; it fades in noise
@@ -53,7 +54,7 @@ def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signa
     snr = (power / noises.mean(axis=0))[:, columns]
     bright = snr >= min(BRIGHT_SNR, _brightest(snr))
     shares = np.maximum(excesses[:, :, columns][:, bright], np.float32(DYNAMIC_RANGE * top))
-    scales = top * np.median(shares / shares.mean(axis=0), axis=1)
+    scales = top * _middles(shares / shares.mean(axis=0))
     gains *= scales
     excesses /= scales[:, None, None]
     noise = (noises / scales[:, None, None]).mean(axis=0)
@@ -64,7 +65,13 @@ def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signa
     # is their coherent ratio, which noise does not bias.
     contrast = (excesses - excess) / (2 * np.maximum(power, noise))
     weights = (1 / (np.sqrt(gains) * len(images))).astype(np.float32)
-    return Signal(np.einsum("k,kzx->zx", weights, images), power, noise, contrast, gains)
+    envelope = np.einsum("k,kzx->zx", weights, images)
+    return Signal(envelope, cells.mean_product(envelope, envelope), power, noise, contrast, gains)
+
+
+def _middles(values: Floats) -> Floats:
+    """The median along the last axis, or the upper of the middle two. Sorting is faster than `np.median`."""
+    return np.sort(values)[..., values.shape[-1] // 2]
 
 
 def _brightest(values: Floats) -> np.float32:
@@ -77,7 +84,7 @@ def _noise_by_depth(powers: Floats, z_mm: NDArray, least: float) -> Floats:
 
     It grows with the aperture, from the level in the water to that in the dark depths.
     """
-    by_row = np.sort(powers, axis=2)[:, :, powers.shape[2] // 2] / MEDIAN_OF_NOISE
+    by_row = _middles(powers) / MEDIAN_OF_NOISE
     level = by_row.mean(axis=0)
     rows = np.flatnonzero((level > 0) & (z_mm > RING_DOWN_MM))  # the record may end above the image's foot
     if len(rows) < 4:

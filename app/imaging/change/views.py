@@ -5,10 +5,15 @@ from numpy.typing import NDArray
 
 from ..records import Sight, Thermometry, Views
 from .cells import CELL_MM, Floats, blur
-from .scene import Scene
+from .scene import Change, Scene
+from .signal import Signal
 
-MEASURED_SNR = 4.0  # a view needs more signal than a model does
-CHANCE_SPREAD = 0.4  # of a spectrum over 5 x 5 cells, by noise alone, where signal and noise are equal
+MEASURED_SNR = 6.0  # a view needs more signal than a model does
+GHOST_SHARE = 0.1  # of the hottest spot's gain in power, which its grating lobes stay under
+HALO_CELLS = 10
+DIM_END_CELLS = 12
+FAINT_RISE_C = 3.0
+CHANCE_SPREAD = 0.55  # of a spectrum over 5 x 5 cells, by noise alone, where signal and noise are equal
 STRIP_CELLS = 2
 SKIN_MM = 0.6  # the surface's own line says nothing of what lies under it
 ECHO_FLOOR = 0.01  # of the mean power, so that noise in the water does not count as brightening
@@ -22,7 +27,7 @@ def depth_mm(scene: Scene, surface_mm: Floats) -> NDArray:
 
 def out_of_sight(scene: Scene, surface_mm: Floats) -> NDArray[np.bool_]:
     """(z, x) cells at and below the first under the surface that has too little signal to judge."""
-    dark = ~scene.seen & (depth_mm(scene, surface_mm) > SKIN_MM)
+    dark = ~scene.clear & (depth_mm(scene, surface_mm) > SKIN_MM)
     return np.logical_or.accumulate(dark, axis=0)
 
 
@@ -65,35 +70,47 @@ def views(
     if change is None:
         return Views(grid=scene.cells.grid, blind=blind)
     before = change.before
-    in_tissue = (depth_mm(scene, surface_mm) > -CELL_MM / 2) & change.covered
+    # The ends of an image are dim, as the aperture runs out there.
+    near_the_end = blur((~change.covered[None]).astype(np.float32), 0, DIM_END_CELLS) > 0
+    in_tissue = (depth_mm(scene, surface_mm) > -CELL_MM / 2) & ~near_the_end
     # Judged by the reference alone: tissue that shows only once it is hot has nothing to be compared with.
-    was_lit = (before.snr > MEASURED_SNR) & ((before.snr - 1) * before.noise * change.scale > now.noise)
-    measured = in_tissue & was_lit & ~blind
-
-    # Heat brightens all wavelengths alike, as a wrong pulse energy might, so here the energies are trusted.
-    gain = np.float32(np.exp(np.log(now.gains / before.gains).mean()))
-    now_power = np.maximum(blur(now.power, 1, 1) - now.noise, 0)
-    before_power = np.maximum(blur(before.power, 1, 1) - before.noise, before.noise)
-    rise_c = (np.sqrt(gain * now_power / before_power) - 1) / np.float32(thermometry.gain_per_c)
-
-    percent = None
-    if len(change.contrast) > 1:
-        # A contrast has been faded by its cell's share of signal, which these weights undo.
-        weight = np.sqrt(now.power)
-        total = np.maximum(blur(now.excess / weight, 2, 2), np.float32(1e-9))
-        contrast = np.stack([blur(each * weight, 2, 2) for each in change.contrast]) / total
-        by_chance = CHANCE_SPREAD * np.sqrt(
-            1 / np.maximum(now.snr - 1, 0.1) + 1 / np.maximum(before.snr - 1, 0.1)
-        )
-        spread = np.sqrt(np.maximum(np.ptp(contrast, axis=0) ** 2 - by_chance**2, 0))
-        percent = _only(measured, 100 * spread)
+    above_present_noise = (before.snr - 1) * before.noise * change.scale > 2 * now.noise
+    measured = in_tissue & (before.snr > MEASURED_SNR) & above_present_noise & ~blind
+    percent = _spectral_change_percent(now, change) if len(change.contrast) > 1 else None
     return Views(
         grid=scene.cells.grid,
         blind=blind,
-        temperature_rise_c=_only(measured, rise_c),
-        spectral_change_percent=percent,
+        temperature_rise_c=_only(measured, _temperature_rise_c(now, change, thermometry)),
+        spectral_change_percent=None if percent is None else _only(measured, percent),
         echo_brightening_db=None if echo_db is None else _only(in_tissue, echo_db),
     )
+
+
+def _temperature_rise_c(now: Signal, change: Change, thermometry: Thermometry) -> Floats:
+    """Below coagulation the amplitude follows the Grueneisen parameter, which is linear in temperature."""
+    before = change.before
+    # Seen from another place, the side lobes make other speckle, which takes more smoothing.
+    reach = 1 if change.covered.all() else 2
+    # Heat brightens all wavelengths alike, as a wrong pulse energy might, so here the energies are trusted.
+    gain = np.float32(np.exp(np.log(now.gains / before.gains).mean()))
+    now_power = gain * np.maximum(blur(now.power, 2, reach) - now.noise, 0)
+    before_power = np.maximum(blur(before.power, 2, reach) - before.noise, before.noise)
+    rise_c = (np.sqrt(now_power / before_power) - 1) / np.float32(thermometry.gain_per_c)
+    # A hot spot's grating lobes brighten dark tissue far to each side, which is not heat.
+    gained = now_power - before_power
+    sources = (gained > GHOST_SHARE * gained.max()).astype(np.float32)
+    near_a_source = blur(sources, HALO_CELLS, HALO_CELLS) > 0
+    return _only(near_a_source | (rise_c < FAINT_RISE_C), rise_c)
+
+
+def _spectral_change_percent(now: Signal, change: Change) -> Floats:
+    """How far apart the wavelengths have drifted in amplitude, beyond what noise would explain."""
+    # A contrast has been faded by its cell's share of signal, which these weights undo.
+    weight = np.sqrt(now.power)
+    total = np.maximum(blur(now.excess / weight, 2, 2), np.float32(1e-9))
+    contrast = np.stack([blur(each * weight, 2, 2) for each in change.contrast]) / total
+    noise_share = 1 / np.maximum(now.snr - 1, 0.1) + 1 / np.maximum(change.before.snr - 1, 0.1)
+    return 100 * np.sqrt(np.maximum(np.ptp(contrast, axis=0) ** 2 - CHANCE_SPREAD**2 * noise_share, 0))
 
 
 def _only(where: NDArray[np.bool_], values: Floats) -> Floats:
