@@ -2,18 +2,19 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 
-from ..imaging.records import MAX_MAP_AGE_S, Lesion, Summary
+from ..imaging.records import MAX_MAP_AGE_S, UNDER_FOCUS_MM, Lesion, Summary
 from .box import Box
 from .endings import EndReason
 from .plan import Sonication
 
 NEAR_FOCUS_MM = 1.0
-UNDER_FOCUS_MM = 0.4
 LAG_SHARE = 0.5  # an average shows the tissue as it was half its age ago
-MIN_SHOWN_S = 0.3
+MIN_SHOWN_S = 0.3  # before this, a size is taken as it is
 MAX_SMOOTHING_MM = 0.4
-AFTER_STOP_MM = 0.12  # stored heat carries the edge this much further
+AFTER_STOP_MM = 0.12  # stored heat carries the edge about this much further
+OUT_OF_SIGHT_S = 0.5  # for which a lesion's floor must stay out of sight
 
 
 def lesion_at(summary: Summary, x_mm: float) -> Lesion | None:
@@ -26,33 +27,37 @@ def lesion_at(summary: Summary, x_mm: float) -> Lesion | None:
     return max(near, key=lambda lesion: lesion.area_mm2, default=None)
 
 
+class _Reading(NamedTuple):
+    time_s: float  # since the sonication began, of the tissue that the map showed
+    size_mm: float
+
+
 class _Growth:
     """The present size of something that spreads as heat does, from late and noisy readings.
 
-    It fits size = start + scale * time ** POWER to the later readings. Only the scale is fitted, so the
-    estimate is the measured growth, smoothed and carried forward over the map's lag.
+    Conducted heat advances as the root of time. Only the last readings are used, so they are carried
+    forward by a small step, and a lesion that grows by quite another law is still judged nearly rightly.
     """
 
-    POWER = 0.42  # under conduction's one half, as the surface cools and the beam widens
-    KEPT_SHARE = 0.5  # readings from before this share of the time are dropped
+    KEPT_SHARE = 0.25  # of the time so far,
+    KEPT_S = 1.5  # and no more than this
 
     def __init__(self, start_mm: float) -> None:
         self._start_mm = start_mm
-        self._readings: deque[tuple[float, float, float]] = deque()  # time, and its terms of the sums
-        self._products = self._squares = 0.0
+        self._readings: deque[_Reading] = deque()
 
     def now_mm(self, size_mm: float, shown_s: float, now_s: float) -> float:
+        """Take in the size that the tissue had at `shown_s`, and estimate the one that it has at `now_s`."""
         if shown_s < MIN_SHOWN_S:
             return size_mm
-        spread = shown_s**self.POWER
-        self._readings.append((now_s, product := spread * (size_mm - self._start_mm), square := spread**2))
-        self._products, self._squares = self._products + product, self._squares + square
-        while self._readings[0][0] < self.KEPT_SHARE * now_s:
-            _, product, square = self._readings.popleft()
-            self._products, self._squares = self._products - product, self._squares - square
-        scale = self._products / self._squares
+        self._readings.append(_Reading(shown_s, size_mm))
+        while self._readings[0].time_s < shown_s - min(self.KEPT_SHARE * shown_s, self.KEPT_S):
+            self._readings.popleft()
+        grown_mm = sum(each.size_mm - self._start_mm for each in self._readings)
+        roots = sum(math.sqrt(each.time_s) for each in self._readings)
+        estimate_mm = self._start_mm + grown_mm / roots * math.sqrt(now_s)
         # However the lesion grows, it is never taken to be much smaller than it now looks.
-        return max(self._start_mm + scale * now_s**self.POWER, size_mm - MAX_SMOOTHING_MM)
+        return max(estimate_mm, size_mm - MAX_SMOOTHING_MM)
 
 
 class StoppingRule:
@@ -64,41 +69,60 @@ class StoppingRule:
         # How far the lesion will reach if HIFU stops now, as of the last map. Keep-out zones act on it.
         self.forecast: Box | None = None
         self._x_mm, focus_z_mm = focus_mm
+        self._in_sight_s = before.time_s
         # An earlier lesion may already cover this spot.
         earlier = lesion_at(before, self._x_mm)
-        bottom_mm, width_mm = self._sizes(earlier) if earlier else (None, 0.0)
-        self._bottom, self._width = _Growth(max(bottom_mm or 0.0, focus_z_mm)), _Growth(width_mm)
+        bottom_mm = earlier and earlier.bottom_near(self._x_mm, UNDER_FOCUS_MM)
+        self._bottom = _Growth(max(bottom_mm or 0.0, focus_z_mm))
+        self._width = _Growth(self._width_mm(earlier) if earlier else 0.0)
 
     def reason(self, summary: Summary, now_s: float) -> EndReason | None:
         """Why to stop now, if at all. Call it once for each map."""
         self.forecast = None
         age_s = now_s - summary.oldest_s
-        if summary.problem or age_s > MAX_MAP_AGE_S or not (lesion := lesion_at(summary, self._x_mm)):
+        lesion = lesion_at(summary, self._x_mm)
+        if summary.problem or age_s > MAX_MAP_AGE_S:
             return None
-        bottom_mm, width_mm = self._sizes(lesion)
-        ahead_mm, elapsed_s = AFTER_STOP_MM, now_s - self._began_s
-        times_s = (elapsed_s - LAG_SHARE * age_s, elapsed_s)
-        final_width_mm = self._width.now_mm(width_mm, *times_s) + 2 * AFTER_STOP_MM
-        depth_mm = 0.0
+        if lesion is None or not self._floor_is_out_of_sight(lesion, summary):
+            self._in_sight_s = now_s
+        if lesion is None:
+            return None
+        elapsed_s = now_s - self._began_s
+        shown_s = elapsed_s - LAG_SHARE * age_s
+
+        width_mm = self._width_mm(lesion)
+        final_width_mm = self._width.now_mm(width_mm, shown_s, elapsed_s) + 2 * AFTER_STOP_MM
+        final_depth_mm = 0.0
+        deeper_mm = AFTER_STOP_MM
+        bottom_mm = lesion.bottom_near(self._x_mm, UNDER_FOCUS_MM)
         if bottom_mm is not None:
-            final_bottom_mm = self._bottom.now_mm(bottom_mm, *times_s) + AFTER_STOP_MM
-            depth_mm = final_bottom_mm - (lesion.bottom_mm - lesion.depth_mm)
-            ahead_mm = max(final_bottom_mm - bottom_mm, ahead_mm)
-        side_mm = max((final_width_mm - width_mm) / 2, AFTER_STOP_MM)
+            final_bottom_mm = self._bottom.now_mm(bottom_mm, shown_s, elapsed_s) + AFTER_STOP_MM
+            final_depth_mm = lesion.depth_mm + final_bottom_mm - lesion.bottom_mm
+            deeper_mm = max(final_bottom_mm - bottom_mm, AFTER_STOP_MM)
+        wider_mm = max((final_width_mm - width_mm) / 2, AFTER_STOP_MM)
         self.forecast = Box(
-            lesion.left_mm - side_mm,
-            lesion.right_mm + side_mm,
-            lesion.top_mm - side_mm,
-            lesion.bottom_mm + ahead_mm,
+            lesion.left_mm - wider_mm,
+            lesion.right_mm + wider_mm,
+            lesion.top_mm - wider_mm,
+            lesion.bottom_mm + deeper_mm,
         )
-        if depth_mm >= (self._sonication.target_depth_mm or math.inf):
+
+        if final_depth_mm >= (self._sonication.target_depth_mm or math.inf):
             return EndReason.TARGET_DEPTH
         if final_width_mm >= (self._sonication.target_width_mm or math.inf):
             return EndReason.TARGET_WIDTH
+        if self._sonication.target_depth_mm and now_s - self._in_sight_s > OUT_OF_SIGHT_S:
+            return EndReason.OUT_OF_SIGHT
         return None
 
-    def _sizes(self, lesion: Lesion) -> tuple[float | None, float]:
-        """The bottom under the focus, and the width, which is judged by the side away from any neighbour."""
+    def _floor_is_out_of_sight(self, lesion: Lesion, summary: Summary) -> bool:
+        """Under the focus. In a line, a neighbour's floor may be out of sight while this one is not."""
+        bottom_mm = lesion.bottom_near(self._x_mm, UNDER_FOCUS_MM)
+        if not lesion.at_least or bottom_mm is None:
+            return False
+        return summary.sight is None or summary.sight.hides(self._x_mm, bottom_mm)
+
+    def _width_mm(self, lesion: Lesion) -> float:
+        """Judged by the side away from any neighbour with which it has merged."""
         half_mm = min(self._x_mm - lesion.left_mm, lesion.right_mm - self._x_mm)
-        width_mm = min(lesion.width_mm, 2 * (half_mm + UNDER_FOCUS_MM)) if half_mm > 0 else 0.0
-        return lesion.bottom_near(self._x_mm, UNDER_FOCUS_MM), width_mm
+        return min(lesion.width_mm, 2 * (half_mm + UNDER_FOCUS_MM)) if half_mm > 0 else 0.0

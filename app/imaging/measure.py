@@ -15,7 +15,6 @@ STRIP_MM = 0.6
 PULSE_MM = 0.4
 STRAY_MM = 1.0
 FLOOR_STRIP_MM = 0.3
-NEAR_LIMIT_MM = 0.3  # a floor this near the limit of sight may be no floor
 
 
 class Surface(NamedTuple):
@@ -93,15 +92,7 @@ def find_lesions(
                     depth_mm=depth_scale * (bottom_mm - float(surface_mm[columns].mean())),
                     area_mm2=float(area_mm2),
                     floor_mm=tuple(floor_mm.round(2).tolist()),
-                    at_least=sight is not None and _reaches_limit(strips_mm, floor_mm, sight),
+                    at_least=sight is not None and any(map(sight.hides, strips_mm, floor_mm)),
                 )
             )
     return tuple(sorted(lesions, key=lambda lesion: lesion.left_mm))
-
-
-def _reaches_limit(x_mm: NDArray, floor_mm: NDArray, sight: Sight) -> bool:
-    for x, z in zip(x_mm.tolist(), floor_mm.tolist(), strict=True):
-        seen = sight.at(x)
-        if seen is not None and z >= seen[1] - NEAR_LIMIT_MM:
-            return True
-    return False

@@ -16,6 +16,7 @@ REFERENCE_S = 3.2  # of shots, averaged into a reference
 SAME_PLACE_MM = 0.02  # a stage that shifts by more has moved
 THERMOMETRY_LIMIT_C = 50.0
 UNDER_FOCUS_MM = 0.4  # to each side of a focus: where the depth of its lesion is judged
+NEAR_LIMIT_MM = 0.3  # a floor this near the limit of sight may be no floor
 THRESHOLD = 0.5  # the probability at the outline
 
 
@@ -180,6 +181,11 @@ class Sight(Struct, frozen=True, kw_only=True):
         if surface_mm is None or limit_mm is None:
             return None
         return surface_mm, limit_mm
+
+    def hides(self, x_mm: float, z_mm: float) -> bool:
+        """Whether what lies just below this point of the tissue is out of sight."""
+        seen = self.at(x_mm)
+        return seen is not None and bool(z_mm >= seen[1] - NEAR_LIMIT_MM)
 
 
 class Summary(Struct, frozen=True, tag=True, kw_only=True):

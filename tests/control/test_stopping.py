@@ -1,12 +1,14 @@
 import json
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from lesionscope.app.control.endings import EndReason
 from lesionscope.app.control.lesion_guard import LesionGuard
 from lesionscope.app.control.plan import KeepOut, Sonication
 from lesionscope.app.control.stopping import AFTER_STOP_MM, StoppingRule
-from lesionscope.app.imaging.records import Lesion, Summary
+from lesionscope.app.imaging.records import Lesion, Sight, Summary
 
 SURFACE_MM, FOCUS_MM = 7.5, (2.0, 9.0)
 
@@ -47,6 +49,41 @@ def test_the_lag_is_allowed_for_and_a_deeper_neighbour_ignored(depth_mm, neighbo
     seconds, reason = stop(target_depth_mm=depth_mm, neighbour=neighbour)
     assert "depth" in reason
     assert 9 + reach_mm(seconds) + AFTER_STOP_MM - SURFACE_MM == pytest.approx(depth_mm, abs=0.15)
+
+
+@pytest.mark.parametrize("exponent", [0.25, 0.5, 0.75, 1.0])
+@pytest.mark.parametrize("speed", [0.4, 1.5])
+def test_the_rule_holds_whatever_the_law_of_growth(exponent, speed):
+    def depth_mm(seconds):
+        return 1.5 + speed * max(seconds, 0) ** exponent
+
+    target_mm = 1.5 + 2 * speed
+    rule = StoppingRule(Sonication(power_w=1, max_time_s=60, target_depth_mm=target_mm), FOCUS_MM, mapped(0))
+    for seconds in np.arange(0.05, 60, 0.05):
+        shown_mm = depth_mm(seconds - 0.3)
+        sizes = {"top_mm": 8, "bottom_mm": SURFACE_MM + shown_mm, "depth_mm": shown_mm, "area_mm2": 1}
+        summary = replace(
+            mapped(seconds), oldest_s=seconds - 0.6, lesions=(Lesion(left_mm=1, right_mm=3, **sizes),)
+        )
+        if rule.reason(summary, seconds):
+            break
+    assert depth_mm(seconds) + AFTER_STOP_MM == pytest.approx(
+        target_mm, abs=0.5 * speed * abs(exponent - 0.5) + 0.1
+    )
+
+
+@pytest.mark.parametrize(
+    ("limit_mm", "expected"), [(11.0, EndReason.OUT_OF_SIGHT), (20.0, EndReason.TARGET_DEPTH)]
+)
+def test_a_floor_that_goes_out_of_sight_under_the_focus_ends_the_sonication(limit_mm, expected):
+    rule = StoppingRule(Sonication(power_w=1, max_time_s=60, target_depth_mm=6), FOCUS_MM, mapped(0))
+    sight = Sight(left_mm=-10, strip_mm=20, surface_mm=(SURFACE_MM,), limit_mm=(limit_mm,))
+    for seconds in np.arange(1, 60, 0.05):
+        summary = mapped(seconds)
+        summary = replace(summary, sight=sight, lesions=(replace(summary.lesions[0], at_least=True),))
+        if reason := rule.reason(summary, seconds):
+            break
+    assert reason is expected
 
 
 def test_a_target_width():
