@@ -1,7 +1,7 @@
 """Small parts that the panels share. All text in them is plain text."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
@@ -9,6 +9,7 @@ from PyQt6.QtGui import QWheelEvent
 from PyQt6.QtWidgets import (
     QApplication,
     QBoxLayout,
+    QComboBox,
     QDoubleSpinBox,
     QFileDialog,
     QFrame,
@@ -20,6 +21,7 @@ from PyQt6.QtWidgets import (
     QPushButton,
     QSizePolicy,
     QSplitter,
+    QToolButton,
     QTreeWidget,
     QTreeWidgetItem,
     QWidget,
@@ -31,6 +33,18 @@ Part = QWidget | QLayout | None  # None is empty space that stretches
 def sentence(text: str) -> str:
     """With a capital, unless it begins with a key of a file."""
     return text if "_" in text.partition(" ")[0] else text[:1].upper() + text[1:]
+
+
+def explain(error: Exception) -> str:
+    """An error in words, without the system's number for it."""
+    if not (isinstance(error, OSError) and error.strerror):
+        return str(error)
+    return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+
+
+def decimal(value: float, places: int = 1) -> str:
+    """A number for people, which is never "-0.0"."""
+    return f"{value:z.{places}f}"
 
 
 def label(text: str = "", style: str = "", *, wrap: bool = False, squeeze: bool = False) -> QLabel:
@@ -78,12 +92,29 @@ def button(text: str, action: Callable[[], object], style: str = "") -> QPushBut
     return made
 
 
+def tool_button(text: str, action: Callable[[], object]) -> QToolButton:
+    made = QToolButton()
+    made.setText(text)
+    made.clicked.connect(lambda: action())
+    return made
+
+
 def stop_button(stop: Callable[[], object]) -> QPushButton:
     made = QPushButton("STOP")
     made.setObjectName("stop")
     made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     made.setToolTip("Everything off (Esc)")
     made.pressed.connect(stop)
+    return made
+
+
+def choice(name: str, options: Mapping[str, object]) -> QComboBox:
+    """A list that drops down. Its `currentData()` is the value of the chosen text."""
+    made = QComboBox()
+    made.setAccessibleName(name)
+    made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+    for text, value in options.items():
+        made.addItem(text, value)
     return made
 
 

@@ -7,9 +7,21 @@ from ..imaging.records import MAX_MAP_AGE_S, ROUTINE, Problem, Summary
 
 MAX_SILENCE_S = 0.5
 CONNECTING = "connecting to the instruments"
+NEW_REFERENCE = "Put the block and the light back, or press Take a new reference in the Rig tab."
+CURES = {  # what the operator can do about a withheld map
+    Problem.UNREGISTERED: NEW_REFERENCE,
+    Problem.IMPLAUSIBLE: NEW_REFERENCE,
+    Problem.WAVELENGTH: "If it lasts, check the tuner and its trigger.",
+    Problem.ENERGY: "If it lasts, check the energy meter and its beam.",
+    Problem.STRAY: "If it lasts, check the trigger cables.",
+    Problem.HIFU: "If it lasts, shorten the bursts in the rig file.",
+    Problem.MODEL: "Choose another model in the Rig tab.",
+}
 
 
 class Condition(Enum):
+    """What the newest map amounts to, in the words that the window shows."""
+
     WAITING = "No image yet"
     STOPPED = "Not live"
     PAUSED = "Map paused"
@@ -26,6 +38,7 @@ class Condition(Enum):
 
 
 def connected(status: Status) -> bool:
+    """Whether every instrument has answered."""
     return bool(status.health) and all(health.identity for health in status.health.values())
 
 
@@ -39,8 +52,10 @@ def judge(status: Status, summary: Summary | None, now_s: float) -> tuple[Condit
         return Condition.STALE, status.activity or f"no new map for {now_s - summary.time_s:.0f} s"
     if summary.problem is Problem.NO_SIGNAL:
         return Condition.NO_SIGNAL, "a lesion could not be seen: check the beam and the coupling"
+    if summary.problem in ROUTINE:
+        return Condition.PAUSED, str(summary.problem)
     if summary.problem:
-        return Condition.PAUSED if summary.problem in ROUTINE else Condition.WITHHELD, summary.problem
+        return Condition.WITHHELD, f"{summary.problem}.\n{CURES.get(summary.problem, '')}".strip()
     if now_s - summary.oldest_s > MAX_MAP_AGE_S:
         return Condition.STALE, f"its oldest shot is over {MAX_MAP_AGE_S:g} s old"
     if summary.lesions is None:

@@ -115,7 +115,7 @@ def test_the_model_is_named_or_its_absence_explained(console):
     assert "trained on simulation" in image(console()).lesions.note.text()
     window = console(operator.rig())
     window.source.card = None
-    assert "lesionscope study --help" in image(window).lesions.note.text()
+    assert "Tools > Study" in image(window).lesions.note.text()
     assert window.condition is Condition.NO_MODEL and colour_at(window.view.canvas, -10, 20).red() > 30
 
 
@@ -212,7 +212,7 @@ def test_a_map_at_every_poll_is_measured_and_starves_no_panel(show, monkeypatch)
     window = Console(feed, rig=feed.rig)
     window.timer.stop()
     show(window).pixel.pick(0, 9)
-    monkeypatch.setattr(window, "draw_map", drawn.append)
+    monkeypatch.setattr(window, "draw_map", lambda lesion_map, _: drawn.append(lesion_map))
     for _ in range(200):
         now_s += 0.01
         window.tick()

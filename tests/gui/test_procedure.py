@@ -328,7 +328,7 @@ def test_the_growth_plot_shows_no_hifu_through_a_stop(console):
     window = sonicate(console(plan=operator.plan()))
     press(window, "Stop")
     advance(window, 5)
-    began_s, _, _, ended_s = image(window).growth._hifu.xData
+    began_s, _, _, ended_s = image(window).growth.hifu.xData
     assert ended_s - began_s < 1
 
 

@@ -1,7 +1,7 @@
 """An image in tissue coordinates, with millimetre axes and a veil for when it is not to be believed."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
@@ -32,14 +32,22 @@ HEAT = pg.ColorMap(
     [0, 0.1, 0.5, 1], [(150, 30, 20, 0), (150, 30, 20, 0), (213, 80, 0, 200), (255, 176, 30, 255)]
 )
 
-# The colour of the words, how much of the image is hidden (of 255), and the hatching.
+PAPERS_DEPTH_MM = 25.0  # the height of image for which the marks' sizes are given
+
+
+class VeilLook(NamedTuple):
+    colour: str  # of the words
+    cover: int  # how much of the image is hidden, of 255
+    hatching: Qt.BrushStyle | None = None
+
+
 VEILS = {
-    Condition.WAITING: (theme.TEXT, 255, None),
-    Condition.STOPPED: (theme.TEXT, 120, None),
-    Condition.PAUSED: (theme.ACCENT, 110, None),
-    Condition.STALE: (theme.ORANGE, 130, Qt.BrushStyle.BDiagPattern),
-    Condition.WITHHELD: (theme.YELLOW, 200, Qt.BrushStyle.HorPattern),
-    Condition.NO_SIGNAL: (theme.PURPLE, 255, Qt.BrushStyle.DiagCrossPattern),
+    Condition.WAITING: VeilLook(theme.TEXT, 255),
+    Condition.STOPPED: VeilLook(theme.TEXT, 120),
+    Condition.PAUSED: VeilLook(theme.ACCENT, 110),
+    Condition.STALE: VeilLook(theme.ORANGE, 130, Qt.BrushStyle.BDiagPattern),
+    Condition.WITHHELD: VeilLook(theme.YELLOW, 200, Qt.BrushStyle.HorPattern),
+    Condition.NO_SIGNAL: VeilLook(theme.PURPLE, 255, Qt.BrushStyle.DiagCrossPattern),
 }
 
 
@@ -48,7 +56,8 @@ class Axis(pg.AxisItem):
 
     def __init__(self, side: str, unit: str) -> None:
         super().__init__(side, pen=theme.LINE, textPen=theme.MUTED, maxTickLength=4)
-        self._unit, self._line = unit, QFontMetrics(QFont()).height()
+        self._unit = unit
+        self._line = QFontMetrics(QFont()).height()
         self.setStyle(maxTextLevel=0, hideOverlappingLabels=False)
         self.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
         if side == "left":
@@ -56,9 +65,17 @@ class Axis(pg.AxisItem):
         else:
             self.setHeight(self._line + 8)
 
+    def set_unit(self, unit: str) -> None:
+        if unit != self._unit:
+            self._unit = unit
+            self.picture = None  # pyqtgraph's drawing of the numbers
+            self.update()
+
     def tickSpacing(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, float]]:
         room = self._line * ((1.3 + size / 250) if self.orientation == "left" else 4.5)
         least = max(abs(maxVal - minVal), 1e-6) * room / max(size, room)
+        if self.orientation == "left" and self._unit:  # it has no room for decimals
+            least = max(least, 1)
         decade = 10 ** math.floor(math.log10(least))
         return [(next(step * decade for step in (1, 2, 5, 10) if step * decade >= least), 0)]
 
@@ -66,8 +83,8 @@ class Axis(pg.AxisItem):
         return [f"{round(value, 6) + 0.0:g} {self._unit}".strip().replace("-", "−") for value in values]
 
 
-def plot_item(box: pg.ViewBox, up: str, across: str) -> pg.PlotItem:
-    axes: dict[str, pg.AxisItem] = {"left": Axis("left", up), "bottom": Axis("bottom", across)}
+def plot_item(box: pg.ViewBox, y_unit: str, x_unit: str) -> pg.PlotItem:
+    axes: dict[str, pg.AxisItem] = {"left": Axis("left", y_unit), "bottom": Axis("bottom", x_unit)}
     plot = pg.PlotItem(viewBox=box, axisItems=axes, enableMenu=False)
     plot.hideButtons()
     plot.layout.setContentsMargins(0, 8, 14, 0)  # pyright: ignore[reportAttributeAccessIssue]
@@ -95,11 +112,14 @@ class Picture(QGraphicsPixmapItem):
 
     def __init__(self, colours: pg.ColorMap) -> None:
         super().__init__()
-        self._table = [
-            QColor(*parts).rgba() for parts in np.asarray(colours.getLookupTable(nPts=256)).tolist()
-        ]
+        self.set_colours(colours)
         self.setShapeMode(self.ShapeMode.BoundingRectShape)
         self.setTransformationMode(Qt.TransformationMode.SmoothTransformation)
+
+    def set_colours(self, colours: pg.ColorMap) -> None:
+        """They take effect at the next `draw`."""
+        table = np.asarray(colours.getLookupTable(nPts=256))
+        self._table = [QColor(*parts).rgba() for parts in table.tolist()]
 
     def draw(self, pixels: NDArray[np.uint8], grid: Grid, shift_mm: float = 0.0) -> None:
         image = QImage(pixels.tobytes(), grid.columns, grid.rows, grid.columns, QImage.Format.Format_Indexed8)
@@ -111,49 +131,59 @@ class Picture(QGraphicsPixmapItem):
 
 
 class Veil(pg.GraphicsWidget):
+    """Dims or hides an image that is not to be believed, and says why."""
+
     def __init__(self, box: pg.ViewBox) -> None:
         super().__init__(box)
-        self.condition, self.words = Condition.WAITING, ""
+        self.condition = Condition.WAITING
+        self.words = ""
         self.setZValue(1000)
         self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
         box.sigResized.connect(lambda: self.setGeometry(box.rect()))
 
     def set(self, condition: Condition, words: str) -> None:
         if (condition, words) != (self.condition, self.words):
-            self.condition, self.words = condition, words
+            self.condition = condition
+            self.words = words
             self.setVisible(condition in VEILS)
             self.update()
 
     def paint(self, painter: QPainter, *_: Any) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        colour, cover, hatching = VEILS[self.condition]
-        area, font = self.rect(), QFont(self.font())
-        painter.fillRect(area, QColor(11, 13, 16, cover))
-        if hatching:
-            painter.fillRect(area, QBrush(pg.mkColor(f"{colour}60"), hatching))
-            painter.setPen(QPen(QColor(colour), 6))
+        look = VEILS[self.condition]
+        area = self.rect()
+        painter.fillRect(area, QColor(11, 13, 16, look.cover))
+        if look.hatching:
+            painter.fillRect(area, QBrush(pg.mkColor(f"{look.colour}60"), look.hatching))
+            painter.setPen(QPen(QColor(look.colour), 6))
             painter.drawRect(area)
+        self._paint_words(painter, area, look.colour)
+
+    def _paint_words(self, painter: QPainter, area: QRectF, colour: str) -> None:
+        """On a plate below the middle, where it hides no lesion."""
         line = painter.fontMetrics().height()
-        width = max(painter.fontMetrics().horizontalAdvance(self.words) + 3 * line, 13 * line)
-        plate = QRectF(0, 0, min(area.width() - 16, width), (4 if self.words else 2.6) * line)
-        waiting = self.condition is Condition.WAITING
-        plate.moveCenter(area.center() + QPointF(0, 0 if waiting else area.height() / 4))
+        heading_height = 2.6 * line
+        wrapped = Qt.AlignmentFlag.AlignHCenter | Qt.TextFlag.TextWordWrap
+        text = painter.boundingRect(area.adjusted(2 * line, 0, -2 * line, 0), wrapped, sentence(self.words))
+        width = min(area.width() - 16, max(text.width() + 3 * line, 13 * line))
+        plate = QRectF(0, 0, width, heading_height + (text.height() + line / 2 if self.words else 0))
+        is_waiting = self.condition is Condition.WAITING
+        plate.moveCenter(area.center() + QPointF(0, 0 if is_waiting else area.height() / 4))
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(QColor(11, 13, 16, 225))
         painter.drawRoundedRect(plate, 6, 6)
         painter.setPen(QColor(theme.TEXT))
-        painter.drawText(
-            plate.adjusted(0, 2 * line, 0, 0), Qt.AlignmentFlag.AlignCenter, sentence(self.words)
-        )
+        painter.drawText(plate.adjusted(line, heading_height - 2, -line, 0), wrapped, sentence(self.words))
+        font = QFont(self.font())
         font.setPointSizeF(1.7 * font.pointSizeF())
         font.setBold(True)
         painter.setFont(font)
         painter.setPen(QColor(colour))
-        plate.setHeight(2.6 * line)
+        plate.setHeight(heading_height)
         painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, self.condition.value.upper())
 
 
-class Box(pg.ViewBox):
+class MouseBox(pg.ViewBox):
     """Reports the left button in millimetres. Unless it is `drawing`, a drag pans."""
 
     clicked = pyqtSignal(QPointF)
@@ -174,17 +204,33 @@ class Box(pg.ViewBox):
 
 
 class Canvas(pg.GraphicsView):
+    """One image, with room for what is drawn over it."""
+
     def __init__(self, colours: pg.ColorMap) -> None:
         super().__init__(background=theme.PANEL)
-        self.box = Box(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
+        self.box = MouseBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         self.box.setBackgroundColor(theme.INK)
-        self.setCentralItem(plot_item(self.box, "mm", "mm"))
+        self._plot = plot_item(self.box, "mm", "mm")
+        self.setCentralItem(self._plot)
         self.setMinimumSize(220, 150)
-        self.picture, self.veil = Picture(colours), Veil(self.box)
+        self.picture = Picture(colours)
+        self.veil = Veil(self.box)
         self.add(self.picture)
-        self._grid, self._stage_mm, self._zoomed = Grid(), 0.0, False
+        self._grid: Grid | None = None  # until the scanner has described itself
+        self._stage_mm = 0.0
+        self._zoomed = False
+        self._number_axes()
         self.box.sigRangeChangedManually.connect(lambda: setattr(self, "_zoomed", True))
         self.box.sigResized.connect(lambda: self._zoomed or self.fit())
+
+    @property
+    def top_mm(self) -> float:
+        return self._grid.top_mm if self._grid else 0.0
+
+    @property
+    def mark_scale(self) -> float:
+        """What a mark's size in millimetres is multiplied by, to look the same on any field of view."""
+        return self._grid.rows * self._grid.pixel_mm / PAPERS_DEPTH_MM if self._grid else 1.0
 
     def add(self, *items: QGraphicsItem) -> None:
         for item in items:
@@ -192,33 +238,56 @@ class Canvas(pg.GraphicsView):
 
     def follow(self, grid: Grid, stage_mm: float) -> None:
         """Keep the array's field in view as the stage carries it along."""
-        if (grid, stage_mm) != (self._grid, self._stage_mm):
-            moved_mm, self._grid, self._stage_mm = stage_mm - self._stage_mm, grid, stage_mm
-            if self._zoomed:
-                self.box.translateBy(x=moved_mm)
-            else:
-                self.fit()
+        moved_mm = stage_mm - self._stage_mm
+        self._stage_mm = stage_mm
+        if grid != self._grid:
+            self._grid = grid
+            self._number_axes()
+            self.fit()
+        elif moved_mm and self._zoomed:
+            self.box.translateBy(x=moved_mm)
+        elif moved_mm:
+            self.fit()
 
     def fit(self) -> None:
-        left, right, bottom, top = self._grid.extent_mm
         self._zoomed = False
-        self.box.setRange(QRectF(left + self._stage_mm, top, right - left, bottom - top), padding=0)
+        if self._grid:
+            left, right, bottom, top = self._grid.extent_mm
+            self.box.setRange(QRectF(left + self._stage_mm, top, right - left, bottom - top), padding=0)
+
+    def _number_axes(self) -> None:
+        for side in ("left", "bottom"):
+            self._plot.getAxis(side).setTicks(None if self._grid else [[]])
 
 
 class _Ramp(QWidget):
     def __init__(self, colours: pg.ColorMap) -> None:
         super().__init__()
-        self._colours = colours
+        self.colours = colours
         self.setFixedSize(4 * self.fontMetrics().height(), 8)
 
     def paintEvent(self, a0: QPaintEvent | None) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(theme.INK))
-            painter.fillRect(self.rect(), self._colours.getGradient(QPointF(), QPointF(self.width(), 0)))
+            painter.fillRect(self.rect(), self.colours.getGradient(QPointF(), QPointF(self.width(), 0)))
 
 
 class ColourBar(QWidget):
-    def __init__(self, name: str, colours: pg.ColorMap, low: str = "", high: str = "") -> None:
+    """A name, and a ramp of colours between the values at its ends."""
+
+    def __init__(self, name: str, colours: pg.ColorMap) -> None:
         super().__init__()
-        self.low, self.high = label(low, "muted"), label(high, "muted")
-        self.setLayout(row(label(name), self.low, _Ramp(colours), self.high, spacing=5))
+        self._name = label(name)
+        self._ramp = _Ramp(colours)
+        self.low = label("", "muted")
+        self.high = label("", "muted")
+        self.setLayout(row(self._name, self.low, self._ramp, self.high, spacing=5))
+
+    def set_scale(self, name: str, colours: pg.ColorMap) -> None:
+        self._name.setText(name)
+        self._ramp.colours = colours
+        self._ramp.update()
+
+    def set_ends(self, low: str, high: str) -> None:
+        self.low.setText(low)
+        self.high.setText(high)

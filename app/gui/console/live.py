@@ -14,7 +14,7 @@ from ...control.messages import Event, EventKind, Image, Note, PlanFinished, Res
 from ...control.plan import KeepOut, Plan, Sonication
 from ...control.rig import Rig
 from ...control.sight_checks import check_target
-from ...imaging.records import LesionMap
+from ...imaging.records import LesionMap, Setup
 from ...pipeline.client import Client
 from ...pipeline.condition import connected
 from ...pipeline.figures import Figures
@@ -23,7 +23,7 @@ from .banner import Path
 from .commands import OFF, UNHOMED, Commands
 from .draft import Draft, Target
 from .history import focus_x_mm
-from .marks import TIPS
+from .mouse import Tool
 from .panels import role_name
 from .plan_editor import PlanEditor
 from .rig_panel import RigPanel
@@ -55,7 +55,7 @@ class Console(Window):
     ) -> None:
         if autostart and not rig.simulated:
             raise ValueError("only a simulated rig may start by itself")
-        super().__init__(client, "SIMULATION" if rig.simulated else "", tuple(TIPS))
+        super().__init__(client, "SIMULATION" if rig.simulated else "", tuple(Tool))
         self.figures, self._simulator, self._on_map = Figures(), simulator, on_map
         self._seconds, self._end_s = seconds, math.inf
         self._complaint, self._complained_s = "", -math.inf
@@ -86,16 +86,16 @@ class Console(Window):
             if self.source.now_s() >= self._end_s:
                 self.close()
 
-    def take_map(self, lesion_map: LesionMap) -> None:
+    def take_map(self, lesion_map: LesionMap, setup: Setup) -> None:
         self.figures.add(lesion_map.summary, self.source.now_s())
-        super().take_map(lesion_map)
+        super().take_map(lesion_map, setup)
         if self._on_map:
             self._on_map(lesion_map)
 
-    def draw_map(self, lesion_map: LesionMap) -> None:
-        super().draw_map(lesion_map)
+    def draw_map(self, lesion_map: LesionMap, setup: Setup) -> None:
+        super().draw_map(lesion_map, setup)
         if self._simulator and self.view.show_truth.isChecked() and not lesion_map.summary.problem:
-            self.view.draw_truth(self._simulator.truth(), self.grid, lesion_map.summary.stage_mm)
+            self.view.draw_truth(self._simulator.truth(), setup.grid, lesion_map.summary.stage_mm)
 
     def planned(self) -> tuple[Sequence[Target], Sequence[KeepOut]]:
         return self.draft.targets, self.draft.zones

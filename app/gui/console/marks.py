@@ -1,56 +1,79 @@
-"""What is drawn over the lesion map, in tissue coordinates, and the mouse's tools."""
+"""What is drawn over the lesion map, in tissue coordinates."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pyqtgraph as pg
-from PyQt6.QtCore import QObject, QPointF, QRectF, Qt, pyqtSignal
+from PyQt6.QtCore import QRectF, Qt
 from PyQt6.QtGui import QBrush
-from PyQt6.QtWidgets import QButtonGroup, QGraphicsItem, QGraphicsRectItem, QToolButton
+from PyQt6.QtWidgets import QGraphicsItem, QGraphicsRectItem
 
+from ...control.box import Box
 from ...control.plan import KeepOut
 from .. import theme
 from .canvas import Canvas, curve, pen
 from .draft import Outcome, Target
-from .views import LesionView
 
 NAN = math.nan
-NAMES_Z_MM, NAMES_APART_MM = 2.0, 1.5
+# These sizes are on the paper's field of view, and scale with the image.
+NAMES_BELOW_TOP_MM = 2.0
+NAMES_APART_MM = 1.6
+LIMIT_BAR_MM = 0.7  # to each side
 COLOURS = {Outcome.DONE: theme.GREEN} | {each: theme.ORANGE for each in Outcome if each.fell_short}
-Segment = tuple[float, float, float, float]  # x and z of one end, then of the other
-TIPS = {
-    "Inspect": "Click for a pixel's spectrum and history. Drag to pan; the wheel zooms.",
-    "Caliper": "Drag to measure. Click to clear.",
-    "Target": "Click to add a target, or drag for a line of them.",
-    "Keep-out": "Drag a rectangle that no lesion may reach.",
-}
 
 
-def _text(words: str, colour: str, x_mm: float, z_mm: float, anchor: tuple[float, float]) -> pg.TextItem:
+class Segment(NamedTuple):
+    """A straight line, in millimetres."""
+
+    from_x: float
+    from_z: float
+    to_x: float
+    to_z: float
+
+
+class PlacedTarget(NamedTuple):
+    target: Target
+    x_mm: float
+    surface_mm: float | None  # the z of the surface there, if it has been seen
+
+
+def text(words: str, colour: str, x_mm: float, z_mm: float, anchor: tuple[float, float]) -> pg.TextItem:
     item = pg.TextItem(words, colour, anchor=anchor, fill="#0b0d10b0")
     item.textItem.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
     item.setPos(x_mm, z_mm)
     return item
 
 
-def _line(colour: str, x_mm: Sequence[float], z_mm: Sequence[float]) -> pg.PlotCurveItem:
+def line(colour: str, x_mm: Sequence[float], z_mm: Sequence[float]) -> pg.PlotCurveItem:
     item = curve(colour, 1.5)
     item.setData(list(x_mm), list(z_mm))
     return item
 
 
-def _cross(colour: str, x: float, z: float, hole: float = 0.25, arm: float = 0.7) -> pg.PlotCurveItem:
-    along, level = [-arm, -hole, NAN, hole, arm, NAN], [0, 0, NAN, 0, 0, NAN]
-    return _line(colour, [x + step for step in along + level], [z + step for step in level + along])
+def _rectangle(box: Box) -> QGraphicsRectItem:
+    return QGraphicsRectItem(
+        QRectF(box.left_mm, box.top_mm, box.right_mm - box.left_mm, box.bottom_mm - box.top_mm)
+    )
 
 
-def _draw(item: pg.PlotCurveItem, segments: Sequence[Segment]) -> None:
-    x_mm = [x for x0, _, x1, _ in segments for x in (x0, x1, NAN)]
-    item.setData(x_mm, [z for _, z0, _, z1 in segments for z in (z0, z1, NAN)])
+def zone(box: Box) -> list[QGraphicsItem]:
+    """The items that show a keep-out zone."""
+    rectangle = _rectangle(box)
+    rectangle.setPen(pen(theme.PURPLE, 1.5))
+    rectangle.setBrush(QBrush(pg.mkColor(f"{theme.PURPLE}48")))
+    return [rectangle, text("Keep out", theme.PURPLE, box.left_mm, box.bottom_mm, (0, 0))]
+
+
+def region(box: Box) -> QGraphicsRectItem:
+    """The frame of the region whose curve is shown."""
+    rectangle = _rectangle(box)
+    rectangle.setPen(pen(theme.GREEN, 1.5))
+    return rectangle
 
 
 class Marks:
-    """Nothing is redrawn unless it has changed."""
+    """The focus, targets, zones and gaps. Nothing is redrawn unless it has changed."""
 
     def __init__(self, canvas: Canvas) -> None:
         self._canvas = canvas
@@ -69,104 +92,63 @@ class Marks:
         self.layers[layer] = list(items)
         self._canvas.add(*items)
 
-    def focus(self, point_mm: tuple[float, float] | None) -> None:
-        if self._changed("focus", point_mm):
-            self.replace("focus", *([_cross("#ffffff", *point_mm)] if point_mm else []))
+    def cross(self, colour: str, x_mm: float, z_mm: float, hole_mm: float, arm_mm: float) -> QGraphicsItem:
+        hole = hole_mm * self._canvas.mark_scale
+        arm = arm_mm * self._canvas.mark_scale
+        along = [-arm, -hole, NAN, hole, arm, NAN]
+        level = [0, 0, NAN, 0, 0, NAN]
+        return line(colour, [x_mm + step for step in along + level], [z_mm + step for step in level + along])
 
-    def targets(self, targets: Sequence[tuple[Target, float, float | None]], focus_z_mm: float) -> None:
-        """Each comes with its x, and the z of the surface there."""
-        stems, limits, names = [], [], {}
+    def focus(self, point_mm: tuple[float, float] | None) -> None:
+        if self._changed("focus", (point_mm, self._canvas.mark_scale)):
+            self.replace("focus", *([self.cross("#ffffff", *point_mm, 0.25, 0.7)] if point_mm else []))
+
+    def region(self, box: Box | None) -> None:
+        if self._changed("region", box):
+            self.replace("region", *([region(box)] if box else []))
+
+    def targets(self, targets: Sequence[PlacedTarget], focus_z_mm: float, depth_scale: float) -> None:
+        """A stem and a name for each, and bars at its size. `depth_scale` is the setup's."""
+        scale = self._canvas.mark_scale
+        names_z = self._canvas.top_mm + NAMES_BELOW_TOP_MM * scale
+        bar = LIMIT_BAR_MM * scale
+        stems = []
+        limits = []
         for target, x, surface_mm in targets:
-            depth_mm, width_mm = target.sonication.target_depth_mm, target.sonication.target_width_mm
-            stems.append((x, NAMES_Z_MM, x, surface_mm or focus_z_mm))
-            if depth_mm and surface_mm:
-                limits.append((x - 0.8, surface_mm + depth_mm, x + 0.8, surface_mm + depth_mm))
-            for edge in (x - width_mm / 2, x + width_mm / 2) if width_mm else ():
-                limits.append((edge, focus_z_mm - 0.6, edge, focus_z_mm + 0.6))
-            names[round(x / NAMES_APART_MM)] = target.name, COLOURS.get(target.outcome, theme.TEXT), x
-        self._lines("stems", stems)
-        self._lines("limits", limits)
-        if self._changed("names", names):
-            items = [_text(name, colour, x, NAMES_Z_MM, (0.5, 1)) for name, colour, x in names.values()]
-            self.replace("names", *items)
+            stems.append(Segment(x, names_z, x, surface_mm or focus_z_mm))
+            if (depth_mm := target.sonication.target_depth_mm) and surface_mm:
+                z = surface_mm + depth_mm / depth_scale
+                limits.append(Segment(x - bar, z, x + bar, z))
+            if width_mm := target.sonication.target_width_mm:
+                for edge in (x - width_mm / 2, x + width_mm / 2):
+                    limits.append(Segment(edge, focus_z_mm - bar, edge, focus_z_mm + bar))
+        self._draw_lines("stems", stems)
+        self._draw_lines("limits", limits)
+        self._draw_names(targets, names_z, NAMES_APART_MM * scale)
 
     def zones(self, zones: Sequence[KeepOut]) -> None:
         if self._changed("zones", tuple(zones)):
-            items: list[QGraphicsItem] = []
-            for zone in zones:
-                (left, right), (top, bottom) = zone.x_mm, zone.z_mm
-                items += _zone(QRectF(left, top, right - left, bottom - top))
-            self.replace("zones", *items)
+            self.replace("zones", *(item for each in zones for item in zone(each.box)))
 
-    def gaps(self, gaps: Sequence[tuple[float, float, float]]) -> None:
-        self._lines("gaps", [(left, z, right, z) for left, right, z in gaps])
+    def gaps(self, gaps: Sequence[Segment]) -> None:
+        self._draw_lines("gaps", gaps)
+
+    def _draw_names(self, targets: Sequence[PlacedTarget], z_mm: float, apart_mm: float) -> None:
+        """Where names would run together, only the latest target's is shown."""
+        names: dict[float, tuple[str, str]] = {}
+        for target, x_mm, _ in reversed(targets):
+            if target.name and all(abs(x_mm - other_mm) >= apart_mm for other_mm in names):
+                names[x_mm] = target.name, COLOURS.get(target.outcome, theme.TEXT)
+        if self._changed("names", (names, z_mm)):
+            self.replace("names", *(text(*name, x_mm, z_mm, (0.5, 1)) for x_mm, name in names.items()))
 
     def _changed(self, layer: str, content: object) -> bool:
-        before, self._shown[layer] = self._shown.get(layer), content
+        before = self._shown.get(layer)
+        self._shown[layer] = content
         return before != content
 
-    def _lines(self, layer: str, segments: Sequence[Segment]) -> None:
+    def _draw_lines(self, layer: str, segments: Sequence[Segment]) -> None:
         if self._changed(layer, segments):
-            _draw(self.lines[layer], segments)
-
-
-def _zone(area: QRectF) -> list[QGraphicsItem]:
-    box = QGraphicsRectItem(area)
-    box.setPen(pen(theme.PURPLE, 1.5))
-    box.setBrush(QBrush(pg.mkColor(f"{theme.PURPLE}48")))
-    return [box, _text("Keep out", theme.PURPLE, area.left(), area.bottom(), (0, 0))]
-
-
-class Tools(QObject):
-    inspected = pyqtSignal(float, float)
-    aimed = pyqtSignal(float, float)  # the x of a line's two ends, which are the same for a click
-    fenced = pyqtSignal(QRectF)
-
-    def __init__(self, view: LesionView, marks: Marks, names: Sequence[str]) -> None:
-        super().__init__(view)
-        self._canvas, self._marks, self._tool = view.canvas, marks, ""
-        self.buttons, group = {name: QToolButton() for name in names}, QButtonGroup(self)
-        for name, each in self.buttons.items():
-            each.setText(name)
-            each.setToolTip(TIPS[name])
-            each.setCheckable(True)
-            each.toggled.connect(lambda on, name=name: on and self._take(name))
-            group.addButton(each)
-            view.tools.addWidget(each)
-        self.buttons["Inspect"].setChecked(True)
-        view.canvas.box.clicked.connect(self._clicked)
-        view.canvas.box.dragged.connect(self._dragged)
-
-    def inspect(self, point: QPointF) -> None:
-        self._marks.replace("pixel", _cross(theme.ACCENT, point.x(), point.y(), 0.12, 0.45))
-        self.inspected.emit(point.x(), point.y())
-
-    def _take(self, tool: str) -> None:
-        self._tool, self._canvas.box.drawing = tool, tool != "Inspect"
-        self._canvas.setCursor(
-            Qt.CursorShape.ArrowCursor if tool == "Inspect" else Qt.CursorShape.CrossCursor
-        )
-
-    def _clicked(self, point: QPointF) -> None:
-        if self._tool == "Inspect":
-            self.inspect(point)
-        elif self._tool == "Caliper":
-            self._marks.replace("Caliper")
-        elif self._tool == "Target":
-            self.aimed.emit(point.x(), point.x())
-
-    def _dragged(self, start: QPointF, end: QPointF, finished: bool) -> None:
-        (x0, z0), (x1, z1), tool = (start.x(), start.y()), (end.x(), end.y()), self._tool
-        if tool == "Caliper":
-            ends = [_cross(theme.GREEN, x, z, 0, 0.25) for x, z in ((x0, z0), (x1, z1))]
-            length = _text(f"{math.hypot(x1 - x0, z1 - z0):.2f} mm", theme.GREEN, x1, z1, (-0.15, 0.5))
-            self._marks.replace(tool, _line(theme.GREEN, (x0, x1), (z0, z1)), *ends, length)
-        elif tool == "Target":
-            self._marks.replace(tool, *([] if finished else [_line(theme.TEXT, (x0, x1), (z0, z0))]))
-            if finished:
-                self.aimed.emit(x0, x1)
-        else:
-            area = QRectF(start, end).normalized()
-            self._marks.replace(tool, *([] if finished else _zone(area)))
-            if finished:
-                self.fenced.emit(area)
+            x_mm = [x for each in segments for x in (each.from_x, each.to_x, NAN)]
+            z_mm = [z for each in segments for z in (each.from_z, each.to_z, NAN)]
+            self.lines[layer].setData(x_mm, z_mm)

@@ -1,114 +1,114 @@
-"""The panels that only show: lesion sizes, display settings, instruments, signal figures and the log."""
+"""The panels that only show: lesion sizes, display settings, instruments and the log."""
 
 import re
 import time
-from collections import deque
 from collections.abc import Callable
 
 from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor, QTextBlockFormat, QTextCharFormat, QTextCursor
-from PyQt6.QtWidgets import QGridLayout, QLabel, QLineEdit, QSlider, QStatusBar, QTextEdit
+from PyQt6.QtWidgets import QGridLayout, QLabel, QLineEdit, QSlider, QTextEdit
 
-from ...control.messages import EventKind, Health, ReferenceStatus, Status
-from ...imaging.records import MAX_MAP_AGE_S, ROUTINE, Summary
+from ...control.checkup import ADVICE
+from ...control.messages import EventKind, Health, Status
+from ...imaging.records import Lesion
 from ...pipeline.condition import Condition
 from ...recording.shading import Levels
 from .. import theme
-from ..widgets import Card, Table, button, column, label, row, sentence, set_tip, tint
-from .history import History, gaps
-from .views import LesionView, PhotoacousticView, View
+from ..widgets import Card, Table, button, column, decimal, label, row, sentence, set_tip, tint
+from .history import History, spacings
+from .views import EnvelopeView, LesionView, PhotoacousticView
 
 MAX_LOG_LINES = 2000
 BEFORE_UNIT = re.compile(r"(?<=\d) (?=(mm|nm|s|W|J)\b)")
-TROUBLE = (EventKind.FAULT, EventKind.REFUSED, EventKind.WARNING)
-NO_MODEL = (
-    "No model: plans can have no target size or keep-out zone. To train one, see: lesionscope study --help"
-)
-
-FIGURES = {  # the widest text, and the meaning
-    "Pulse": ("00.0 mJ", "the energy of the newest pulse"),
-    "SNR": ("-00 dB", "of the newest shot alone"),
-    "Rate": ("00.0 maps/s", "over the last two seconds"),
-    "Latency": ("000 ms", "from the newest shot's arrival to its map's arrival here: the recent median"),
-    "Age": ("00.0 s", "of the oldest shot in the map"),
-    "Shots lost": ("000", "since the imaging settings were made"),
-    "Reference": ("taking…", "the age of the image from before ablation, with which maps are compared"),
-    "Recording": ("off", "of raw shots and maps: with --record, or on real hardware from the first arming"),
+LOG_COLOURS: dict[str, str] = {
+    EventKind.FAULT: theme.ORANGE,
+    EventKind.REFUSED: theme.ORANGE,
+    EventKind.WARNING: theme.ORANGE,
+    EventKind.NOTE: theme.ACCENT,
 }
+SIZE_COLOURS = {"Depth (mm)": theme.ORANGE, "Width (mm)": theme.ACCENT, "Area (mm²)": theme.GREEN}
+NO_MODEL = "No model, so plans can have no target size or keep-out zone. To train one, open Tools > Study."
 
 
 def role_name(role: str) -> str:
     return "HIFU" if role == "hifu" else sentence(role)
 
 
-def describe(health: Health, lost: bool) -> tuple[str, str, str]:
-    """A sign, its colour, and words."""
+def describe(role: str, health: Health, lost: bool) -> tuple[str, str, str]:
+    """An instrument's link as a sign, its colour, and words."""
     if lost:
         return "?", theme.ORANGE, "unknown: the controller is not answering"
     if health.problem:
-        return "✕", theme.ORANGE, f"{health.problem} (reconnecting by itself)"
-    return ("●", theme.GREEN, health.identity) if health.identity else ("○", theme.MUTED, "connecting")
+        return (
+            "✕",
+            theme.ORANGE,
+            f"{ADVICE.get(role, '')} It reconnects by itself. ({health.problem})".strip(),
+        )
+    if health.identity:
+        return "●", theme.GREEN, health.identity
+    return "○", theme.MUTED, "connecting"
 
 
-def _reference_age(reference: ReferenceStatus, now_s: float) -> str:
-    if reference.gathering:
-        return "taking…"
-    if reference.taken_s is None or not reference.reaches_here:
-        return "none"
-    age_s = now_s - reference.taken_s
-    return f"{age_s:.0f} s" if age_s < 100 else f"{age_s / 60:.0f} min"
+def _size_texts(lesion: Lesion) -> tuple[str, str, str]:
+    """Its depth, width and area. A lesion that runs out of sight may be deeper and larger."""
+    at_least = "≥ " if lesion.at_least else ""
+    return f"{at_least}{lesion.depth_mm:.1f}", f"{lesion.width_mm:.1f}", f"{at_least}{lesion.area_mm2:.1f}"
 
 
 class Lesions(Card):
+    """The sizes in the newest map: of the lesion at the focus, large, and of all of them in a table."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.verdict, self.note = label("", "title"), label("", "muted", wrap=True)
-        self.sizes = {
-            name: label("–", "number", squeeze=True) for name in ("Depth (mm)", "Width (mm)", "Area (mm²)")
-        }
+        self.verdict = label("", "title")
+        self.note = label("", "muted", wrap=True)
+        self.sizes = {name: label("–", "number", squeeze=True) for name in SIZE_COLOURS}
+        self.captions = {name: label(name, "muted", squeeze=True) for name in SIZE_COLOURS}
         self.table = Table("x (mm)", "Depth", "Width", "Area", "Gap")
         self.table.setSelectionMode(Table.SelectionMode.NoSelection)
         self.fill(
-            row(label("Lesion at the focus", "title"), None, self.verdict),
-            row(*(column(value, label(name, "muted"), spacing=0) for name, value in self.sizes.items())),
+            row(label("At the focus now", "title"), None, self.verdict),
+            row(*(column(self.sizes[name], self.captions[name], spacing=0) for name in SIZE_COLOURS)),
             self.table,
             self.note,
             grow=self.table,
         )
 
     def refresh(self, history: History, condition: Condition, status: Status) -> None:
-        lesion, card, count = history.at_focus, status.card, len(history.lesions)
-        shown = condition.live or condition is Condition.STOPPED
-        sizes = (lesion.depth_mm, lesion.width_mm, lesion.area_mm2) if lesion and shown else (None,) * 3
-        for value, size, colour in zip(
-            self.sizes.values(), sizes, (theme.ORANGE, theme.ACCENT, theme.GREEN), strict=True
-        ):
-            value.setText("–" if size is None else f"{size:.1f}")
-            tint(value, colour if condition.live else theme.MUTED)
-        self.verdict.setText(
-            {Condition.LESION: f"● {count} in all", Condition.NO_LESION: "● Good signal, no lesion"}.get(
-                condition, condition.value
-            )
-        )
+        is_shown = condition.live or condition is Condition.STOPPED
+        lesion = history.at_focus if is_shown else None
+        texts = _size_texts(lesion) if lesion else ("–", "–", "–")
+        for (name, size), text in zip(self.sizes.items(), texts, strict=True):
+            size.setText(text)
+            tint(size, SIZE_COLOURS[name] if condition.live else theme.MUTED)
+        self.captions["Depth (mm)"].setText("At least (mm)" if lesion and lesion.at_least else "Depth (mm)")
+        verdicts = {
+            Condition.LESION: f"● {len(history.lesions)} in all",
+            Condition.NO_LESION: "● Good signal, no lesion",
+        }
+        self.verdict.setText(verdicts.get(condition, condition.value))
         tint(self.verdict, theme.GREEN if condition.live else theme.MUTED)
-        gap_after = {left: f"{right - left:.1f}" for left, right, _ in gaps(history.lesions)}
+        gap_after = {
+            each.left_mm: f"{each.right_mm - each.left_mm:.1f}" for each in spacings(history.lesions)
+        }
         self.table.setEnabled(condition.live)
         self.table.show_rows(
             [
-                (
-                    *(f"{mm:.1f}" for mm in (each.x_mm, each.depth_mm, each.width_mm, each.area_mm2)),
-                    gap_after.get(each.right_mm, ""),
-                )
+                (decimal(each.x_mm), *_size_texts(each), gap_after.get(each.right_mm, ""))
                 for each in history.lesions
             ]
         )
-        if card:
+        self._name_model(status, condition)
+
+    def _name_model(self, status: Status, condition: Condition) -> None:
+        if card := status.card:
+            simulated = ", trained on simulation" if card.simulated else ""
             where = f" · on {status.provider.removesuffix('ExecutionProvider')}" if status.provider else ""
-            self.note.setText(f"Model {card.name}{', trained on simulation' * card.simulated}{where}")
+            self.note.setText(f"Model {card.name}{simulated}{where}")
             set_tip(self.note, f"trained on {card.trained_on}")
         else:
-            loading = not status.setup or status.setup.model
-            self.note.setText("" if loading and condition is not Condition.NO_MODEL else NO_MODEL)
+            is_loading = not status.setup or status.setup.model
+            self.note.setText("" if is_loading and condition is not Condition.NO_MODEL else NO_MODEL)
 
 
 class Display(Card):
@@ -123,26 +123,31 @@ class Display(Card):
             self._levels("B-mode", lesion, 87, 36),
             self._levels("Photoacoustic", photoacoustic, 63, 34),
         ]
-        self._grid.addWidget(label("Lesion probability", "title"), self._grid.rowCount(), 0, 1, 3)
+        self._grid.addWidget(label("Overlay", "title"), self._grid.rowCount(), 0, 1, 3)
         opacity = self._slider("Overlay", "Opacity", (0, 100, 60), "%")
         opacity.valueChanged.connect(lambda percent: lesion.overlay.setOpacity(percent / 100))
         lesion.overlay.setOpacity(opacity.value() / 100)
         self.fit = button("Set the gains from this image", lambda: [fit() for fit in self._fits])
-        self.fill(self._grid, self.fit, None, style="page")
+        self.fill(self._grid, row(lesion.bar, None), self.fit, None, style="page")
 
     def _slider(self, group: str, name: str, span: tuple[int, int, int], unit: str) -> QSlider:
-        slider, value = QSlider(Qt.Orientation.Horizontal), label(f"{span[2]} {unit}", "muted")
-        slider.setRange(*span[:2])
-        slider.setValue(span[2])
+        """`span` is its lowest, highest and first value."""
+        lowest, highest, first = span
+        slider = QSlider(Qt.Orientation.Horizontal)
+        slider.setRange(lowest, highest)
+        slider.setValue(first)
+        value = label(f"{first} {unit}", "muted")
         slider.setAccessibleName(f"{group} {name.lower()}")
         slider.valueChanged.connect(lambda now: value.setText(f"{now} {unit}"))
         value.setMinimumWidth(self.fontMetrics().horizontalAdvance("-00 dB"))
-        self.sliders[slider.accessibleName()], line = slider, self._grid.rowCount()
+        self.sliders[slider.accessibleName()] = slider
+        line = self._grid.rowCount()
         for place, widget in enumerate((label(name, "muted"), slider, value)):
             self._grid.addWidget(widget, line, place)
         return slider
 
-    def _levels(self, group: str, view: View, top_db: int, range_db: int) -> Callable[[], None]:
+    def _levels(self, group: str, view: EnvelopeView, top_db: int, range_db: int) -> Callable[[], None]:
+        """Add a view's sliders. Returns the function that sets its gain from its image."""
         self._grid.addWidget(label(group, "title"), self._grid.rowCount(), 0, 1, 3)
         gain = self._slider(group, "Gain", (-40, 60, 0), "dB")
         span = self._slider(group, "Dynamic range", (10, 80, range_db), "dB")
@@ -161,6 +166,8 @@ class Display(Card):
 
 
 class Instruments(Card):
+    """Each instrument's identity, or its problem and what to check."""
+
     def __init__(self) -> None:
         super().__init__()
         self._list = column(spacing=2)
@@ -173,78 +180,20 @@ class Instruments(Card):
                 self.lines[role] = label("", "title"), label("", "muted", wrap=True)
                 self._list.addLayout(column(*self.lines[role], spacing=0))
                 self._list.addSpacing(6)
-            (name, detail), (sign, colour, words) = self.lines[role], describe(health, lost)
+            name, detail = self.lines[role]
+            sign, colour, words = describe(role, health, lost)
             name.setText(f"{sign} {role_name(role)}")
             tint(name, colour)
             detail.setText(sentence(words))
 
 
-class Footer(QStatusBar):
-    """Each instrument's health, and the figures of the signal."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.setSizeGripEnabled(False)
-        self.setContentsMargins(8, 0, 8, 2)
-        self.lights: dict[str, QLabel] = {}
-        self.figures = {name: label() for name in FIGURES}
-        self._names = {name: label(name, "muted") for name in FIGURES}
-        for name, (widest, tip) in FIGURES.items():
-            self.figures[name].setFixedWidth(self.fontMetrics().horizontalAdvance(f"{widest}   "))
-            for each in (self._names[name], self.figures[name]):
-                set_tip(each, tip)
-                self.addPermanentWidget(each)
-        self._arrivals: deque[tuple[float, float]] = deque(maxlen=200)  # when, and how late
-
-    def hide_figures(self, *names: str) -> None:
-        for name in names:
-            self.removeWidget(self._names[name])
-            self.removeWidget(self.figures[name])
-
-    def count(self, summary: Summary, now_s: float) -> None:
-        if summary.problem in ROUTINE:
-            self._arrivals.clear()
-        elif not summary.problem:
-            self._arrivals.append((now_s, now_s - summary.received_s))
-
-    def refresh(self, status: Status, summary: Summary | None, now_s: float, lost: bool) -> None:
-        for role, health in status.health.items():
-            if role not in self.lights:
-                self.lights[role] = label()
-                self.addWidget(self.lights[role])
-            sign, colour, words = describe(health, lost)
-            self.lights[role].setText(f"{sign} {role_name(role)} ")
-            tint(self.lights[role], colour)
-            set_tip(self.lights[role], words)
-        texts = dict.fromkeys(self.figures, "–")
-        if status.recording is not None:
-            texts["Recording"] = "on" if status.recording else "off"
-        if status.reference:
-            texts["Reference"] = _reference_age(status.reference, status.time_s)
-        recent = [each for each in self._arrivals if 0 <= now_s - each[0] < 2]
-        if len(recent) > 4 and recent[-1][0] > recent[0][0]:
-            texts["Rate"] = f"{(len(recent) - 1) / (recent[-1][0] - recent[0][0]):.1f} maps/s"
-            texts["Latency"] = f"{1000 * sorted(late for _, late in recent)[len(recent) // 2]:.0f} ms"
-        age_s = now_s - summary.oldest_s if summary else 0.0
-        if summary:
-            texts["Shots lost"] = str(summary.shots_lost)
-            if not summary.problem:
-                texts["Age"] = f"{age_s:.1f} s" if age_s < 100 else f"{age_s / 60:.0f} min"
-            if now_s - summary.time_s < 1:
-                texts |= {"Pulse": f"{summary.energy_mj:.1f} mJ", "SNR": f"{summary.snr_db:.0f} dB"}
-        for name, text in texts.items():
-            self.figures[name].setText(text)
-        weak = summary and status.setup and summary.snr_db < status.setup.min_snr_db + 3
-        tint(self.figures["SNR"], theme.ORANGE if weak else theme.TEXT)
-        tint(
-            self.figures["Age"], theme.ORANGE if age_s > MAX_MAP_AGE_S and texts["Age"] != "–" else theme.TEXT
-        )
-
-
 class Log(Card):
+    """The newest events, and a line for the operator's notes."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.text, self.entry = QTextEdit(), QLineEdit()
+        self.text = QTextEdit()
+        self.entry = QLineEdit()
         self.text.setReadOnly(True)
         self._block = QTextBlockFormat()  # a long line hangs clear of the times
         self._block.setLeftMargin(indent := self.fontMetrics().horizontalAdvance("00:00:00  "))
@@ -258,8 +207,11 @@ class Log(Card):
         self.fill(label("Events", "title"), self.text, self.entry, grow=self.text)
 
     def add(self, kind: str, text: str, when: str | None = None) -> None:
-        colour = theme.ORANGE if kind in TROUBLE else theme.ACCENT if kind == "note" else theme.TEXT
-        bar, cursor = self.text.verticalScrollBar(), self.text.textCursor()
+        colour = LOG_COLOURS.get(kind, theme.TEXT)
+        if kind != EventKind.NOTE:  # which stays as it was typed
+            text = BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", sentence(text))
+        bar = self.text.verticalScrollBar()
+        cursor = self.text.textCursor()
         following = bar is not None and bar.value() >= bar.maximum() - 1
         cursor.movePosition(QTextCursor.MoveOperation.End)
         if not cursor.atStart():
@@ -267,7 +219,7 @@ class Log(Card):
         cursor.setBlockFormat(self._block)
         for words, shade in (
             (f"{when or time.strftime('%H:%M:%S')}\t", theme.MUTED),
-            (text if kind == "note" else BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", sentence(text)), colour),
+            (text, colour),
         ):
             style = QTextCharFormat()
             style.setForeground(QColor(shade))

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from PyQt6.QtCore import QRectF, Qt, pyqtSignal
+from PyQt6.QtCore import Qt, pyqtSignal
 from PyQt6.QtWidgets import QAbstractItemView
 
+from ...control.box import Box
 from ...control.plan import KeepOut, Plan, Sonication, energy_cap_j, load_plan
 from ..widgets import Card, Table, allow, ask_path, button, fields, label, number, row, sentence
 from .draft import Draft, Target
@@ -80,9 +81,9 @@ class PlanEditor(Card):
 
         self._edit(add)
 
-    def add_zone(self, area: QRectF) -> None:
+    def add_zone(self, area: Box) -> None:
         def add() -> None:
-            left, top, right, bottom = (round(mm or 0.0, 1) for mm in area.getCoords())
+            left, right, top, bottom = (round(mm, 1) + 0.0 for mm in area)
             if left == right or top == bottom:
                 raise ValueError("drag a larger rectangle for a keep-out zone")
             self.editing.emit()

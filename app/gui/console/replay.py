@@ -1,6 +1,5 @@
 """The console on a recording: a timeline in place of the rig's controls."""
 
-import math
 from concurrent.futures import Future
 
 from PyQt6.QtCore import QRectF, Qt
@@ -8,18 +7,21 @@ from PyQt6.QtGui import QCloseEvent, QColor, QMouseEvent, QPainter, QPaintEvent,
 from PyQt6.QtWidgets import QComboBox, QLineEdit, QSlider
 
 from ...control.messages import Event
+from ...imaging.records import LesionMap
 from ...recording.clock import clock
 from ...recording.player import Checked, Player
 from ...recording.reader import Recording
 from .. import theme
 from ..widgets import Card, button, fields, label, model_field, number, row, sentence
 from .charts import SPANS_S
-from .history import GROWTH, SAMPLE_S, sample
+from .history import SAMPLE_S, GrowthSample
+from .mouse import WATCHING_TOOLS
 from .panels import MAX_LOG_LINES
+from .region import Moment
 from .window import Window
 
 POLL_MS = 15
-RECALLED_AT_ONCE = 100
+RECALLED_AT_ONCE = 60
 SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16)
 MARKS = {"fault": theme.RED, "note": theme.ACCENT}
 
@@ -59,7 +61,7 @@ class Timeline(QSlider):
 
 class ReplayConsole(Window):
     def __init__(self, player: Player) -> None:
-        super().__init__(player, "SIMULATION" if player.simulated else "", ("Inspect", "Caliper"))
+        super().__init__(player, "SIMULATION" if player.simulated else "", WATCHING_TOOLS)
         self.player = player
         self.setWindowTitle(f"{self.windowTitle()} · REPLAY of {player.folder.name}")
         self.timer.setInterval(POLL_MS)
@@ -88,7 +90,7 @@ class ReplayConsole(Window):
         self._add_reprocessing()
         self.log.text.moveCursor(QTextCursor.MoveOperation.Start)
         self._recording = Recording(player.folder)
-        self._recalled: dict[int, tuple[float, ...]] = {}
+        self._recalled: dict[int, tuple[GrowthSample, Moment]] = {}  # by their step along the timeline
 
     def shown_at_s(self) -> float:
         """A map that is still being made is not a stale one."""
@@ -117,10 +119,10 @@ class ReplayConsole(Window):
         )
         self.banner.mark.setVisible(bool(marks))
 
-    def draw_growth(self) -> None:
+    def draw_curves(self) -> None:
         if not self.player.changes:
-            self._recall_growth()
-        super().draw_growth()
+            self._recall_curves()
+        super().draw_curves()
 
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         super().closeEvent(a0)
@@ -129,24 +131,31 @@ class ReplayConsole(Window):
     def stop(self) -> None:
         self.player.speed = 0
 
-    def _recall_growth(self) -> None:
+    def _recall_curves(self) -> None:
         """From the recorded measurements, so that a jump or a fast replay leaves no hole in the curves."""
-        last, recalled, fetched = int(self.player.position_s / SAMPLE_S), {}, 0
-        for index in range(last, max(last - round(SPANS_S[-1] / SAMPLE_S), -1), -1):
-            if (fetched := fetched + (index not in self._recalled)) > RECALLED_AT_ONCE:
+        last = int(self.player.position_s / SAMPLE_S)
+        first = max(last + 1 - round(SPANS_S[-1] / SAMPLE_S), 0)
+        recalled = {}
+        fetched = 0
+        for step in range(last, first - 1, -1):
+            fetched += step not in self._recalled
+            if fetched > RECALLED_AT_ONCE:
                 break
-            recalled[index] = self._recalled.get(index) or self._sample(
-                self.player.start_s + index * SAMPLE_S
-            )
+            recalled[step] = self._recalled.get(step) or self._recall(self.player.start_s + step * SAMPLE_S)
         self._recalled = recalled
         self.history.growth.clear()
-        self.history.growth.extend(reversed(recalled.values()))
+        self.regions.moments.clear()
+        for sample, moment in reversed(recalled.values()):
+            self.history.growth.append(sample)
+            self.regions.moments.append(moment)
 
-    def _sample(self, time_s: float) -> tuple[float, ...]:
+    def _recall(self, time_s: float) -> tuple[GrowthSample, Moment]:
         summary = self._recording.summary_at(time_s)
-        if summary and time_s - summary.time_s < SAMPLE_S:
-            return time_s, *sample(summary, self._recording.status_at(time_s))[1:]
-        return time_s, *[math.nan] * (len(GROWTH) - 1)
+        if not summary or time_s - summary.time_s >= SAMPLE_S:
+            return GrowthSample(time_s), Moment(time_s)
+        status = self._recording.status_at(time_s)
+        lesion_map = LesionMap(summary=summary, views=self._recording.views(summary.shot))
+        return GrowthSample.of(summary, status), Moment.of(lesion_map, status)
 
     def _run(self) -> None:
         self.player.speed = SPEEDS[self.speed.currentIndex()]
@@ -205,5 +214,6 @@ class ReplayConsole(Window):
             self.problem.setText(sentence(str(error)))
         if self.player.changes != before:
             self.history.growth.clear()
+            self.regions.moments.clear()
             self.history.lesions.clear()
             self.pixel.samples.clear()

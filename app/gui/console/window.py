@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -9,28 +10,34 @@ from typing import Protocol
 
 from PyQt6.QtCore import QSettings, QStandardPaths, Qt, QTimer
 from PyQt6.QtGui import QAction, QCloseEvent, QImage
-from PyQt6.QtWidgets import QMainWindow, QMenu, QMenuBar, QScrollArea, QTabWidget, QToolButton, QWidget
+from PyQt6.QtWidgets import QMainWindow, QMenu, QMenuBar, QScrollArea, QStackedWidget, QTabWidget, QWidget
 
 from ...common.writing import replacing
-from ...control.messages import Event, Status
+from ...control.box import Box
+from ...control.messages import Event, EventKind, Status
 from ...control.plan import KeepOut
-from ...imaging.grid import Grid
-from ...imaging.records import LesionMap, Shot
+from ...imaging.records import LesionMap, Setup, Shot
 from ...pipeline.condition import Condition, judge
 from ..theme import console_style
-from ..widgets import column, splitter
+from ..widgets import column, explain, splitter, tool_button
 from .banner import Banner
-from .charts import Growth, Pixel
+from .charts import Growth, Pixel, RegionChart
 from .draft import Target
-from .history import History, focus_x_mm, gaps
-from .marks import Marks, Tools
-from .panels import Display, Footer, Instruments, Lesions, Log
+from .footer import Footer
+from .history import History, focus_x_mm, spacings
+from .marks import Marks, PlacedTarget, Segment
+from .mouse import Tool, Tools
+from .panels import Display, Instruments, Lesions, Log
+from .region import RegionHistory, region_at_focus
 from .views import LesionView, PhotoacousticView
 
 POLL_MS = 5
 FRAME_S = 0.025  # of maps that come faster, all are measured and the newest is drawn
 # The rest of the window is redrawn one part at a time, by choice just after a map, so that it delays none.
-CHORE_S, LATE_CHORE_S = 0.04, 0.07
+CHORE_S = 0.04
+LATE_CHORE_S = 0.07
+
+Actions = dict[str, Callable[[], object]]  # by their text, with any shortcut after a tab
 
 
 class Source(Protocol):
@@ -47,53 +54,46 @@ class Source(Protocol):
 
 
 class Window(QMainWindow):
-    def __init__(self, source: Source, marks: str, tools: Sequence[str]) -> None:
+    """Images, curves and figures of a source. `badge` is a warning, such as SIMULATION, that always shows."""
+
+    def __init__(self, source: Source, badge: str, tools: Sequence[Tool]) -> None:
         super().__init__()
-        self.source, self.history, self.condition = source, History(), Condition.WAITING
+        self.source = source
+        self.setup: Setup | None = None  # the newest, which outlasts imaging
+        self.history = History()
+        self.regions = RegionHistory()
+        self.condition = Condition.WAITING
         self.shown: LesionMap | None = None
         self._undrawn: LesionMap | None = None
         self._failure = ""
-        self.setWindowTitle(" · ".join(filter(None, ("LesionScope", marks))))
-        self.setStyleSheet(console_style())
-        self.banner, self.footer, self.log = Banner(marks), Footer(), Log()
-        self.view, self.photoacoustic = LesionView(), PhotoacousticView()
-        self.growth, self.pixel, self.lesions = Growth(), Pixel(), Lesions()
-        self.display, self.instruments = Display(self.view, self.photoacoustic), Instruments()
-        self.marks = Marks(self.view.canvas)
-        self.tools = Tools(self.view, self.marks, tools)
-        self.tools.inspected.connect(self._inspect)
-        self.photoacoustic.canvas.box.clicked.connect(self.tools.inspect)
-        self.photoacoustic.wavelength.currentIndexChanged.connect(self._draw_photoacoustic)
-        self._lay_out()
-        self._add_menus()
+        self._headline = ()
+        self._pictured: tuple[LesionMap | None, int] = None, 0  # in the photoacoustic view
         self._saver = ThreadPoolExecutor(1)
         self._saving: list[Future[Path]] = []
-        often = [self.refresh, self._draw_photoacoustic, self._measure]
-        self._chores = [*often, self.draw_growth, *often, self.pixel.draw]
-        self._drawn_s = self._chore_s = -math.inf
-        self._headline = ()
-        self._pictured: tuple[LesionMap | None, int] = None, 0
+        self.setWindowTitle(" · ".join(filter(None, ("LesionScope", badge))))
+        self.setStyleSheet(console_style())
+        self._make_parts(badge, tools)
+        self._lay_out()
+        self._add_menus()
+        often = [self.refresh, self._draw_photoacoustic, self._show_measurements]
+        self._chores = deque([*often, self.draw_curves, *often, self.pixel.draw])
+        self._drawn_s = -math.inf
+        self._chore_s = -math.inf
         self.timer = QTimer(self)
         self.timer.setTimerType(Qt.TimerType.PreciseTimer)
         self.timer.timeout.connect(self.tick)
         self.timer.start(POLL_MS)
 
-    @property
-    def grid(self) -> Grid:
-        return setup.grid if (setup := self.source.status.setup) else Grid()
-
-    @property
-    def wavelengths_nm(self) -> tuple[float, ...]:
-        return setup.wavelengths_nm if (setup := self.source.status.setup) else ()
-
     def tick(self) -> None:
         """On a live rig, this poll is the lease on output: it must come from the thread that draws."""
         source = self.source
-        for news in source.poll():
-            if isinstance(news, LesionMap):
-                self.take_map(news)
-            elif isinstance(news, Event):
+        all_news = source.poll()
+        self._follow_setup()
+        for news in all_news:
+            if isinstance(news, Event):
                 self.take_event(news)
+            elif isinstance(news, LesionMap) and self.setup:
+                self.take_map(news, self.setup)
         self.after_poll()
         status = source.status
         self.condition, words = judge(status, source.map and source.map.summary, self.shown_at_s())
@@ -103,35 +103,35 @@ class Window(QMainWindow):
         if headline != self._headline:
             self._headline = headline
             self.refresh()
-        now_s = time.perf_counter()
-        just_painted = self._drawn_s > self._chore_s
-        if self._undrawn and now_s - self._drawn_s >= FRAME_S:
-            self._drawn_s, just_painted = now_s, False
-            self._draw_map()
-        if now_s - self._chore_s >= (CHORE_S if just_painted else LATE_CHORE_S):
-            self._chore_s = now_s
-            self._chores.append(chore := self._chores.pop(0))
-            chore()
+        self._draw_what_is_due()
 
     def after_poll(self) -> None:
         """For a subclass to act on the news before it is shown."""
 
     def redraw(self) -> None:
-        self._draw_map()
+        """Bring every part up to date at once."""
+        self._draw_newest_map()
         for chore in dict.fromkeys(self._chores):
             chore()
 
-    def take_map(self, lesion_map: LesionMap) -> None:
-        summary, grid = lesion_map.summary, self.grid
-        self.history.add(lesion_map, self.source.status, grid)
-        self.pixel.add(lesion_map, grid, self.wavelengths_nm)
-        self.footer.count(summary, self.source.now_s())
+    def take_map(self, lesion_map: LesionMap, setup: Setup) -> None:
+        """Called for every map, whether or not there is time to draw it."""
+        self.history.add(lesion_map, self.source.status, setup.grid)
+        self.regions.add(lesion_map, self.source.status)
+        self.pixel.add(lesion_map, setup)
+        self.footer.count(lesion_map.summary, self.source.now_s())
         self._undrawn = lesion_map
 
-    def draw_map(self, lesion_map: LesionMap) -> None:
+    def draw_map(self, lesion_map: LesionMap, setup: Setup) -> None:
         for view in (self.view, self.photoacoustic):
-            view.canvas.follow(self.grid, lesion_map.summary.stage_mm)
-        self.view.draw(lesion_map, self.grid)
+            view.canvas.follow(setup.grid, lesion_map.summary.stage_mm)
+        self.view.draw(lesion_map, setup.grid)
+
+    def draw_curves(self) -> None:
+        if not (view := self.view.shown_view):
+            self.growth.draw(self.history)
+        elif self.setup:
+            self.region_chart.draw(self.regions, view, self.setup)
 
     def take_event(self, event: Event) -> None:
         if event.text:
@@ -148,7 +148,7 @@ class Window(QMainWindow):
             try:
                 self.log.add("snapshot", f"Snapshot saved as {self._saving.pop(0).result()}")
             except OSError as error:
-                self.complain(f"the snapshot was not saved: {error}")
+                self.complain(f"the snapshot was not saved: {explain(error)}")
 
     def shown_at_s(self) -> float:
         """The time against which the map's age is judged."""
@@ -159,7 +159,8 @@ class Window(QMainWindow):
         return None
 
     def complain(self, reason: str) -> None:
-        self.log.add("refused", reason)
+        """Tell the operator that something was not done, and why."""
+        self.log.add(EventKind.REFUSED, reason)
 
     def stop(self) -> None:
         """What the Escape key does."""
@@ -178,16 +179,6 @@ class Window(QMainWindow):
             return (), ()
         return [Target(each, str(number)) for number, each in enumerate(plan.sonication, 1)], plan.keep_out
 
-    def _mark_plan(self) -> None:
-        status, (targets, zones) = self.source.status, self.planned()
-        self.marks.zones(zones)
-        here_mm = focus_x_mm(status, status.stage_mm)
-        places = [here_mm if (x_mm := each.sonication.x_mm) is None else x_mm for each in targets]
-        placed = [
-            (each, x_mm, self.history.surface_at_mm(x_mm)) for each, x_mm in zip(targets, places, strict=True)
-        ]
-        self.marks.targets(placed, status.focus_mm[1] if status.focus_mm else 0.0)
-
     def add_tab(self, name: str, page: QWidget, place: int = -1) -> None:
         area = QScrollArea()
         area.setWidgetResizable(True)
@@ -199,18 +190,35 @@ class Window(QMainWindow):
         self.tabs.insertTab(place, area, name)
         self.tabs.setCurrentIndex(0)
 
-    def add_menu(self, name: str, actions: dict[str, Callable[[], object]]) -> QMenu:
-        self._menus.addMenu(menu := QMenu(name, self))
+    def show_tab(self, page: QWidget) -> None:
+        for area in self.tabs.findChildren(QScrollArea):
+            if area.widget() is page:
+                self.tabs.setCurrentWidget(area)
+
+    def add_menu(self, name: str, actions: Actions) -> QMenu:
+        menu = QMenu(name, self)
         menu.setToolTipsVisible(True)
-        for text, act in actions.items():
-            words, _, keys = text.partition("\t")
-            menu.addAction(action := QAction(words, self))
-            action.setShortcut(keys)
-            action.triggered.connect(lambda _, act=act: act())
+        self._menus.addMenu(menu)
+        self.add_actions(menu, actions)
         return menu
 
+    def add_actions(self, menu: QMenu, actions: Actions) -> list[QAction]:
+        """Put them at the top of a menu."""
+        made = []
+        for text, act in actions.items():
+            words, _, keys = text.partition("\t")
+            action = QAction(words, self)
+            action.setShortcut(keys)
+            action.triggered.connect(lambda _, act=act: act())
+            made.append(action)
+        first = next(iter(menu.actions()), None)
+        menu.insertActions(first, made)
+        if first:
+            menu.insertSeparator(first)
+        return made
+
     def snapshot(self) -> None:
-        """The whole window, so that its warnings go with the image. Another thread compresses it."""
+        """Save the whole window, so that its warnings go with the image. Another thread compresses it."""
         self.redraw()
         folder = Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.PicturesLocation))
         name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{time.time_ns() // 10**6 % 1000:03}.png"
@@ -228,23 +236,46 @@ class Window(QMainWindow):
             settings.setValue(f"console/{name}", each.saveState())
         self._saver.shutdown()
 
+    def _make_parts(self, badge: str, tools: Sequence[Tool]) -> None:
+        self.banner = Banner(badge)
+        self.footer = Footer()
+        self.log = Log()
+        self.view = LesionView()
+        self.photoacoustic = PhotoacousticView()
+        self.growth = Growth()
+        self.region_chart = RegionChart()
+        self.pixel = Pixel()
+        self.lesions = Lesions()
+        self.display = Display(self.view, self.photoacoustic)
+        self.instruments = Instruments()
+        self.marks = Marks(self.view.canvas)
+        self.tools = Tools(self.view, self.marks, tools)
+        self.tools.inspected.connect(self._inspect)
+        self.tools.region_chosen.connect(self._choose_region)
+        self.view.overlay_changed.connect(self._change_overlay)
+        self.photoacoustic.canvas.box.clicked.connect(self.tools.inspect)
+        self.photoacoustic.wavelength.currentIndexChanged.connect(self._draw_photoacoustic)
+
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
         self.tabs.setMinimumWidth(self.fontMetrics().horizontalAdvance("0" * 41))
         self.add_tab("Display", self.display)
         self.add_tab("Instruments", self.instruments)
+        self._curves = QStackedWidget()
+        self._curves.addWidget(self.growth)
+        self._curves.addWidget(self.region_chart)
         down = Qt.Orientation.Vertical
-        self.splitters = {
-            "left": splitter(down, {self.view: 74, self.growth: 26}),
-            "middle": splitter(down, {self.photoacoustic: 41, self.lesions: 33, self.pixel: 26}),
-            "right": splitter(down, {self.tabs: 64, self.log: 36}),
-        }
-        shares = dict(zip(self.splitters.values(), (51, 27, 22), strict=True))
-        self.splitters["columns"] = body = splitter(Qt.Orientation.Horizontal, {**shares})
+        left = splitter(down, {self.view: 74, self._curves: 26})
+        middle = splitter(down, {self.photoacoustic: 41, self.lesions: 33, self.pixel: 26})
+        right = splitter(down, {self.tabs: 68, self.log: 32})
+        body = splitter(Qt.Orientation.Horizontal, {left: 50, middle: 25, right: 25})
+        self.splitters = {"left": left, "middle": middle, "right": right, "columns": body}
         self._default_layout = {name: each.saveState() for name, each in self.splitters.items()}
-        self.setCentralWidget(content := QWidget())
-        content.setLayout(layout := column(self.banner, body, grow=body))
+        content = QWidget()
+        layout = column(self.banner, body, grow=body)
         layout.setContentsMargins(8, 2, 8, 2)
+        content.setLayout(layout)
+        self.setCentralWidget(content)
         self.setStatusBar(self.footer)
         settings = QSettings()
         if not self.restoreGeometry(settings.value("console/geometry", b"")) and (screen := self.screen()):
@@ -259,48 +290,94 @@ class Window(QMainWindow):
     def _add_menus(self) -> None:
         self._menus = QMenuBar()
         self.setMenuBar(self._menus)
-        self.add_menu("&File", {"Save a snapshot\tF12": self.snapshot, "Quit\tCtrl+Q": self.close})
+        self.file_menu = self.add_menu(
+            "&File", {"Save a snapshot\tF12": self.snapshot, "Close\tCtrl+Q": self.close}
+        )
+        full_screen = Qt.WindowState.WindowFullScreen
         self.add_menu(
             "&View",
             {
                 "Fit the images\tCtrl+0": self.fit,
-                "Full screen\tF11": lambda: self.setWindowState(
-                    self.windowState() ^ Qt.WindowState.WindowFullScreen
-                ),
+                "Full screen\tF11": lambda: self.setWindowState(self.windowState() ^ full_screen),
                 "Reset the layout": lambda: self._restore(self._default_layout),
             },
         )
         self.view.tools.addSpacing(10)
-        for text, act in (("Fit", self.fit), ("Snapshot", self.snapshot)):
-            self.view.tools.addWidget(each := QToolButton())
-            each.setText(text)
-            each.clicked.connect(act)
+        self.view.tools.addWidget(tool_button("Fit", self.fit))
 
-    def _draw_map(self) -> None:
-        if self._undrawn:
-            self.shown, self._undrawn = self._undrawn, None
-            self.draw_map(self.shown)
+    def _follow_setup(self) -> None:
+        status = self.source.status
+        if status.setup and status.setup != self.setup:
+            self.setup = status.setup
+            self._undrawn = None  # a map from before may be on another grid
+            self.shown = None
+            self.view.adapt(status.setup)
+            for view in (self.view, self.photoacoustic):
+                view.canvas.follow(status.setup.grid, status.stage_mm)
+
+    def _draw_what_is_due(self) -> None:
+        now_s = time.perf_counter()
+        just_painted = self._drawn_s > self._chore_s
+        if self._undrawn and now_s - self._drawn_s >= FRAME_S:
+            self._drawn_s = now_s
+            just_painted = False
+            self._draw_newest_map()
+        if now_s - self._chore_s >= (CHORE_S if just_painted else LATE_CHORE_S):
+            self._chore_s = now_s
+            self._chores.rotate(-1)
+            self._chores[-1]()
+
+    def _draw_newest_map(self) -> None:
+        if self._undrawn and self.setup:
+            self.shown = self._undrawn
+            self._undrawn = None
+            self.draw_map(self.shown, self.setup)
+
+    def _change_overlay(self) -> None:
+        """The chart under the map goes with the overlay."""
+        self._curves.setCurrentWidget(self.region_chart if self.view.shown_view else self.growth)
+        self._undrawn = self._undrawn or self.shown
+
+    def _choose_region(self, box: Box | None) -> None:
+        self.regions.chosen = box
+        if box and not self.view.shown_view:
+            self.view.choose_temperature()
 
     def _inspect(self, x_mm: float, z_mm: float) -> None:
         self.pixel.pick(x_mm, z_mm)
-        if self.history.image:
-            self.pixel.add(self.history.image, self.grid, self.wavelengths_nm)
+        if self.history.image and self.setup:
+            self.pixel.add(self.history.image, self.setup)
             self.pixel.draw()
 
     def _draw_photoacoustic(self) -> None:
-        image, shown = self.history.image, self.photoacoustic.wavelength.currentIndex()
-        if image and (image is not self._pictured[0] or shown != self._pictured[1]):
-            self._pictured = image, shown
-            self.photoacoustic.draw(image, self.grid, self.wavelengths_nm)
+        image = self.history.image
+        wavelength = self.photoacoustic.wavelength.currentIndex()
+        pictured_image, pictured_wavelength = self._pictured
+        if image and self.setup and (image is not pictured_image or wavelength != pictured_wavelength):
+            self._pictured = image, wavelength
+            self.photoacoustic.draw(image, self.setup)
 
-    def draw_growth(self) -> None:
-        self.growth.draw(self.history)
+    def _mark_plan(self) -> None:
+        status = self.source.status
+        targets, zones = self.planned()
+        placed = []
+        x_mm = focus_x_mm(status, status.stage_mm)
+        for target in targets:
+            if target.sonication.x_mm is not None:
+                x_mm = target.sonication.x_mm
+            placed.append(PlacedTarget(target, x_mm, self.history.surface_at_mm(x_mm)))
+        self.marks.zones(zones)
+        if self.setup and status.focus_mm:
+            self.marks.targets(placed, status.focus_mm[1], self.setup.depth_scale)
 
-    def _measure(self) -> None:
+    def _show_measurements(self) -> None:
         status = self.source.status
         self.lesions.refresh(self.history, self.condition, status)
-        self.marks.gaps(gaps(self.history.lesions) if self.view.outline.isVisible() else [])
+        between = spacings(self.history.lesions) if self.view.outline.isVisible() else []
+        self.marks.gaps([Segment(each.left_mm, each.z_mm, each.right_mm, each.z_mm) for each in between])
         self.marks.focus(status.focus_mm and (focus_x_mm(status, status.stage_mm), status.focus_mm[1]))
+        region = self.regions.chosen or region_at_focus(status, status.stage_mm)
+        self.marks.region(region if self.view.shown_view else None)
 
 
 def _save(image: QImage, path: Path) -> Path:

@@ -1,0 +1,69 @@
+"""What lies over B-mode besides the lesion: the views that need no model, and the unseen tissue."""
+
+import numpy as np
+import pyqtgraph as pg
+from matplotlib import colormaps
+from numpy.typing import NDArray
+from PyQt6.QtCore import QPointF, Qt
+from PyQt6.QtGui import QBrush, QPen, QPolygonF
+from PyQt6.QtWidgets import QGraphicsPolygonItem
+
+from ...imaging.records import Thermometry, Views
+from ...recording.curves import View
+
+CLEAR, HOTTER = 0, 255  # the bytes at the ends of a colour table; a view's scale lies between them
+HOTTER_COLOUR = "#ffffff"
+HATCH_COLOUR = "#a9b4c6"
+FADED_IN_AT = 0.25  # of the scale. Fainter values let B-mode through, so that noise does not catch the eye.
+
+
+def strongest(view: View, thermometry: Thermometry) -> float:
+    """The value at the top of a view's scale."""
+    return thermometry.most_rise_c if view is View.TEMPERATURE else view.value.strongest
+
+
+def scale_colours(view: View) -> pg.ColorMap:
+    """From the faintest value that is shown to the strongest."""
+    shares = np.linspace(0, 1, HOTTER - 1)
+    colours = colormaps[view.value.colours](shares, bytes=True)
+    colours[:, 3] = np.interp(shares, (0, FADED_IN_AT), (110, 255))
+    return pg.ColorMap(shares, colours)
+
+
+def colour_table(view: View) -> pg.ColorMap:
+    """The colour of each byte that `to_bytes` makes."""
+    scale = np.asarray(scale_colours(view).getLookupTable(nPts=HOTTER - 1, alpha=True))
+    return pg.ColorMap(
+        None, np.vstack([(0, 0, 0, 0), scale, pg.mkColor(HOTTER_COLOUR).getRgb()]).astype("u1")
+    )
+
+
+def to_bytes(view: View, values: NDArray[np.float32], thermometry: Thermometry) -> NDArray[np.uint8]:
+    """A view's (z, x) values for its colour table. What is faint or was not judged is clear."""
+    faintest = view.value.faintest
+    shares = (np.nan_to_num(values) - faintest) / max(strongest(view, thermometry) - faintest, 1.0)
+    pixels = (1 + (HOTTER - 2) * shares.clip(0, 1)).astype(np.uint8)
+    pixels[shares < 0] = CLEAR
+    if view is View.TEMPERATURE:
+        pixels[values > thermometry.most_rise_c] = HOTTER
+    return pixels
+
+
+class Hatching(QGraphicsPolygonItem):
+    """Covers the tissue that has too little signal to judge, which in each column is all below some depth."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setPen(QPen(Qt.PenStyle.NoPen))
+        self.setBrush(QBrush(pg.mkColor(f"{HATCH_COLOUR}90"), Qt.BrushStyle.BDiagPattern))
+
+    def draw(self, views: Views | None, stage_mm: float, image_bottom_mm: float) -> None:
+        corners = []
+        if views and views.blind.any():
+            grid = views.grid
+            left_mm, _, _, top_mm = grid.extent_mm
+            limits_mm = top_mm + np.count_nonzero(~views.blind, axis=0) * grid.pixel_mm
+            edges_mm = left_mm + stage_mm + np.arange(grid.columns + 1) * grid.pixel_mm
+            z_mm = np.minimum([np.inf, *np.repeat(limits_mm, 2), np.inf], image_bottom_mm)
+            corners = [QPointF(x, z) for x, z in zip(np.repeat(edges_mm, 2), z_mm, strict=True)]
+        self.setPolygon(QPolygonF(corners))
