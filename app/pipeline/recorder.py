@@ -12,8 +12,9 @@ import zmq
 from ..control.health_monitor import MAX_BACKLOG_S
 from ..control.messages import Alive, Event, EventKind, Status
 from ..control.rig import Rig
-from ..imaging.records import LesionMap, Shot
-from ..recording.layout import Row
+from ..imaging.records import LesionMap, Setup, Shot
+from ..recording.holding import HeldReferences
+from ..recording.layout import BlockLabel, Row, as_json
 from ..recording.rows import Transcriber
 from ..recording.writer import Writer, check_room, create_recording
 from . import wire
@@ -34,32 +35,54 @@ class Settings(msgspec.Struct):
     folder: str
     rig: Rig
     only_when_armed: bool = False
+    label: BlockLabel | None = None  # for a recording that the recorder creates
 
 
 class Recorder:
     """Rows that cannot be written wait in memory, so nothing is lost if room is made before the run ends."""
 
-    def __init__(self, folder: Path, rig: Rig, only_when_armed: bool = False) -> None:
+    def __init__(
+        self, folder: Path, rig: Rig, only_when_armed: bool = False, label: BlockLabel | None = None
+    ) -> None:
         self._folder = folder
         self._rig = rig
+        self._label = label
         self._holding = only_when_armed  # then only the last HELD_S of shots are kept, in memory
         self._created = not only_when_armed
         self._transcriber = Transcriber()
         self._writer: Writer | None = None
         self._rows: list[Row] = []  # events, states and settings
         self._bulk: list[Row] = []  # shots and maps
+        self._references = HeldReferences()
+        self._setup: Setup | None = None  # to which they belong
         self._imaged_s = -math.inf
 
     def add(self, message: Status | Event | Shot | LesionMap) -> None:
-        for row in self._transcriber.rows(message):
-            if row.time_s == math.inf:  # it is kept however old it is
-                self._rows.append(row)
-            else:
-                self._bulk.append(row)
+        rows = list(self._transcriber.rows(message))
+        bulk = [row for row in rows if row.time_s < math.inf]
+        self._rows += [row for row in rows if row.time_s == math.inf]  # which are kept however old they are
+        self._bulk += bulk
+        if not self._holding:
+            return
         if isinstance(message, Shot):
             self._imaged_s = message.time_s
+            self._references.add_shot(message, bulk)
+        elif isinstance(message, LesionMap):
+            self._references.add_summary(message.summary)
+        elif isinstance(message, Status) and message.setup != self._setup:
+            self._setup = message.setup
+            self._references = HeldReferences()
         elif isinstance(message, Event) and message.kind == EventKind.ARMED:
-            self._holding = False
+            self._stop_holding()
+
+    def _stop_holding(self) -> None:
+        """The maps from now on may be compared with references that are older than the shots held."""
+        start_s = min((row.time_s for row in self._bulk if row.table == "shots"), default=-math.inf)
+        if older := self._references.rows_before(start_s):
+            self._bulk = older + self._bulk
+            self._rows.append(Row("about", ("start_s", as_json(start_s))))
+        self._references = HeldReferences()
+        self._holding = False
 
     def flush(self) -> str | None:
         """Returns why the run must not go on, if it must not."""
@@ -68,7 +91,7 @@ class Recorder:
             return None
         try:
             if not self._created:
-                create_recording(self._folder, self._rig)
+                create_recording(self._folder, self._rig, self._label)
                 self._created = True
             self._writer = self._writer or Writer(self._folder)
             for rows in (self._rows, self._bulk):  # what was delivered matters most, and is smallest
@@ -96,7 +119,7 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
     queued = wire.stream_backlog(rate_hz, settings.rig.timing.bursts_per_gap)
     # The whole backlog must wait at this end: what is still at the controller's ends with it.
     service = Service(context, settings.connection, Shot, Event, queued=queued)
-    recorder = Recorder(Path(settings.folder), settings.rig, settings.only_when_armed)
+    recorder = Recorder(Path(settings.folder), settings.rig, settings.only_when_armed, settings.label)
     maps = wire.open_socket(context, zmq.SUB, round(MAX_BACKLOG_S * rate_hz))
     maps.subscribe(wire.STORED_MAP)
     # The subscription leaves with the handshake, so it reaches the processor before any shot can.

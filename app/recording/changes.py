@@ -21,6 +21,7 @@ class Changes(msgspec.Struct, frozen=True):
     sound_speed_m_per_s: float | None = None
 
     def applied_to(self, spell: Spell) -> Setup:
+        """The spell's setup with these changes. Raises if its own model is to be used, and was altered."""
         setup = spell.setup
         if self.model:
             setup = replace(setup, model=str(find_model(self.model, setup.wavelengths_nm)))
@@ -33,11 +34,8 @@ class Changes(msgspec.Struct, frozen=True):
 
     def checked(self, spell: Spell) -> tuple[Setup, Card | None]:
         """The setup and its model's card. Raises if the model does not suit the data."""
-        from ...models.segmenter import Segmenter
+        from ..imaging.processor import load_model  # which loads the model's runtime
 
-        setup, card = self.applied_to(spell), None
-        if setup.model:
-            card = Segmenter(
-                Path(setup.model), setup.wavelengths_nm, setup.grid.shape, setup.grid.pixel_mm, 1
-            ).card
-        return setup, card
+        setup = self.applied_to(spell)
+        segmenter = load_model(setup, threads=1)
+        return setup, segmenter.card if segmenter else None

@@ -4,4 +4,5 @@
 def clock(seconds: float) -> str:
     """From the first shot, so an earlier event has a minus sign."""
     minutes, tenths = divmod(round(10 * abs(seconds)), 600)
-    return f"{'-' * (seconds <= -0.05)}{minutes}:{tenths / 10:04.1f}"
+    sign = "-" if seconds < 0 and (minutes or tenths) else ""
+    return f"{sign}{minutes}:{tenths / 10:04.1f}"

@@ -15,6 +15,7 @@ from .reader import Recording
 
 FOCUS_REGION_MM = 1.0  # to each side of the focus
 EVERY_S = 0.2
+MOST_OPACITY = 0.85
 
 
 class Look(NamedTuple):
@@ -23,10 +24,14 @@ class Look(NamedTuple):
     field: str  # of Views
     title: str
     unit: str
-    faintest: float  # less is left clear in an overlay
+    faintest: float  # less is left clear in an overlay, as it is mostly noise
     strongest: float
     colours: str  # a Matplotlib colour map
     caveat: str = ""
+
+    def opacity(self, values: NDArray) -> NDArray:
+        """Of an overlay of these values, from 0 to MOST_OPACITY."""
+        return MOST_OPACITY * np.nan_to_num(values / self.faintest - 1).clip(0, 1)
 
 
 class View(Enum):
@@ -34,13 +39,13 @@ class View(Enum):
         "temperature_rise_c",
         "Temperature rise",
         "°C",
-        faintest=3.0,
+        faintest=5.0,
         strongest=Thermometry().most_rise_c,
         colours="plasma",
         caveat=f"valid only to about {THERMOMETRY_LIMIT_C:g} °C",
     )
-    SPECTRUM = Look("spectral_change_percent", "Change of spectrum", "%", 3.0, 20.0, "viridis")
-    ECHO = Look("echo_brightening_db", "Echo brightening", "dB", 3.0, 15.0, "cool")
+    SPECTRUM = Look("spectral_change_percent", "Change of spectrum", "%", 4.0, 20.0, "viridis")
+    ECHO = Look("echo_brightening_db", "Echo brightening", "dB", 3.5, 12.0, "cool")
 
     def of(self, views: Views | None) -> NDArray[np.float32] | None:
         """Its (z, x) values on `views.grid`, or None where the run could not make it."""

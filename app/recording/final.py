@@ -14,7 +14,10 @@ from ..imaging.records import Lesion, Summary
 
 SETTLE_S = 3.0  # after HIFU ends: stored heat goes on spreading, and hot tissue is brighter
 SPAN_S = 3.0  # of maps in a measurement
-LEAST_SPAN_S = 1.0
+BRIEF_SPAN_S = 1.0  # of maps from the end of a pause that is too short for that
+LEAST_SPAN_S = 0.8
+HEAT_REACH_MM = 3.0  # a sonication further than this from a lesion's edge leaves it as it is
+RECENT_BURNS = 3  # the lesions that are looked at in a short pause, so that a long line stays quick
 EDGE_MM = CELL_MM / math.sqrt(12)  # the standard uncertainty of an edge that is known to one cell
 VIEW_SHARE = 0.8  # a place outside this middle share of the image's width is not measured
 
@@ -38,7 +41,9 @@ class Estimate(NamedTuple):
     at_least: bool = False  # the lesion reaches where it cannot be seen
 
     def __str__(self) -> str:
-        return f"{'at least ' if self.at_least else ''}{self.value:.1f} ± {self.uncertainty:.1f}"
+        if self.at_least:
+            return f"at least {self.value:.1f}"
+        return f"{self.value:.1f} ± {self.uncertainty:.1f}"
 
 
 @dataclass(frozen=True)
@@ -54,28 +59,31 @@ class Measurement:
     width_mm: Estimate
     area_mm2: Estimate
     maps: int
-    settled: bool  # whether enough of them were taken long enough after all HIFU so far
+    settled: bool  # whether enough of them were taken long enough after all HIFU near it
     merged_with: tuple[int, ...]  # the numbers of the other sonications in the same lesion
+
+    @property
+    def sizes(self) -> dict[str, Estimate]:
+        return {"depth": self.depth_mm, "width": self.width_mm, "area": self.area_mm2}
 
 
 def final_measurements(summaries: Summaries, burns: Sequence[Burn], grid: Grid) -> list[Measurement | None]:
     """One for each of a block's sonications, which must be in order; None where no model has looked since.
 
-    Each is from the first pause that let the tissue settle with that place in view. In a line of lesions
-    that is often after the last. Failing that, it is from the newest maps of any pause, and not `settled`.
+    Each is from the first pause in which its tissue had settled and was in view. In a line of lesions that
+    is often after the last. Failing that, it is from the newest maps that were looked at, and not `settled`.
     """
     found: list[Measurement | None] = [None] * len(burns)
     ends_s = [each.began_s for each in burns[1:]] + [math.inf]
     for done, (latest, until_s) in enumerate(zip(burns, ends_s, strict=False), 1):
         maps = _maps_of_pause(summaries, latest.ended_s, until_s)
-        is_settled = _is_settled(maps, latest.ended_s)
-        for index, burn in enumerate(burns[:done]):
-            earlier = found[index]
-            # Unsettled maps are a last resort, so those of later lesions' pauses are not worth the work.
-            if earlier and (earlier.settled or not (is_settled or done == len(burns))):
-                continue
-            others = [each for each in burns[:done] if each is not burn]
-            found[index] = measure(maps, burn.x_mm, grid, others, latest.ended_s) or earlier
+        is_thorough = done == len(burns) or _is_settled(maps, latest.ended_s)
+        first = 0 if is_thorough else max(done - RECENT_BURNS, 0)
+        for index in range(first, done):
+            earlier, burn = found[index], burns[index]
+            if not (earlier and earlier.settled):
+                others = [each for each in burns[:done] if each is not burn]
+                found[index] = measure(maps, burn.x_mm, grid, others, burn.ended_s) or earlier
     return found
 
 
@@ -88,7 +96,8 @@ def measure(
 ) -> Measurement | None:
     """The lesion at `x_mm` in the tissue, from all of these maps that show that place. None if none does.
 
-    For a measurement at any moment, pass the last SPAN_S of maps.
+    For a measurement at any moment, pass the last SPAN_S of maps. `hifu_ended_s` is when this place was
+    last sonicated, and `others` are the block's other sonications so far.
     """
     maps = [each for each in summaries if each.lesions is not None and _in_view(each, x_mm, grid)]
     if not maps:
@@ -100,11 +109,14 @@ def measure(
     lesion = lesion_at(summary, x_mm)
     # Successive maps share shots and evidence, so their scatter is not divided by the root of their number.
     scatter = np.sqrt(np.mean((sizes - sizes[typical]) ** 2, axis=0))
-    depth, width, area = zip(
-        sizes[typical].tolist(), np.hypot(scatter, _resolution(lesion)).tolist(), strict=True
-    )
+    uncertainties = np.hypot(scatter, _resolution(lesion))
+    # Rounded here, once, so that no two tables can round a size differently.
+    depth, width, area = np.stack([sizes[typical], uncertainties], axis=1).round(2).tolist()
     too_deep = bool(lesion and lesion.at_least)
     too_wide = bool(lesion and _leaves_image(lesion, summary, grid))
+    left_mm, right_mm = (lesion.left_mm, lesion.right_mm) if lesion else (x_mm, x_mm)
+    near = [each for each in others if left_mm - HEAT_REACH_MM <= each.x_mm <= right_mm + HEAT_REACH_MM]
+    heated_until_s = max([hifu_ended_s, *(each.ended_s for each in near)])
     return Measurement(
         summary=summary,
         lesion=lesion,
@@ -112,13 +124,13 @@ def measure(
         width_mm=Estimate(*width, at_least=too_wide),
         area_mm2=Estimate(*area, at_least=too_deep or too_wide),
         maps=len(maps),
-        settled=_is_settled(maps, hifu_ended_s),
+        settled=_is_settled(maps, heated_until_s),
         merged_with=_merged_with(summary, x_mm, others),
     )
 
 
 def _maps_of_pause(summaries: Summaries, from_s: float, to_s: float) -> list[Summary]:
-    """The first SPAN_S of maps once the tissue has settled or, if those are too few, the last SPAN_S."""
+    """The first SPAN_S of maps once the tissue has settled or, if those are too few, the newest."""
     settled: list[Summary] = []
     for summary in summaries(from_s + SETTLE_S, to_s):
         if settled and summary.time_s > settled[0].time_s + SPAN_S:
@@ -131,7 +143,7 @@ def _maps_of_pause(summaries: Summaries, from_s: float, to_s: float) -> list[Sum
         return settled
     early = summaries(from_s, min(from_s + SETTLE_S, to_s))
     maps = [each for each in early if each.lesions is not None] + settled
-    return [each for each in maps if each.time_s >= maps[-1].time_s - LEAST_SPAN_S]
+    return [each for each in maps if each.time_s >= maps[-1].time_s - BRIEF_SPAN_S]
 
 
 def _is_settled(maps: Sequence[Summary], hifu_ended_s: float) -> bool:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 REFUSALS = {kind.__name__: "this is a replay" for kind in typing.get_args(Command)}
 IDLE_S = 0.01
+ROUNDING_S = 1e-6  # so that seeking to the time of a map or event finds it
 Checked = tuple[Changes | None, dict[Setup, tuple[Setup, Card | None]]]  # and what each setup becomes
 
 
@@ -34,16 +35,19 @@ class Player:
 
     def __init__(self, folder: Path) -> None:
         self._recording = recording = Recording(folder)
-        self.folder, self.simulated = recording.folder, recording.simulated
-        self.start_s, self.duration_s = recording.start_s, recording.end_s - recording.start_s
+        self.folder = recording.folder
+        self.simulated = recording.simulated
+        self.start_s = recording.start_s
+        self.duration_s = recording.end_s - recording.start_s
         self.events: list[Event] = list(recording.events())  # all that have a text
         self.map: LesionMap | None = None
         self.changes: Changes | None = None
         self.problem: str | None = None  # why the newest map could not be made
         self._changed: dict[Setup, tuple[Setup, Card | None]] = {}
-        self._speed, self._position_s, self._since_s = 1.0, 0.0, time.perf_counter()
+        self._speed = 1.0
+        self._set_clock(0.0)
         self._started = False  # the clock waits for the first map, as that loads the beamformer
-        self._told = 0
+        self._told = 0  # how many of the events `poll` has passed
         self._worker = _Worker(recording.folder)
         self._asked: tuple[Summary | None, Changes | None] | None = None
         self._making: Future[LesionMap | None] | None = None
@@ -55,7 +59,7 @@ class Player:
 
     @property
     def position_s(self) -> float:
-        played_s = self._started * self._speed * (time.perf_counter() - self._since_s)
+        played_s = self._speed * (time.perf_counter() - self._since_s) if self._started else 0.0
         return min(self._position_s + played_s, self.duration_s)
 
     @property
@@ -94,6 +98,7 @@ class Player:
         return self._worker.check(Changes(model, sound_speed_m_per_s) if changed else None)
 
     def adopt(self, checked: Checked) -> None:
+        """The other half of `reprocess`."""
         self.changes, self._changed = checked
         self.status = self._status_now()
 
@@ -104,15 +109,13 @@ class Player:
             wait([self._making], timeout_s)
         else:
             time.sleep(min(timeout_s, IDLE_S))
-        told, self._told = self._told, self._events_until(self.now_s())
+        told = self._told
+        self._told = self._events_until(self.now_s())
         news: list[Event | LesionMap] = [*self.events[told : self._told]]
         if self._making and self._making.done():
-            making, self._making = self._making, None
-            try:
-                self.map, self.problem = making.result(), None
-            except (OSError, ValueError) as error:
-                self.map, self.problem = None, str(error)
-            news += [self.map] if self.map else []
+            self._take(self._making)
+            if self.map:
+                news.append(self.map)
             self._set_clock(self.position_s)
             self._started = True
             self._ask()
@@ -123,21 +126,33 @@ class Player:
         self._worker.close()
         self._recording.close()
 
+    def _take(self, made: Future[LesionMap | None]) -> None:
+        self._making = None
+        try:
+            self.map = made.result()
+            self.problem = None
+        except (OSError, ValueError) as error:
+            self.map = None
+            self.problem = str(error)
+
     def _set_clock(self, position_s: float) -> None:
-        self._position_s, self._since_s = position_s, time.perf_counter()
+        self._position_s = position_s
+        self._since_s = time.perf_counter()
 
     def _events_until(self, time_s: float) -> int:
-        return bisect.bisect_right(self.events, time_s + 1e-6, key=lambda event: event.time_s)
+        return bisect.bisect_right(self.events, time_s + ROUNDING_S, key=lambda event: event.time_s)
 
     def _wanted(self) -> tuple[Summary | None, Changes | None]:
-        return self._recording.summary_at(self.now_s() + 1e-6), self.changes
+        return self._recording.summary_at(self.now_s() + ROUNDING_S), self.changes
 
     def _ask(self) -> None:
+        """Have the worker make the map for the present position, unless it is busy or has done so."""
         if not self._making and (wanted := self._wanted()) != self._asked:
-            self._asked, self._making = wanted, self._worker.make(*wanted)
+            self._asked = wanted
+            self._making = self._worker.make(*wanted)
 
     def _status_now(self) -> Status:
-        status = self._recording.status_at(self.now_s() + 1e-6)
+        status = self._recording.status_at(self.now_s() + ROUNDING_S)
         setup, card = status.setup, status.card
         if setup in self._changed:
             setup, card = self._changed[setup]

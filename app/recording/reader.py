@@ -24,7 +24,7 @@ from ..imaging.records import LesionMap, Problem, Setup, Shot, Summary, Views
 from . import layout, packing
 
 MAX_PIXELS = 1 << 26  # over all the wavelengths of one map
-LAST = 2**63 - 1
+LAST = 2**63 - 1  # the largest shot number that SQLite holds
 Item = TypeVar("Item")
 SUMMARIES = (
     "SELECT shot, time_s, received_s, oldest_s, stage_mm, energy_mj, snr_db, shots, shots_lost,"
@@ -42,7 +42,7 @@ class Spell(msgspec.Struct, frozen=True):
     card: Card | None
 
 
-class Tags(NamedTuple):
+class ShotTags(NamedTuple):
     """A shot without its samples."""
 
     shot: int
@@ -66,8 +66,8 @@ def _number(value: Any) -> float:
     return math.nan if value is None else float(value)  # SQLite stores NaN as NULL
 
 
-def _tags(row: sqlite3.Row, setup: Setup) -> Tags:
-    return Tags(
+def _tags(row: sqlite3.Row, setup: Setup) -> ShotTags:
+    return ShotTags(
         shot=row["shot"],
         aperture=range(setup.apertures).index(row["aperture"]),
         problem=_problem(row["problem"]),
@@ -164,6 +164,7 @@ class Recording:
         return checked(self.rig_tables, Rig, f"the rig of {self.folder}")
 
     def date(self, time_s: float) -> datetime:
+        """The date and time, in UTC, of a moment on the run's clock."""
         with self._reading():
             return datetime.fromtimestamp(self._clock_zero_unix_s + time_s, UTC)
 
@@ -184,6 +185,7 @@ class Recording:
         return self._one(lambda row: range(*row), query, spell.id) or range(0)
 
     def imaged_spells(self) -> list[Spell]:
+        """Those that have shots, in order."""
         return [spell for spell in self.spells.values() if self.shot_range(spell)]
 
     def reference_spans(self, spell: Spell) -> list[tuple[float, float]]:
@@ -211,6 +213,7 @@ class Recording:
             ]
 
     def shots(self, first: int = 0, last: int = LAST) -> Iterator[tuple[Spell, Shot]]:
+        """The shots with these numbers and all between, each read as it is reached."""
         query = "SELECT * FROM shots JOIN channels USING (shot) WHERE shot BETWEEN ? AND ? ORDER BY shot"
         return self._select(self._shot, query, first, last)
 
@@ -219,7 +222,7 @@ class Recording:
             return shot
         raise ValueError(f"the recording {self.folder} lacks the samples of shot {number}")
 
-    def tags(self, spell: Spell, from_s: float, to_s: float) -> Iterator[Tags]:
+    def tags(self, spell: Spell, from_s: float, to_s: float) -> Iterator[ShotTags]:
         query = "SELECT * FROM shots WHERE setup = ? AND time_s BETWEEN ? AND ? ORDER BY shot"
         return self._select(lambda row: _tags(row, spell.setup), query, spell.id, from_s, to_s)
 
@@ -239,6 +242,7 @@ class Recording:
         )
 
     def probability_levels(self, shot: int) -> np.ndarray | None:
+        """That map's (z, x) probability in 255ths, if it has one."""
         return self._one(
             lambda row: packing.decompress(row[0], np.uint8, self.spell_of(shot).setup.grid.shape),
             "SELECT probability FROM pixels WHERE shot = ? AND probability IS NOT NULL",
@@ -246,6 +250,7 @@ class Recording:
         )
 
     def views(self, shot: int) -> Views | None:
+        """That map's views alone, which are quicker to read than the whole of it."""
         return self._one(_views, "SELECT * FROM views WHERE shot = ?", shot)
 
     def map(self, summary: Summary) -> LesionMap:
@@ -281,6 +286,7 @@ class Recording:
         )
 
     def status_at(self, time_s: float) -> Status:
+        """The controller's status at that time, as far as it is recorded."""
         query = (
             "SELECT states.*, plans.plan AS tables FROM states LEFT JOIN plans ON plans.id = states.plan"
             " WHERE time_s <= ? ORDER BY time_s DESC LIMIT 1"

@@ -7,18 +7,12 @@ from msgspec.structs import replace
 from ...models.card import ON_CELLS
 from ..imaging.beamforming.beamformer import THREADS
 from ..imaging.processor import Processor, load_model
-from ..imaging.records import LesionMap, Problem, Summary
+from ..imaging.records import LesionMap, Summary
 from .changes import Changes
 from .reader import Recording, Spell
-from .script import Script
+from .script import SHOT_PROBLEMS, Script
 
 CATCH_UP_EVERY_S = 0.2  # between the unseen maps that build up the processor's evidence
-SHOT_PROBLEMS = frozenset(Problem) - {
-    Problem.REFILLING,
-    Problem.MODEL,
-    Problem.UNREGISTERED,
-    Problem.IMPLAUSIBLE,
-}
 
 
 class Renderer:

@@ -15,6 +15,7 @@ from ..imaging.records import LesionMap, Problem, Setup, Shot, Summary, Views
 from . import layout, packing
 from .layout import Row, as_json
 
+GAP = "gap"  # the kind of event that says what a recording lacks
 SILENCE_S = 2.0  # between statuses, which come 25 times a second
 
 
@@ -102,7 +103,7 @@ class Transcriber:
                 yield Row("events", (message.time_s, message.kind, message.text, as_json(message.details)))
 
     def _gap(self, time_s: float, what: str, **details: Any) -> Iterator[Row]:
-        return self.rows(Event(time_s, "gap", f"The recording lacks {what}", details))
+        return self.rows(Event(time_s, GAP, f"The recording lacks {what}", details))
 
     def _of_status(self, status: Status) -> Iterator[Row]:
         previous = self._status

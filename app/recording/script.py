@@ -7,11 +7,18 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ..control.messages import EventKind
-from ..imaging.records import REFERENCE_S, Shot
+from ..imaging.records import REFERENCE_S, Problem, Shot
 from .reader import Recording, Spell
 
 Span = tuple[float, float]  # from and to, in seconds on the run's clock
 EVIDENCE_S = 1.0  # of maps, after which the processor's outline has caught up with the model
+# A map that was withheld for any other reason says nothing against its newest shot.
+SHOT_PROBLEMS = frozenset(Problem) - {
+    Problem.REFILLING,
+    Problem.MODEL,
+    Problem.UNREGISTERED,
+    Problem.IMPLAUSIBLE,
+}
 
 
 class Script:

@@ -20,7 +20,9 @@ class Levels:
 
 
 def log_compress(envelope: NDArray[np.float32], levels: Levels) -> NDArray[np.uint8]:
-    top, floor = (np.float32(10 ** (db / 20)) for db in (levels.top_db, levels.top_db - levels.range_db))
+    """An envelope as grey levels, in equal steps of decibels."""
+    top = np.float32(10 ** (levels.top_db / 20))
+    floor = np.float32(10 ** ((levels.top_db - levels.range_db) / 20))
     scaled = np.fmax(envelope, floor)  # which also makes NaN black
     np.minimum(scaled, top, out=scaled)
     scaled /= floor
@@ -35,4 +37,5 @@ def top_of(envelope: NDArray) -> float:
 
 
 def decibels(envelope: NDArray, top: float) -> NDArray:
+    """An envelope's level against `top`, and never under FLOOR_DB."""
     return 20 * np.log10(np.fmax(envelope / top, 10 ** (FLOOR_DB / 20)))

@@ -1,8 +1,7 @@
 """What each sonication of a recording delivered, and what the maps showed of it."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -10,14 +9,13 @@ from numpy.typing import NDArray
 
 from ..control.endings import EndReason
 from ..control.messages import Event, EventKind, Progress
-from ..control.plan import Plan, Sonication
-from ..control.stopping import lesion_at
+from ..control.plan import KeepOut, Plan, Sonication
 from ..imaging.records import SAME_PLACE_MM, Summary
+from .final import Burn, Measurement, final_measurements, size_at
 from .reader import Recording
 
 FOLLOWED_S = 30.0  # heat goes on spreading after the stop
 CUT_SHORT = "the recording ends during it, so time and energy are at least these"
-Size = tuple[float, float, float]  # depth, width and area
 
 
 class Began(msgspec.Struct, frozen=True):
@@ -46,12 +44,15 @@ class Delivery:
 
     number: int  # from 1, through the whole recording
     began_s: float
+    ended_s: float
+    until_s: float  # the next begins, or it is FOLLOWED_S after the end
     began: Began
     ended: Ended
     planned: Sonication | None
+    keep_out: tuple[KeepOut, ...]
     before: Summary | None
-    after: Summary | None  # before the stage moves, the next begins, or FOLLOWED_S after the end
-    growth: NDArray  # (map, 4): the time from its start, and the size
+    after: Summary | None = None  # the map of the final measurement or, with none, the last at its place
+    final: Measurement | None = None
 
     @property
     def end_reason(self) -> EndReason:
@@ -71,28 +72,16 @@ class Delivery:
         return self.end_reason is not EndReason.INTERRUPTED and progress.is_short
 
     @property
-    def final_size(self) -> Size:
-        return size_at(self.after, self.began.x_mm)
-
-    @property
     def targets_mm(self) -> dict[str, float]:
         planned = self.planned
         sizes = {"depth": planned.target_depth_mm, "width": planned.target_width_mm} if planned else {}
         return {name: mm for name, mm in sizes.items() if mm}
 
 
-def size_at(summary: Summary | None, x_mm: float) -> Size:
-    """Zero where the model saw no lesion, and NaN where none looked."""
-    if not summary or summary.lesions is None:
-        return math.nan, math.nan, math.nan
-    lesion = lesion_at(summary, x_mm)
-    return (lesion.depth_mm, lesion.width_mm, lesion.area_mm2) if lesion else (0.0, 0.0, 0.0)
-
-
 def deliveries(recording: Recording) -> list[Delivery]:
-    """Every sonication of the recording, in order."""
+    """Every sonication of the recording, in order, with its final measurement."""
     started: list[tuple[Event, Plan | None]] = []
-    endings: dict[int, Ended] = {}  # by the sonication's number
+    endings: dict[int, Event] = {}  # by the sonication's number
     plan = None
     for event in recording.events():
         if event.kind == EventKind.ARMED:
@@ -100,28 +89,55 @@ def deliveries(recording: Recording) -> list[Delivery]:
         elif event.kind == EventKind.SONICATION_BEGAN:
             started.append((event, plan))
         elif event.kind == EventKind.SONICATION_ENDED:
-            endings[len(started)] = msgspec.convert(event.details, Ended)
+            endings[len(started)] = event
     found = []
     for number, (event, plan) in enumerate(started, 1):
         began = msgspec.convert(event.details, Began)
         next_s = started[number][0].time_s if number < len(started) else math.inf
-        ended = endings.get(number) or _last_known(recording, began, next_s)
-        until_s = min(next_s, event.time_s + ended.elapsed_s + FOLLOWED_S)
-        summaries = _at_one_place(recording.summaries(event.time_s, until_s))
-        growth = [(each.time_s - event.time_s, *size_at(each, began.x_mm)) for each in summaries]
+        ending = endings.get(number)
+        ended_s = ending.time_s if ending else min(next_s, recording.end_s)
         found.append(
             Delivery(
                 number=number,
                 began_s=event.time_s,
+                ended_s=ended_s,
+                until_s=min(next_s, ended_s + FOLLOWED_S),
                 began=began,
-                ended=ended,
+                ended=msgspec.convert(ending.details, Ended)
+                if ending
+                else _last_known(recording, began, next_s),
                 planned=dict(enumerate(plan.sonication)).get(began.index) if plan else None,
+                keep_out=plan.keep_out if plan else (),
                 before=recording.summary_at(event.time_s, valid=True),
-                after=next((each for each in reversed(summaries) if not each.problem), None),
-                growth=np.reshape(growth, (-1, 4)),
             )
         )
-    return found
+    return _measured(recording, found)
+
+
+def growth(recording: Recording, delivery: Delivery) -> NDArray:
+    """(map, 4): the time from its start, then its lesion's depth, width and area, until the stage moves."""
+    merged = bool(delivery.final and delivery.final.merged_with)
+    rows = [
+        (each.time_s - delivery.began_s, *size_at(each, delivery.began.x_mm, merged))
+        for each in _followed(recording, delivery)
+    ]
+    return np.reshape(rows, (-1, 4))
+
+
+def _measured(recording: Recording, found: list[Delivery]) -> list[Delivery]:
+    spells = recording.imaged_spells()
+    if not spells:
+        return found
+    burns = [Burn(each.number, each.began.x_mm, each.began_s, each.ended_s) for each in found]
+    finals = final_measurements(recording.summaries, burns, spells[-1].setup.grid)
+    return [
+        replace(each, final=final, after=final.summary if final else _last_look(recording, each))
+        for each, final in zip(found, finals, strict=True)
+    ]
+
+
+def _last_look(recording: Recording, delivery: Delivery) -> Summary | None:
+    return next((each for each in reversed(_followed(recording, delivery)) if not each.problem), None)
 
 
 def _last_known(recording: Recording, began: Began, next_s: float) -> Ended:
@@ -132,10 +148,10 @@ def _last_known(recording: Recording, began: Began, next_s: float) -> Ended:
     return Ended(CUT_SHORT, 0.0, 0.0)
 
 
-def _at_one_place(summaries: Iterable[Summary]) -> list[Summary]:
-    """Those before the stage first moves."""
+def _followed(recording: Recording, delivery: Delivery) -> list[Summary]:
+    """The maps from its start, before the stage first moves."""
     kept: list[Summary] = []
-    for summary in summaries:
+    for summary in recording.summaries(delivery.began_s, delivery.until_s):
         if kept and abs(summary.stage_mm - kept[0].stage_mm) > SAME_PLACE_MM:
             break
         kept.append(summary)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..imaging.quality import judge
+from ..imaging.quality import shot_problem
 from ..imaging.records import SAME_PLACE_MM, Problem
-from .reader import Recording, Spell, Tags
+from .reader import Recording, ShotTags, Spell
+from .script import SHOT_PROBLEMS
 
 PAUSE_S = 1.0  # a gap between shots that is this much longer than a sweep
 
@@ -17,7 +18,7 @@ PAUSE_S = 1.0  # a gap between shots that is this much longer than a sweep
 class FrameShots(NamedTuple):
     """Successive shots of one wavelength that together cover the array, in the order of their apertures."""
 
-    shots: tuple[Tags, ...]
+    shots: tuple[ShotTags, ...]
 
     def samples(self, recording: Recording) -> NDArray[np.int16]:
         """(element, time) converter counts."""
@@ -48,7 +49,7 @@ def sweeps(recording: Recording, spell: Spell, from_s: float, to_s: float) -> It
     setup = spell.setup
     stay = 0
     waiting: dict[float, deque[FrameShots]] = {nm: deque() for nm in setup.wavelengths_nm}
-    run: deque[Tags] = deque(maxlen=setup.apertures)  # the latest usable shots that are in no frame yet
+    run: deque[ShotTags] = deque(maxlen=setup.apertures)  # the latest usable shots that are in no frame yet
     previous = visited_nm = None
     for tags in recording.tags(spell, from_s, to_s):
         moved = previous is not None and abs(tags.stage_mm - previous.stage_mm) > SAME_PLACE_MM
@@ -75,10 +76,11 @@ def sweeps(recording: Recording, spell: Spell, from_s: float, to_s: float) -> It
             yield Sweep(stay, tuple(frames.popleft() for frames in waiting.values()))
 
 
-def _usable(recording: Recording, spell: Spell, tags: Tags) -> bool:
-    if tags.problem or not tags.energy_mj > 0:
+def _usable(recording: Recording, spell: Spell, tags: ShotTags) -> bool:
+    """The live processor's verdict, where that is stored, saves reading the samples."""
+    if tags.problem:
         return False
     if summary := recording.summary(tags.shot):
-        return summary.problem not in (Problem.HIFU, Problem.NO_SIGNAL)
-    snr_db, swamped = judge(recording.shot(tags.shot).samples)
-    return snr_db >= spell.setup.min_snr_db and not swamped
+        return summary.problem not in SHOT_PROBLEMS
+    _, problem = shot_problem(recording.shot(tags.shot), spell.setup)
+    return problem is None

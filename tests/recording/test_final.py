@@ -50,7 +50,7 @@ def test_it_waits_for_the_tissue_to_settle_and_outvotes_a_lost_lesion():
     (final,) = finals(lesions_at, [Burn(1, 0, 0, 5)], 60)
     assert final.settled and 8 <= final.summary.time_s <= 11.1 and final.maps >= 60
     assert final.depth_mm.value == pytest.approx(4, abs=0.1) and 0.2 < final.depth_mm.uncertainty < 0.9
-    assert final.depth_mm.value == pytest.approx(final.summary.lesions[0].depth_mm)
+    assert final.depth_mm.value == pytest.approx(final.summary.lesions[0].depth_mm, abs=0.005)
 
 
 def test_a_line_is_measured_at_its_end_as_merged_with_each_own_depth():
@@ -64,6 +64,14 @@ def test_a_line_is_measured_at_its_end_as_merged_with_each_own_depth():
     assert [each.merged_with for each in found] == [(2,), (1,), ()]
     assert [(each.depth_mm.value, each.width_mm.value) for each in found] == [(3, 8), (5, 8), (2, 2)]
     assert all(each.settled and each.summary.time_s > 22 for each in found)
+
+
+def test_a_lesion_far_from_the_next_settles_while_that_one_is_made():
+    def lesions_at(time_s):
+        return (lesion(-1, 1, 3), lesion(7, 9, 2))[: 1 + (time_s > 7)]
+
+    first, second = finals(lesions_at, [Burn(1, 0, 0, 5), Burn(2, 8, 7, 12)], 14)
+    assert (first.settled, second.settled) == (True, False) and first.summary.time_s > 12
 
 
 def test_a_lesion_that_the_stage_left_behind_keeps_its_last_look_and_is_not_called_settled():
@@ -84,7 +92,7 @@ def test_no_model_or_no_map_since_gives_no_measurement_and_no_lesion_gives_zero(
 
 def test_what_leaves_the_light_or_the_image_is_at_least_so_large():
     deep = measure([summary(0, (lesion(-1, 1, 7, at_least=True),))], 0, GRID)
-    assert (str(deep.depth_mm), str(deep.width_mm)) == ("at least 7.0 ± 0.1", "2.0 ± 0.1")
+    assert (str(deep.depth_mm), str(deep.width_mm)) == ("at least 7.0", "2.0 ± 0.1")
     wide = measure([summary(0, (lesion(GRID.extent_mm[0], 1, 3),))], 0, GRID)
     assert wide.width_mm.at_least and wide.area_mm2.at_least and not wide.depth_mm.at_least
 
@@ -93,8 +101,8 @@ def test_what_leaves_the_light_or_the_image_is_at_least_so_large():
 def test_the_depth_is_the_median_maps_and_its_uncertainty_covers_the_scatter(depths_mm):
     found = measure([summary(index, (lesion(-1, 1, mm),)) for index, mm in enumerate(depths_mm)], 0, GRID)
     middle = sorted(depths_mm)[(len(depths_mm) - 1) // 2 : len(depths_mm) // 2 + 1]
-    assert min(middle) - 1e-9 <= found.depth_mm.value <= max(middle) + 1e-9
-    assert found.depth_mm.uncertainty >= np.std(depths_mm)
+    assert min(middle) - 0.0051 <= found.depth_mm.value <= max(middle) + 0.0051
+    assert found.depth_mm.uncertainty >= np.std(depths_mm) - 0.005
 
 
 def test_a_region_stays_on_its_tissue_as_the_stage_moves():

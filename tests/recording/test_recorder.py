@@ -21,7 +21,9 @@ from lesionscope.app.pipeline import wire
 from lesionscope.app.pipeline.recorder import Recorder
 from lesionscope.app.pipeline.session import launch
 from lesionscope.app.recording import layout
+from lesionscope.app.recording.changes import Changes
 from lesionscope.app.recording.reader import Recording
+from lesionscope.app.recording.render import Renderer
 from lesionscope.app.recording.writer import create_recording
 
 
@@ -134,3 +136,21 @@ def test_every_kind_of_gap_is_logged(tmp_path):
             "2 of the maps before shot 2",
             "9.0 s of the controller's messages",
         }
+
+
+def test_a_recording_that_begins_at_arming_keeps_the_older_reference(watched, tmp_path):
+    recorder = Recorder(tmp_path, bare_rig(), only_when_armed=True, label=layout.BlockLabel(sample="heart"))
+    recorder.add(status_at(START_S, watched.setup))
+    for number, shot in watched.shots.items():
+        recorder.add(shot)
+        if number in watched.maps:
+            recorder.add(watched.maps[number])
+        recorder.flush()
+    recorder.add(Event(START_S + 10.5, "armed", "Armed"))
+    recorder.close()
+    with Recording(tmp_path) as recording:
+        assert [shot.number for _, shot in recording.shots()] == [*range(64), *range(109, 210)]
+        assert recording.start_s == watched.shots[109].time_s and recording.label.sample == "heart"
+        again = Renderer(recording, Changes(model="live")).map(recording.summary(209))
+    rise_c = watched.maps[209].views.temperature_rise_c
+    assert np.nanmedian(abs(again.views.temperature_rise_c - rise_c)) < 0.5

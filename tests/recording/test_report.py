@@ -1,17 +1,24 @@
 import base64
 import csv
 import io
+import itertools
 import sqlite3
 from contextlib import closing
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import pypdf
 import pytest
+from msgspec.structs import replace
 from PIL import Image
-from support.recordings import NOTE, made_up_run, record, status_at
+from support.recordings import NOTE, START_S, made_up_run, record, status_at
 
 from lesionscope.app.control.messages import Event
+from lesionscope.app.formats.reports import page, panels
+from lesionscope.app.formats.reports.results import results
+from lesionscope.app.imaging.records import LesionMap
 from lesionscope.app.recording import layout
+from lesionscope.app.recording.layout import BlockLabel
 
 
 class Page(HTMLParser):
@@ -34,11 +41,6 @@ def rows_of(cli, folder, out, *options):
         return list(csv.DictReader(file))
 
 
-def first_lesion(ablation):
-    """In the last map before the stage moves."""
-    return max(ablation.maps[99].summary.lesions, key=lambda lesion: lesion.area_mm2)
-
-
 def test_the_page_is_whole_self_contained_and_keeps_notes_as_text(ablation, cli, tmp_path):
     assert cli("report", ablation.folder, "-o", tmp_path / "r.html")[0] == 0
     page = Page(tmp_path / "r.html")
@@ -50,7 +52,7 @@ def test_the_page_is_whole_self_contained_and_keeps_notes_as_text(ablation, cli,
         "25.2 J",
         "the laser is not answering",
     )
-    for text in (*expected, "lacks shot 41", f"{first_lesion(ablation).depth_mm:.1f} mm"):
+    for text in (*expected, "lacks shot 41", "before the tissue had settled"):
         assert text in page.text
     assert "script" not in page.tags and len(page.links) == 3
     for link in page.links:
@@ -70,11 +72,8 @@ def test_the_pdf_is_marked_on_every_page_and_loses_no_letter(ablation, cli, tmp_
 
 def test_the_csv_has_each_sonication_and_no_formula(ablation, cli, tmp_path):
     first, second = rows_of(cli, ablation.folder, tmp_path / "r.csv")
-    lesion = first_lesion(ablation)
-    values = [
-        float(first[name]) for name in ("duration_s", "energy_j", "target_depth_mm", "depth_mm", "width_mm")
-    ]
-    assert values == pytest.approx([3, 25.2, 6, lesion.depth_mm, lesion.width_mm], abs=1e-3)
+    values = [float(first[name]) for name in ("duration_s", "energy_j", "target_depth_mm")]
+    assert values == pytest.approx([3, 25.2, 6]) and first["settled"] == "False"
     assert (first["notes"], first["simulated"], second["x_mm"], second["notes"]) == (
         f"'{NOTE}",
         "True",
@@ -140,3 +139,99 @@ def test_a_rearmed_run_is_numbered_through_and_what_fell_short_is_on_top(cli, tm
     top, _, rest = Page(tmp_path / "r.html").text.partition("Before and after")
     assert "short of the target in sonication 2." in top and early.text in top
     assert "Target depth: 3 mm" in rest and rest.count("in this report") == rest.count("(No. 2 in this") == 2
+
+
+def test_page_table_and_map_agree_on_the_final_size_and_the_views_are_shown(watched, cli, tmp_path):
+    (row,) = rows_of(cli, watched.folder, tmp_path / "r.csv")
+    shot = round(20 * (5.99 + float(row["measured_after_s"])))
+    lesion = max(watched.maps[shot].summary.lesions, key=lambda each: each.area_mm2)
+    assert shot >= 180 and row["settled"] == "True"
+    sizes = [float(row[name]) for name in ("depth_mm", "width_mm", "area_mm2")]
+    assert sizes == pytest.approx([lesion.depth_mm, lesion.width_mm, lesion.area_mm2], abs=0.0051)
+    assert cli("report", watched.folder, "-o", tmp_path / "r.html")[0] == 0
+    page = Page(tmp_path / "r.html")
+    assert page.text.count(f"{sizes[0]:.1f} ± {float(row['depth_uncertainty_mm']):.1f}") >= 2
+    assert len(page.links) == 3 and "valid only to about 50 °C" in page.text
+
+
+def test_another_model_measures_again_and_the_same_one_changes_nothing(watched, ablation, cli, tmp_path):
+    assert results(watched.folder, model="live") == results(watched.folder)
+    (own, _), (other, _) = results(ablation.folder), results(ablation.folder, model="paper")
+    assert other.model_sha256 != own.model_sha256 and other.area_mm2 != own.area_mm2
+    status, _, error = cli(
+        "report", ablation.folder, watched.folder, "--model", "paper", "-o", tmp_path / "r.csv"
+    )
+    assert status == 1 and "watched" in error and not any(tmp_path.iterdir())
+
+
+def block(folder, sonications=1, at_least=False, simulated=True, sample=""):
+    """Sonications of 0.2 s and 2 J at one place, and then time to settle."""
+
+    def messages():
+        yield status_at(START_S - 0.1)
+        details = {
+            "index": 0,
+            "x_mm": -0.001,
+            "power_w": 1,
+            "drive_vpp": 0.1,
+            "max_time_s": 0.2,
+            "max_energy_j": 2,
+        }
+        for index in range(sonications):
+            time_s = START_S + index / 4
+            yield Event(time_s, "sonication_began", "Began", details)
+            ended = {"index": 0, "elapsed_s": 0.2, "energy_j": 2, "reason": "the time cap was reached"}
+            yield Event(time_s + 0.2, "sonication_ended", "Ended", ended)
+        for each in made_up_run([0, *range(5 * sonications + 60, 5 * sonications + 90)]):
+            if isinstance(each, LesionMap):
+                lesions = (replace(each.summary.lesions[0], at_least=at_least),)
+                each = replace(each, summary=replace(each.summary, lesions=lesions))
+            yield each
+
+    return record(folder, messages(), simulated, BlockLabel(sample=sample))
+
+
+def test_a_folder_of_blocks_gives_one_table_with_each_once(cli, tmp_path):
+    first = block(tmp_path / "all/monday/1", sample="=heart")
+    block(tmp_path / "all/tuesday/1", sonications=2, at_least=True, simulated=False)
+    rows = rows_of(cli, first, tmp_path / "r.csv", "--overwrite") + rows_of(
+        cli, tmp_path / "all", tmp_path / "a.csv"
+    )
+    assert [(each["recording"], each["sample"], each["merged_with"]) for each in rows] == [
+        ("1", "'=heart", ""),
+        ("monday/1", "'=heart", ""),
+        ("tuesday/1", "", "2"),
+        ("tuesday/1", "", "1"),
+    ]
+    assert [rows[1][name] for name in ("x_mm", "depth_mm", "depth_uncertainty_mm")] == ["0.0", "0.4", "0.12"]
+    found = results(first, tmp_path / "all")
+    assert [(each.planned_energy_j, each.depth_at_least) for each in found] == [
+        (2, False),
+        (2, True),
+        (2, True),
+    ]
+    assert [each.date for each in found] == [each["date"] for each in rows[1:]]
+    assert cli("report", tmp_path / "all", "-o", tmp_path / "r.html")[0] == 0
+    page = Page(tmp_path / "r.html")
+    for text in ("at least 0.4", "merged with 2", "Simulated and measured recordings are mixed"):
+        assert text in page.text
+    assert "-0.0" not in page.text and len(page.links) == 2
+
+
+def test_a_long_table_has_its_head_on_every_page(cli, tmp_path):
+    block(tmp_path / "all/1", sonications=40, sample="肝 " * 500)
+    assert cli("report", tmp_path / "all", "-o", tmp_path / "r.pdf")[0] == 0
+    texts = [page.extract_text() for page in pypdf.PdfReader(tmp_path / "r.pdf").pages]
+    with_rows = [text for text in texts if "2.0 of 2.0" in text]
+    assert len(with_rows) > 1 and all("Outcome" in text for text in with_rows)
+
+
+def test_the_numbers_of_close_targets_never_overlap():
+    places_mm = [*range(-7, 8, 2), *range(-6, 7, 2)]
+    found = [SimpleNamespace(number=n, began=SimpleNamespace(x_mm=x)) for n, x in enumerate(places_mm, 1)]
+    with page.styled_figure(4.5, 3) as figure:
+        ax = figure.subplots(subplot_kw={"xlim": (-25, 25)})
+        panels.draw_numbers(ax, found, 300)
+        figure.draw_without_rendering()
+        boxes = [each.get_window_extent().padded(-1.5) for each in ax.texts if each.get_text().isdigit()]
+    assert len(boxes) == 15 and not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))

@@ -99,8 +99,8 @@ def made_up_run(numbers, setup=TINY):
         yield from (status_at(shot.time_s - 0.01, setup), shot, made_up_map(shot, setup))
 
 
-def record(folder, messages, simulated=True):
-    create_recording(folder, bare_rig(simulated))
+def record(folder, messages, simulated=True, label=None):
+    create_recording(folder, bare_rig(simulated), label)
     recorder = Recorder(folder, bare_rig(simulated))
     for message in messages:
         recorder.add(message)

@@ -1,46 +1,42 @@
 """Lesion measurements as CSV."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ...recording.reader import Recording
-from ...recording.sonications import deliveries
+from .results import Result, results_of, rounded
 from .spreadsheet import write_rows
 
-SIZES = ("depth_mm", "width_mm", "area_mm2")
-EDGES = ("left_mm", "right_mm", "top_mm", "bottom_mm")
+LESION_COLUMNS = ("depth_mm", "width_mm", "area_mm2", "left_mm", "right_mm", "top_mm", "bottom_mm")
+Named = Iterable[tuple[str, Recording]]
 
 
-def _by_sonication(recording: Recording) -> Iterator[tuple[Any, ...]]:
-    yield (
-        *("sonication", "began_s", "x_mm", "power_w", "drive_vpp", "duration_s", "energy_j", "ended_because"),
-        *("target_depth_mm", "target_width_mm", *SIZES, "simulated", "notes"),
-        *("planned_energy_j", "energy_short"),
-    )
-    found, notes = deliveries(recording), [event for event in recording.events() if event.kind == "note"]
-    limits_s = [-math.inf, *(each.began_s for each in found[1:]), math.inf]
-    for each, from_s, to_s in zip(found, limits_s, limits_s[1:], strict=False):
-        began, ended, planned = each.began, each.ended, each.planned
-        yield (
-            *(each.number, each.began_s - recording.start_s, began.x_mm, began.power_w, began.drive_vpp),
-            *(ended.elapsed_s, ended.energy_j, ended.reason),
-            *(planned and planned.target_depth_mm, planned and planned.target_width_mm),
-            *each.final_size,
-            recording.simulated,
-            " | ".join(note.text for note in notes if from_s <= note.time_s < to_s),
-            *(each.planned_j, each.dose_is_short),
-        )
+def write_csv(recordings: Named, out: Path, *, every_map: bool = False) -> None:
+    """A row for each sonication or, with `every_map`, for each lesion in each map."""
+    write_rows(out, _by_map(recordings) if every_map else _by_sonication(recordings))
 
 
-def _by_map(recording: Recording) -> Iterator[tuple[Any, ...]]:
-    yield "time_s", "shot", "lesion", *SIZES, *EDGES, "simulated"
-    for summary in recording.summaries():
-        for number, lesion in enumerate(summary.lesions or (), 1):
-            values = [getattr(lesion, name) for name in SIZES + EDGES]
-            yield summary.time_s - recording.start_s, summary.shot, number, *values, recording.simulated
+def _by_sonication(recordings: Named) -> Iterator[Iterable[Any]]:
+    yield Result.__struct_fields__
+    for name, recording in recordings:
+        for result in results_of(recording, name):
+            yield map(_cell, msgspec.structs.astuple(result))
 
 
-def write_csv(recording: Recording, out: Path, *, every_map: bool = False) -> None:
-    write_rows(out, _by_map(recording) if every_map else _by_sonication(recording))
+def _cell(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return " ".join(map(str, value))
+    return value
+
+
+def _by_map(recordings: Named) -> Iterator[Iterable[Any]]:
+    yield "time_s", "shot", "lesion", *LESION_COLUMNS, "simulated", "depth_at_least", "recording"
+    for name, recording in recordings:
+        for summary in recording.summaries():
+            time_s = round(summary.time_s - recording.start_s, 3)
+            for number, lesion in enumerate(summary.lesions or (), 1):
+                values = [rounded(getattr(lesion, column)) for column in LESION_COLUMNS]
+                yield time_s, summary.shot, number, *values, recording.simulated, lesion.at_least, name

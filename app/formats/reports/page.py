@@ -1,6 +1,7 @@
 """What every report shares: the page (base.html), the look of figures, and how they are embedded."""
 
 import base64
+import functools
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 
 from ...common.writing import replacing
 
@@ -46,6 +48,16 @@ def encode(figure: Figure, kind: str = "png") -> bytes:
         content, format=kind, pil_kwargs={"quality": 90, "subsampling": 0} if kind == "jpeg" else {}
     )
     return content.getvalue()
+
+
+def spelt(text: str) -> str:
+    """For a figure or a PDF: a letter that the font lacks becomes its code point, so that it is not lost."""
+    return "".join(letter if ord(letter) in _letters() else f"[U+{ord(letter):04X}]" for letter in text)
+
+
+@functools.cache
+def _letters() -> set[int]:
+    return {ord("\n"), *FT2Font(str(FONTS / "DejaVuSans.ttf")).get_charmap()}
 
 
 def embed(picture: Figure | bytes, kind: str = "png") -> str:

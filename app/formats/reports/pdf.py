@@ -1,30 +1,35 @@
-"""Lay an account out on A4."""
+"""Lay a report out on A4."""
 
 import io
+from collections.abc import Collection
 from pathlib import Path
 
-from fpdf import FPDF
-from matplotlib.ft2font import FT2Font
+from fpdf import FPDF, FontFace
 from PIL import Image
 
 from ...common.writing import replacing
 from . import page
-from .account import Account, Section, Table
+from .document import Document, Picture, Section, Table
 
-LINE_MM, TILE_MM, GAP_MM, NUMBER_MM = 4.6, 13.0, 2.0, 16.0
+LINE_MM = 4.6
+TILE_MM = 13.0
+GAP_MM = 2.0
+NAME_MM = 27.0
+CAPTION_MM = 12.0
+MIN_TEXT_MM = 15.0
+MAX_TEXT_MM = 70.0
 
 
-class _Document(FPDF):
-    def __init__(self, account: Account) -> None:
+class _Pdf(FPDF):
+    def __init__(self, document: Document) -> None:
         super().__init__()
-        self._simulated = account.simulated
-        self._letters = {ord("\n"), *FT2Font(str(page.FONTS / "DejaVuSans.ttf")).get_charmap()}
+        self._simulated = document.simulated
         self.add_font("DejaVu", "", page.FONTS / "DejaVuSans.ttf")
         self.add_font("DejaVu", "B", page.FONTS / "DejaVuSans-Bold.ttf")
         self.set_margins(15, 16)
         self.set_auto_page_break(True, 18)
         self.alias_nb_pages("")  # or "{nb}" in a note would become the page count
-        self.set_title("SIMULATION: " * account.simulated + account.title)
+        self.set_title(f"SIMULATION: {document.title}" if document.simulated else document.title)
         self.add_page()
 
     def header(self) -> None:
@@ -43,16 +48,13 @@ class _Document(FPDF):
         self.cell(self.epw / 2, LINE_MM, str(self.page_no()), align="R")
 
     def pen(self, size: float, colour: str = page.INK, *, bold: bool = False) -> None:
-        self.set_font("DejaVu", "B" * bold, size)
+        self.set_font("DejaVu", "B" if bold else "", size)
         self.set_text_color(colour)
 
     def words(
         self, text: str, width_mm: float = 0, height_mm: float = LINE_MM, *, fill: bool = False
     ) -> None:
-        """A letter that the font lacks is spelt by its code point, so that it is not lost."""
-        text = "".join(
-            letter if ord(letter) in self._letters else f"[U+{ord(letter):04X}]" for letter in text
-        )
+        text = page.spelt(text)
         self.multi_cell(width_mm, height_mm, text, align="L", fill=fill, new_x="LMARGIN", new_y="NEXT")
 
     def keep_together(self, height_mm: float) -> None:
@@ -73,28 +75,63 @@ class _Document(FPDF):
             self.pen(7, page.MUTED)
             self.text(left + 2.5, top + 4.8, name)
             self.pen(10.5, bold=True)
+            room = (step - GAP_MM - 5) / self.get_string_width(value)
+            self.pen(10.5 * min(room, 1), bold=True)
             self.text(left + 2.5, top + 10.2, value)
         self.set_y(top + TILE_MM + GAP_MM)
 
-    def rows(self, table: Table) -> None:
-        """Only the last column wraps, and it may run over pages."""
-        width_mm, align = (NUMBER_MM, "R") if table.head else (1.6 * NUMBER_MM, "L")
-        for row in [table.head] * (len(table.head) > 2) + list(table.rows):
+    def entries(self, table: Table) -> None:
+        """A table with no head. A text may run over pages."""
+        for name, text in table.rows:
             self.keep_together(2 * LINE_MM)
-            self.pen(*((6.8, page.MUTED) if row is table.head else (8.5, page.INK)))
-            for cell in row[:-1]:
-                self.cell(width_mm + 1.5, LINE_MM, cell, align=align)
-            self.x += 2
-            self.words(row[-1])
+            self.pen(8.5, page.MUTED)
+            self.cell(NAME_MM, LINE_MM, name)
+            self.pen(8.5)
+            self.words(text)
             self.rule()
 
+    def rows(self, table: Table) -> None:
+        """Its head is repeated on each page."""
+        self.pen(7.5)
+        self.set_fill_color("#ffffff")
+        self.set_draw_color(page.RULE)
+        rows = [[page.spelt(cell) for cell in row] for row in (table.head, *table.rows)]
+        columns = range(len(table.head))
+        with self.table(
+            rows,
+            col_widths=self._widths_mm(rows, table.text_columns),
+            text_align=["L" if column in table.text_columns else "R" for column in columns],
+            v_align="T",
+            line_height=3.8,
+            padding=(0.8, 1.1),
+            borders_layout="HORIZONTAL_LINES",
+            headings_style=FontFace(color=page.MUTED, size_pt=6.8),
+        ):
+            pass
+
+    def _widths_mm(self, rows: list[list[str]], text_columns: Collection[int]) -> list[float]:
+        """Numbers get the room that they need, and texts share the rest."""
+        head, *body = rows
+        needed_mm = [
+            max(map(self.get_string_width, (*name.split(), *cells))) + 2.5
+            for name, cells in zip(head, zip(*body, strict=True), strict=True)
+        ]
+        widths_mm = [min(mm, MAX_TEXT_MM) for mm in needed_mm]
+        while sum(widths_mm) > self.epw:
+            widest = max(text_columns, key=widths_mm.__getitem__)
+            if widths_mm[widest] < MIN_TEXT_MM:
+                break
+            widths_mm[widest] -= 1
+        return widths_mm
+
+    def height_mm(self, picture: Picture) -> float:
+        width, height = Image.open(io.BytesIO(picture.jpeg)).size
+        return self.epw * height / width + CAPTION_MM
+
     def section(self, section: Section) -> None:
-        picture_mm = 0.0
-        if section.jpeg:
-            width, height = Image.open(io.BytesIO(section.jpeg)).size
-            picture_mm = self.epw * height / width
         self.ln(5)
-        self.keep_together(30 + picture_mm + TILE_MM * bool(section.tiles))
+        first_picture_mm = self.height_mm(section.pictures[0]) if section.pictures else 10
+        self.keep_together(25 + first_picture_mm + (TILE_MM if section.tiles else 0))
         self.pen(12, bold=True)
         self.words(section.title, height_mm=6)
         self.rule()
@@ -104,28 +141,32 @@ class _Document(FPDF):
             self.ln(1)
         if section.tiles:
             self.tiles(section.tiles)
-        if section.jpeg:
-            self.image(section.jpeg, w=self.epw)
+        for picture in section.pictures:
+            self.keep_together(self.height_mm(picture))
+            self.image(picture.jpeg, w=self.epw)
             self.pen(7.2, page.MUTED)
-            self.words(section.caption, height_mm=3.8)
-        if section.table:
+            self.words(picture.caption, height_mm=3.8)
+            self.ln(2)
+        if section.table and section.table.head:
             self.rows(section.table)
+        elif section.table:
+            self.entries(section.table)
 
 
-def write_pdf(account: Account, out: Path) -> None:
-    document = _Document(account)
-    document.pen(18, bold=True)
-    document.words(account.title, height_mm=9)
-    document.pen(9, page.MUTED)
-    document.words(account.subtitle)
-    for warning in account.warnings:
-        document.ln(2)
-        document.set_fill_color("#fdf0e7")
-        document.pen(8.5)
-        document.words(warning, height_mm=7, fill=True)
-    document.ln(2)
-    document.tiles(account.tiles)
-    for section in account.sections:
-        document.section(section)
+def write_pdf(document: Document, out: Path) -> None:
+    pdf = _Pdf(document)
+    pdf.pen(18, bold=True)
+    pdf.words(document.title, height_mm=9)
+    pdf.pen(9, page.MUTED)
+    pdf.words(document.subtitle)
+    for warning in document.warnings:
+        pdf.ln(2)
+        pdf.set_fill_color("#fdf0e7")
+        pdf.pen(8.5)
+        pdf.words(warning, height_mm=7, fill=True)
+    pdf.ln(2)
+    pdf.tiles(document.tiles)
+    for section in document.sections:
+        pdf.section(section)
     with replacing(out) as scratch:
-        scratch.write_bytes(document.output())
+        scratch.write_bytes(pdf.output())

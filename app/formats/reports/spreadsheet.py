@@ -10,7 +10,7 @@ from ...common.writing import replacing
 
 def _cell(value: object) -> object:
     if isinstance(value, float):
-        return "" if math.isnan(value) else round(value, 4)
+        return "" if math.isnan(value) else round(value, 4) + 0.0  # which turns -0.0 into 0.0
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"  # or it would run as a formula
     return value
