@@ -11,7 +11,7 @@ from ...models.catalogue import find_model
 from ..common.settings import checked
 from ..imaging.beamforming.focusing import Focusing
 from ..imaging.records import Setup
-from .reader import Spell
+from .reader import RecordedPeriod
 
 
 class Changes(msgspec.Struct, frozen=True):
@@ -20,22 +20,24 @@ class Changes(msgspec.Struct, frozen=True):
     model: str | None = None
     sound_speed_m_per_s: float | None = None
 
-    def applied_to(self, spell: Spell) -> Setup:
-        """The spell's setup with these changes. Raises if its own model is to be used, and was altered."""
-        setup = spell.setup
+    def applied_to(self, period: RecordedPeriod) -> Setup:
+        """The period's setup with these changes. Raises if its own model is to be used, and was altered."""
+        setup = period.setup
         if self.model:
             setup = replace(setup, model=str(find_model(self.model, setup.wavelengths_nm)))
-        elif setup.model and hashlib.sha256(Path(setup.model).read_bytes()).hexdigest() != spell.model_sha256:
+        elif (
+            setup.model and hashlib.sha256(Path(setup.model).read_bytes()).hexdigest() != period.model_sha256
+        ):
             raise ValueError(f"{setup.model} is no longer the model that the run used")
         if self.sound_speed_m_per_s is not None:
             table = msgspec.structs.asdict(setup.focusing) | {"sound_speed_m_per_s": self.sound_speed_m_per_s}
             setup = replace(setup, focusing=checked(table, Focusing, "cannot reprocess"))
         return setup
 
-    def checked(self, spell: Spell) -> tuple[Setup, Card | None]:
+    def checked(self, period: RecordedPeriod) -> tuple[Setup, Card | None]:
         """The setup and its model's card. Raises if the model does not suit the data."""
         from ..imaging.processor import load_model  # which loads the model's runtime
 
-        setup = self.applied_to(spell)
+        setup = self.applied_to(period)
         segmenter = load_model(setup, threads=1)
         return setup, segmenter.card if segmenter else None

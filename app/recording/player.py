@@ -178,8 +178,8 @@ class _Worker:
         self._thread.shutdown()
 
     def _check(self, changes: Changes | None) -> Checked:
-        spells = self._opening.result().imaged_spells()
-        return changes, {spell.setup: changes.checked(spell) for spell in spells} if changes else {}
+        periods = self._opening.result().imaged_periods()
+        return changes, {period.setup: changes.checked(period) for period in periods} if changes else {}
 
     def _make(self, summary: Summary | None, changes: Changes | None) -> LesionMap | None:
         from .render import Renderer

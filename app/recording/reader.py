@@ -33,7 +33,7 @@ SUMMARIES = (
 )
 
 
-class Spell(msgspec.Struct, frozen=True):
+class RecordedPeriod(msgspec.Struct, frozen=True):
     """A stretch of the run under one setup, whose `model` is the copy in the recording."""
 
     id: int
@@ -131,7 +131,7 @@ class Recording:
             with self._reading():
                 self._database.executescript(layout.FROM_FORMAT_1)
         about = dict(self._select(lambda row: (row[0], decode(row[1])), "SELECT key, value FROM about"))
-        self.spells = {each.id: each for each in self._select(self._spell, "SELECT * FROM setups")}
+        self.periods = {each.id: each for each in self._select(self._period, "SELECT * FROM setups")}
         first_s = [
             about.get("start_s"),  # only the shots of references may be older
             *(self._value(f"SELECT min(time_s) FROM {table}") for table in ("shots", "states")),
@@ -179,40 +179,40 @@ class Recording:
     def count_shots(self) -> int:
         return self._value("SELECT count(*) FROM shots")
 
-    def shot_range(self, spell: Spell) -> range:
+    def shot_range(self, period: RecordedPeriod) -> range:
         """The numbers from its first shot to its last."""
         query = "SELECT min(shot), max(shot) + 1 FROM shots WHERE setup = ? GROUP BY setup"
-        return self._one(lambda row: range(*row), query, spell.id) or range(0)
+        return self._one(lambda row: range(*row), query, period.id) or range(0)
 
-    def imaged_spells(self) -> list[Spell]:
+    def imaged_periods(self) -> list[RecordedPeriod]:
         """Those that have shots, in order."""
-        return [spell for spell in self.spells.values() if self.shot_range(spell)]
+        return [period for period in self.periods.values() if self.shot_range(period)]
 
-    def reference_spans(self, spell: Spell) -> list[tuple[float, float]]:
+    def reference_spans(self, period: RecordedPeriod) -> list[tuple[float, float]]:
         """The times of the first and last shot of each reference, in order."""
         query = (
             "SELECT min(time_s), max(time_s) FROM shots WHERE reference > 0 AND setup = ?"
             " GROUP BY reference ORDER BY 1"
         )
-        return list(self._select(lambda row: (float(row[0]), float(row[1])), query, spell.id))
+        return list(self._select(lambda row: (float(row[0]), float(row[1])), query, period.id))
 
-    def maps_skipped(self, spell: Spell) -> dict[int, int]:
+    def maps_skipped(self, period: RecordedPeriod) -> dict[int, int]:
         """The processor's running count of skipped maps, by the shot of each stored map."""
         query = "SELECT shot, maps_skipped FROM shots JOIN maps USING (shot) WHERE setup = ?"
-        return dict(self._select(tuple, query, spell.id))
+        return dict(self._select(tuple, query, period.id))
 
     def shot_from(self, time_s: float) -> int:
         """The number of the first shot at or after this time."""
         shot = self._value("SELECT shot FROM shots WHERE time_s >= ? ORDER BY time_s LIMIT 1", time_s)
         return LAST if shot is None else shot
 
-    def spell_of(self, shot: int) -> Spell:
+    def period_of(self, shot: int) -> RecordedPeriod:
         with self._reading():
-            return self.spells[
+            return self.periods[
                 self._database.execute("SELECT setup FROM shots WHERE shot = ?", (shot,)).fetchone()[0]
             ]
 
-    def shots(self, first: int = 0, last: int = LAST) -> Iterator[tuple[Spell, Shot]]:
+    def shots(self, first: int = 0, last: int = LAST) -> Iterator[tuple[RecordedPeriod, Shot]]:
         """The shots with these numbers and all between, each read as it is reached."""
         query = "SELECT * FROM shots JOIN channels USING (shot) WHERE shot BETWEEN ? AND ? ORDER BY shot"
         return self._select(self._shot, query, first, last)
@@ -222,9 +222,9 @@ class Recording:
             return shot
         raise ValueError(f"the recording {self.folder} lacks the samples of shot {number}")
 
-    def tags(self, spell: Spell, from_s: float, to_s: float) -> Iterator[ShotTags]:
+    def tags(self, period: RecordedPeriod, from_s: float, to_s: float) -> Iterator[ShotTags]:
         query = "SELECT * FROM shots WHERE setup = ? AND time_s BETWEEN ? AND ? ORDER BY shot"
-        return self._select(lambda row: _tags(row, spell.setup), query, spell.id, from_s, to_s)
+        return self._select(lambda row: _tags(row, period.setup), query, period.id, from_s, to_s)
 
     def summaries(self, from_s: float = -math.inf, to_s: float = math.inf) -> Iterator[Summary]:
         return self._select(
@@ -244,7 +244,7 @@ class Recording:
     def probability_levels(self, shot: int) -> np.ndarray | None:
         """That map's (z, x) probability in 255ths, if it has one."""
         return self._one(
-            lambda row: packing.decompress(row[0], np.uint8, self.spell_of(shot).setup.grid.shape),
+            lambda row: packing.decompress(row[0], np.uint8, self.period_of(shot).setup.grid.shape),
             "SELECT probability FROM pixels WHERE shot = ? AND probability IS NOT NULL",
             shot,
         )
@@ -257,7 +257,7 @@ class Recording:
         """As stored, so without its photoacoustic images: `render.Renderer` makes those."""
 
         def unpack(row: sqlite3.Row) -> LesionMap:
-            grid = self.spell_of(summary.shot).setup.grid
+            grid = self.period_of(summary.shot).setup.grid
             surface_mm = row["surface_mm"]
             levels = row["levels"]
             stored = self.probability_levels(summary.shot)
@@ -294,7 +294,7 @@ class Recording:
         then = self._one(lambda row: self._status(row, time_s), query, time_s)
         return then or Status(time_s=time_s, state=State.SAFE)
 
-    def substitute(self, spells: dict[int, Spell], map_rows: Iterable[layout.Row]) -> None:
+    def substitute(self, periods: dict[int, RecordedPeriod], map_rows: Iterable[layout.Row]) -> None:
         """Read these settings and maps from now on, in place of the stored ones. It can be done once."""
         with self._reading():
             for table in layout.MAP_TABLES if self.version == 1 else ():
@@ -307,11 +307,11 @@ class Recording:
                     layout.insert(self._database, row)
         except sqlite3.Error as error:
             raise OSError(f"new maps of {self.folder} do not fit in the temporary folder: {error}") from error
-        self.spells |= spells
+        self.periods |= periods
         self.measured_again = True
 
     def _status(self, row: sqlite3.Row, time_s: float) -> Status:
-        instruments, spell = decode(row["instruments"]), self.spells.get(row["setup"])
+        instruments, period = decode(row["instruments"]), self.periods.get(row["setup"])
         progress = {"index": row["sonication"], "elapsed_s": row["elapsed_s"], "energy_j": row["energy_j"]}
         focus_mm = self.rig_tables["calibration"].get("focus_mm")
         return Status(
@@ -321,28 +321,30 @@ class Recording:
             fault=row["fault"],
             unconfirmed=tuple(role for role, each in instruments.items() if each["unconfirmed"]),
             health={role: Health(each["identity"], each["problem"]) for role, each in instruments.items()},
-            setup=spell and spell.setup,
-            card=spell and spell.card,
+            setup=period and period.setup,
+            card=period and period.card,
             focus_mm=focus_mm and tuple(focus_mm),
             stage_mm=row["stage_mm"],
             plan=row["tables"] and decode(row["tables"], type=Plan),
             progress=None if row["sonication"] is None else msgspec.convert(progress, Progress),
         )
 
-    def _spell(self, row: sqlite3.Row) -> Spell:
+    def _period(self, row: sqlite3.Row) -> RecordedPeriod:
         setup, sha256 = decode(row["settings"], type=Setup), row["model_sha256"]
         _check_size(setup.grid, len(setup.wavelengths_nm))
         kept = msgspec.structs.replace(setup, model=sha256 and str(layout.model_path(self.folder, sha256)))
-        return Spell(row["id"], kept, sha256, row["model_card"] and decode(row["model_card"], type=Card))
+        return RecordedPeriod(
+            row["id"], kept, sha256, row["model_card"] and decode(row["model_card"], type=Card)
+        )
 
-    def _shot(self, row: sqlite3.Row) -> tuple[Spell, Shot]:
-        spell = self.spells[row["setup"]]
-        setup = spell.setup
+    def _shot(self, row: sqlite3.Row) -> tuple[RecordedPeriod, Shot]:
+        period = self.periods[row["setup"]]
+        setup = period.setup
         tags = _tags(row, setup)._asdict()
         echo = row["echo"]
         if echo is not None:
             echo = np.frombuffer(echo, "<i2").reshape(setup.probe.elements, setup.echo_sampling.samples)
-        return spell, Shot(
+        return period, Shot(
             number=tags.pop("shot"),
             received_s=_number(row["received_s"]),
             reference=int(row["reference"]),

@@ -9,7 +9,7 @@ from ..imaging.beamforming.beamformer import THREADS
 from ..imaging.processor import Processor, load_model
 from ..imaging.records import LesionMap, Summary
 from .changes import Changes
-from .reader import Recording, Spell
+from .reader import RecordedPeriod, Recording
 from .script import SHOT_PROBLEMS, Script
 
 CATCH_UP_EVERY_S = 0.2  # between the unseen maps that build up the processor's evidence
@@ -31,35 +31,35 @@ class Renderer:
         """The whole of a recorded map."""
         if summary.problem and (summary.problem in SHOT_PROBLEMS or not self.changes):
             return LesionMap(summary=summary)
-        spell = self._recording.spell_of(summary.shot)
-        if not self._source or self._source.spell is not spell:
+        period = self._recording.period_of(summary.shot)
+        if not self._source or self._source.period is not period:
             if self.changes:
-                self._source = _ChangedMaps(self._recording, spell, self.changes, self._threads)
+                self._source = _ChangedMaps(self._recording, period, self.changes, self._threads)
             else:
-                self._source = _StoredMaps(self._recording, spell)
+                self._source = _StoredMaps(self._recording, period)
         return self._source.map(summary)
 
 
 class _StoredMaps:
-    """The stored maps of one spell, with their photoacoustic images, which need no model or reference."""
+    """The stored maps of one period, with their photoacoustic images, which need no model or reference."""
 
-    def __init__(self, recording: Recording, spell: Spell) -> None:
-        self.spell = spell
+    def __init__(self, recording: Recording, period: RecordedPeriod) -> None:
+        self.period = period
         self._recording = recording
-        self._processor = Processor(replace(spell.setup, model=None))
+        self._processor = Processor(replace(period.setup, model=None))
         # Under a model that is tied to a grid, the live averages kept their length during a sonication.
-        self._shortens_averages = spell.card is None or spell.card.preprocessing == ON_CELLS
+        self._shortens_averages = period.card is None or period.card.preprocessing == ON_CELLS
         self._fed = range(0)  # the shots that the processor has had
 
     def map(self, summary: Summary) -> LesionMap:
-        setup = self.spell.setup
+        setup = self.period.setup
         reach_s = (setup.averages + 1) * setup.sweep_s
         first = self._recording.shot_from(min(summary.oldest_s, summary.time_s - reach_s))
         if not self._fed.start <= first <= self._fed.stop <= summary.shot + 1:
             self._processor.restart()
             self._fed = range(first, first)
-        for spell, shot in self._recording.shots(self._fed.stop, summary.shot):
-            if spell is self.spell:
+        for period, shot in self._recording.shots(self._fed.stop, summary.shot):
+            if period is self.period:
                 self._processor.add(
                     replace(shot, reference=0, heating=shot.heating and self._shortens_averages)
                 )
@@ -71,16 +71,16 @@ class _StoredMaps:
 
 
 class _ChangedMaps:
-    """The maps of one spell under other settings.
+    """The maps of one period under other settings.
 
     The processor remembers all that it has seen. So after a jump a new one is given the stretches that
     matter most (`Script.stretches_before`), and its map is near that of a whole reprocessing, not the same.
     """
 
-    def __init__(self, recording: Recording, spell: Spell, changes: Changes, threads: int) -> None:
-        self.spell = spell
-        self._script = Script(recording, spell)
-        self._setup = changes.applied_to(spell)
+    def __init__(self, recording: Recording, period: RecordedPeriod, changes: Changes, threads: int) -> None:
+        self.period = period
+        self._script = Script(recording, period)
+        self._setup = changes.applied_to(period)
         self._threads = threads
         self._segmenter = load_model(self._setup, threads)
         self._processor: Processor | None = None

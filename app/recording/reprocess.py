@@ -15,19 +15,19 @@ from ..imaging.processor import Processor
 from ..imaging.records import LesionMap
 from .changes import Changes
 from .packing import probability_levels
-from .reader import Recording, Spell
+from .reader import RecordedPeriod, Recording
 from .rows import MapTranscriber
 from .script import Script
 
 
 def maps_again(recording: Recording, changes: Changes, threads: int = THREADS) -> Iterator[LesionMap]:
     """A map wherever the live processor made one. Its evidence depends on which it skipped."""
-    setups = {spell.id: changes.checked(spell)[0] for spell in recording.imaged_spells()}
+    setups = {period.id: changes.checked(period)[0] for period in recording.imaged_periods()}
     with tqdm(total=recording.count_shots(), unit=" shots", disable=None, leave=False) as progress:
-        for spell in recording.imaged_spells():
-            processor = Processor(setups[spell.id], threads)
-            was_mapped = _mapped_live(recording, spell)
-            for shot in Script(recording, spell).shots():
+        for period in recording.imaged_periods():
+            processor = Processor(setups[period.id], threads)
+            was_mapped = _mapped_live(recording, period)
+            for shot in Script(recording, period).shots():
                 processor.add(shot)
                 if was_mapped(shot.number):
                     yield processor.map()
@@ -62,20 +62,20 @@ def reprocess(folder: Path, changes: Changes, threads: int = THREADS) -> dict[st
 
 def measure_again(recording: Recording, changes: Changes, threads: int = THREADS) -> None:
     """Make this open recording read as if it had been run with these changes. Its files are not touched."""
-    spells = {}
-    for spell in recording.imaged_spells():
-        setup, card = changes.checked(spell)
+    periods = {}
+    for period in recording.imaged_periods():
+        setup, card = changes.checked(period)
         digest = setup.model and hashlib.sha256(Path(setup.model).read_bytes()).hexdigest()
-        spells[spell.id] = Spell(spell.id, setup, digest, card)
+        periods[period.id] = RecordedPeriod(period.id, setup, digest, card)
     transcriber = MapTranscriber()
     with Recording(recording.folder) as original:
         maps = maps_again(original, changes, threads)
-        recording.substitute(spells, (row for each in maps for row in transcriber.rows(each)))
+        recording.substitute(periods, (row for each in maps for row in transcriber.rows(each)))
 
 
-def _mapped_live(recording: Recording, spell: Spell) -> Callable[[int], bool]:
+def _mapped_live(recording: Recording, period: RecordedPeriod) -> Callable[[int], bool]:
     """Whether the live processor made a map after a shot, even one that never reached the recorder."""
-    skipped = recording.maps_skipped(spell)
+    skipped = recording.maps_skipped(period)
     stored = sorted(skipped)
 
     def was_mapped(shot: int) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..control.messages import EventKind
 from ..imaging.records import REFERENCE_S, Problem, Shot
-from .reader import Recording, Spell
+from .reader import RecordedPeriod, Recording
 
 Span = tuple[float, float]  # from and to, in seconds on the run's clock
 EVIDENCE_S = 1.0  # of maps, after which the processor's outline has caught up with the model
@@ -22,17 +22,17 @@ SHOT_PROBLEMS = frozenset(Problem) - {
 
 
 class Script:
-    """The shots of one spell, each marked with its reference and with whether the tissue was being heated.
+    """The shots of one period, each marked with its reference and with whether the tissue was being heated.
 
     Format 1 has neither mark. There, both are worked out from the log, so that today's models can be used.
     """
 
-    def __init__(self, recording: Recording, spell: Spell) -> None:
+    def __init__(self, recording: Recording, period: RecordedPeriod) -> None:
         self._recording = recording
-        self._spell = spell
-        self._numbers = recording.shot_range(spell)
+        self._period = period
+        self._numbers = recording.shot_range(period)
         self._sonications = _sonication_spans(recording)
-        self._references = recording.reference_spans(spell)
+        self._references = recording.reference_spans(period)
         self._is_marked = recording.version > 1
         if not self._is_marked and self._sonications:
             began_s = self._sonications[0][0]
@@ -41,7 +41,7 @@ class Script:
     @property
     def lead_in_s(self) -> float:
         """The time that fills the running averages, and then the evidence."""
-        setup = self._spell.setup
+        setup = self._period.setup
         return (setup.averages + 1) * setup.sweep_s + EVIDENCE_S
 
     def shots(self, from_s: float = -math.inf, to_s: float = math.inf) -> Iterator[Shot]:

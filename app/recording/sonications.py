@@ -125,11 +125,11 @@ def growth(recording: Recording, delivery: Delivery) -> NDArray:
 
 
 def _measured(recording: Recording, found: list[Delivery]) -> list[Delivery]:
-    spells = recording.imaged_spells()
-    if not spells:
+    periods = recording.imaged_periods()
+    if not periods:
         return found
     burns = [Burn(each.number, each.began.x_mm, each.began_s, each.ended_s) for each in found]
-    finals = final_measurements(recording.summaries, burns, spells[-1].setup.grid)
+    finals = final_measurements(recording.summaries, burns, periods[-1].setup.grid)
     return [
         replace(each, final=final, after=final.summary if final else _last_look(recording, each))
         for each, final in zip(found, finals, strict=True)

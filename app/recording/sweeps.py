@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..imaging.quality import shot_problem
 from ..imaging.records import SAME_PLACE_MM, Problem
-from .reader import Recording, ShotTags, Spell
+from .reader import RecordedPeriod, Recording, ShotTags
 from .script import SHOT_PROBLEMS
 
 PAUSE_S = 1.0  # a gap between shots that is this much longer than a sweep
@@ -44,14 +44,14 @@ class Sweep(NamedTuple):
         return self.frames[0].shots[0].stage_mm
 
 
-def sweeps(recording: Recording, spell: Spell, from_s: float, to_s: float) -> Iterator[Sweep]:
+def sweeps(recording: Recording, period: RecordedPeriod, from_s: float, to_s: float) -> Iterator[Sweep]:
     """No shot is used twice, none that the processor left out, and no sweep spans a move or a pause."""
-    setup = spell.setup
+    setup = period.setup
     stay = 0
     waiting: dict[float, deque[FrameShots]] = {nm: deque() for nm in setup.wavelengths_nm}
     run: deque[ShotTags] = deque(maxlen=setup.apertures)  # the latest usable shots that are in no frame yet
     previous = visited_nm = None
-    for tags in recording.tags(spell, from_s, to_s):
+    for tags in recording.tags(period, from_s, to_s):
         moved = previous is not None and abs(tags.stage_mm - previous.stage_mm) > SAME_PLACE_MM
         paused = previous is not None and tags.time_s - previous.time_s > setup.sweep_s + PAUSE_S
         previous = tags
@@ -60,7 +60,7 @@ def sweeps(recording: Recording, spell: Spell, from_s: float, to_s: float) -> It
         if moved or paused or tags.problem is Problem.MOVING:
             waiting = {nm: deque() for nm in waiting}
             run.clear()
-        if tags.wavelength_nm not in waiting or not _usable(recording, spell, tags):
+        if tags.wavelength_nm not in waiting or not _usable(recording, period, tags):
             continue
         if run and (run[-1].shot + 1, run[-1].wavelength_nm) != (tags.shot, tags.wavelength_nm):
             run.clear()
@@ -76,11 +76,11 @@ def sweeps(recording: Recording, spell: Spell, from_s: float, to_s: float) -> It
             yield Sweep(stay, tuple(frames.popleft() for frames in waiting.values()))
 
 
-def _usable(recording: Recording, spell: Spell, tags: ShotTags) -> bool:
+def _usable(recording: Recording, period: RecordedPeriod, tags: ShotTags) -> bool:
     """The live processor's verdict, where that is stored, saves reading the samples."""
     if tags.problem:
         return False
     if summary := recording.summary(tags.shot):
         return summary.problem not in SHOT_PROBLEMS
-    _, problem = shot_problem(recording.shot(tags.shot), spell.setup)
+    _, problem = shot_problem(recording.shot(tags.shot), period.setup)
     return problem is None

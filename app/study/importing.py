@@ -153,7 +153,7 @@ def add_frames(
                 f"{recording.folder} is only {length_s:.1f} s long, so has no frame at {time_s:g} s"
             )
         if summary := recording.summary_at(recording.start_s + time_s, valid=True):
-            setup = recording.spell_of(summary.shot).setup
+            setup = recording.period_of(summary.shot).setup
             study.require_wavelengths(setup.wavelengths_nm)
             _require_grid(study.design, setup.grid, recording.folder)
             summaries[summary.shot] = summary, setup

@@ -121,7 +121,7 @@ def test_sweeps_use_each_good_shot_at_most_once_and_never_span_a_move(
     with Recording(
         record(tmp_path_factory.mktemp("run"), [status_at(START_S), *shots.values()])
     ) as recording:
-        found = list(sweeps(recording, recording.spells[1], 0, math.inf))
+        found = list(sweeps(recording, recording.periods[1], 0, math.inf))
     used = [[shots[tags.shot] for frame in sweep.frames for tags in frame.shots] for sweep in found]
     numbers = [shot.number for sweep in used for shot in sweep]
     assert len(numbers) == len(set(numbers) - set(spoilt)) >= 48 - 4 * len(spoilt) - 2 * dwell

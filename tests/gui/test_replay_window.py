@@ -13,10 +13,10 @@ from lesionscope.app.recording.player import Player
 def test_the_window_goes_on_while_a_model_loads_and_then_marks_its_maps(show, qtbot, tmp_path, monkeypatch):
     loaded, threads = threading.Event(), []
 
-    def checked(changes, spell):
+    def checked(changes, period):
         threads.append(threading.current_thread())
         loaded.wait(30)
-        return changes.applied_to(spell), None
+        return changes.applied_to(period), None
 
     monkeypatch.setattr(Changes, "checked", checked)
     folder = record(tmp_path / "run", made_up_run(range(12)))

@@ -66,20 +66,20 @@ def test_what_went_in_comes_out(ablation):
         assert abs(stored.probability - sent.probability).max() <= 0.501 / 255
         assert np.allclose(stored.bmode, sent.bmode, rtol=0.023, atol=sent.bmode.max() * 2e-5)
         assert np.array_equal(stored.surface_mm, sent.surface_mm)
-        (spell,) = recording.spells.values()
+        (period,) = recording.periods.values()
     model = find_model("live", (780, 775)).read_bytes()
-    assert Path(spell.setup.model).is_relative_to(ablation.folder)
+    assert Path(period.setup.model).is_relative_to(ablation.folder)
     assert (
-        Path(spell.setup.model).read_bytes() == model
-        and spell.model_sha256 == hashlib.sha256(model).hexdigest()
+        Path(period.setup.model).read_bytes() == model
+        and period.model_sha256 == hashlib.sha256(model).hexdigest()
     )
-    assert spell.card.name == "live" and replace(spell.setup, model="live") == ablation.setup
+    assert period.card.name == "live" and replace(period.setup, model="live") == ablation.setup
 
 
 def test_each_shot_keeps_the_setup_that_it_was_taken_under(tmp_path):
     other = replace(TINY, wavelengths_nm=(700.0,), sampling=replace(TINY.sampling, samples=64))
     with Recording(record(tmp_path, [*made_up_run(range(4)), *made_up_run(range(4, 6), other)])) as recording:
-        assert [spell.setup for spell, _ in recording.shots()] == [TINY] * 4 + [other] * 2
+        assert [period.setup for period, _ in recording.shots()] == [TINY] * 4 + [other] * 2
         assert recording.status_at(START_S + 0.1).setup == TINY
 
 

@@ -68,7 +68,7 @@ class _Study:
         }
 
     def image(self, moment: Moment, name: str) -> Dataset:
-        envelope, grid, summary = moment.images[name], moment.spell.setup.grid, moment.map.summary
+        envelope, grid, summary = moment.images[name], moment.period.setup.grid, moment.map.summary
         began, taken = (self._recording.date(each) for each in (self._recording.start_s, summary.time_s))
         image = highdicom.sc.SCImage(
             pixel_array=np.rint((decibels(envelope, 1.0) - FLOOR_DB) / STEP_DB).astype(np.uint16),
@@ -112,11 +112,11 @@ class _Study:
         algorithm = highdicom.AlgorithmIdentificationSequence(
             "LesionScope ablation model",
             codes.DCM.ArtificialIntelligence,
-            moment.spell.model_sha256 or "unknown",
+            moment.period.model_sha256 or "unknown",
         )
         segment = SegmentDescription(
             segment_number=1,
-            segment_label=", ".join(filter(None, [f"{self._mark}Ablated tissue", model_mark(moment.spell)])),
+            segment_label=", ".join(filter(None, [f"{self._mark}Ablated tissue", model_mark(moment.period)])),
             segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
             segmented_property_type=codes.SCT.Lesion,
             algorithm_type="AUTOMATIC",

@@ -94,16 +94,16 @@ class Painter:
             _write(frame, middle, SIZE[1] / 2, why, TEXT, "mm")
             return frame
         summary, probability = lesion_map.summary, lesion_map.probability
-        spell = recording.spell_of(summary.shot)
-        if not recording.simulated and (mark := model_mark(spell)):
+        period = recording.period_of(summary.shot)
+        if not recording.simulated and (mark := model_mark(period)):
             _write(frame, middle, head, mark.upper(), AMBER, "mm")
         outline = None if probability is None else Image.fromarray(rim(probability > THRESHOLD, 2))
-        titles = "B-mode", f"{spell.setup.wavelengths_nm[0]:g} nm"
+        titles = "B-mode", f"{period.setup.wavelengths_nm[0]:g} nm"
         for index, envelope in enumerate(_envelopes(lesion_map)):
             if envelope is not None:
                 shades = log_compress(envelope, self._levels[index])
                 left = MARGIN + index * (PANEL[0] + MARGIN)
-                frame.paste(_panel(shades, PALETTES[index], outline, spell.setup.grid), (left, BAR))
+                frame.paste(_panel(shades, PALETTES[index], outline, period.setup.grid), (left, BAR))
                 _write(frame, left + 8, BAR + 6, titles[index], TEXT, "la", 2)
         if sizes := [f"{each.depth_mm:.1f} × {each.width_mm:.1f}" for each in (summary.lesions or ())[:8]]:
             _write(frame, MARGIN, foot, f"Depth × width (mm):  {',  '.join(sizes)}", OUTLINE, "lm")

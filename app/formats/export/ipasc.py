@@ -26,12 +26,12 @@ def export(recording: Recording, out: Path, selection: Selection, *, overwrite: 
     """A file for each stretch of imaging settings: OUT, then OUT-2 and so on."""
     written: list[Path] = []
     with replacing_set(out.parent, re.escape(out.name), overwrite=overwrite) as scratch_for:
-        for spell in recording.imaged_spells():
-            if found := list(sweeps(recording, spell, *selection.span_s(recording))):
+        for period in recording.imaged_periods():
+            if found := list(sweeps(recording, period, *selection.span_s(recording))):
                 written.append(out.with_stem(f"{out.stem}-{len(written) + 1}") if written else out)
                 with h5py.File(scratch_for(written[-1]), "w") as file:
-                    _write_data(file, recording, spell.setup, found)
-                    _describe(file, recording, spell.setup, found)
+                    _write_data(file, recording, period.setup, found)
+                    _describe(file, recording, period.setup, found)
     if not written:
         raise ValueError(f"{recording.folder} holds no complete sweep of the wavelengths in that time")
     return written

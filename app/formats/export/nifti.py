@@ -18,10 +18,10 @@ def export(recording: Recording, out: Path, selection: Selection, *, overwrite: 
     written: list[Path] = []
     with outputs(out, SUFFIXES, written, overwrite=overwrite) as scratch:
         for moment in moments(recording, selection, only_last=bool(suffix_of(out, SUFFIXES))):
-            grid, arrays = moment.spell.setup.grid, dict(moment.images)
+            grid, arrays = moment.period.setup.grid, dict(moment.images)
             if (probability := moment.map.probability) is not None:
                 arrays |= {"probability": probability, "mask": (probability > THRESHOLD).astype(np.uint8)}
-            affine, caveat = to_ras(grid, moment.map.summary.stage_mm), model_mark(moment.spell)
+            affine, caveat = to_ras(grid, moment.map.summary.stage_mm), model_mark(moment.period)
             for name, array in arrays.items():
                 image = Nifti1Image(array.T[:, :, None], affine)
                 image.set_qform(affine, "scanner")

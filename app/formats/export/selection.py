@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ...common.progress import progress
 from ...common.writing import remove_leftovers, replacing_set
 from ...imaging.records import SAME_PLACE_MM, LesionMap, Summary
-from ...recording.reader import Recording, Spell
+from ...recording.reader import RecordedPeriod, Recording
 from ...recording.render import Renderer
 
 IMAGE_NAMES = r"bmode|[\d.]+nm|probability|mask|segmentation"
@@ -42,14 +42,14 @@ class Moment(NamedTuple):
     """One map to export, named for its time."""
 
     name: str
-    spell: Spell
+    period: RecordedPeriod
     map: LesionMap
     images: dict[str, NDArray]  # (z, x) envelopes, by name
 
 
-def model_mark(spell: Spell) -> str:
+def model_mark(period: RecordedPeriod) -> str:
     """The caveat for what a model drew, which on measured data nothing else would mark."""
-    return "model trained on simulation" if spell.card and spell.card.simulated else ""
+    return "model trained on simulation" if period.card and period.card.simulated else ""
 
 
 def moments(recording: Recording, selection: Selection, *, only_last: bool = False) -> Iterator[Moment]:
@@ -65,14 +65,18 @@ def moments(recording: Recording, selection: Selection, *, only_last: bool = Fal
         raise ValueError(f"{recording.folder} holds no image in that time")
     renderer = Renderer(recording)
     for summary in progress(chosen[-1:] if only_last else chosen, "maps"):
-        spell, stored, made = recording.spell_of(summary.shot), recording.map(summary), renderer.map(summary)
+        period, stored, made = (
+            recording.period_of(summary.shot),
+            recording.map(summary),
+            renderer.map(summary),
+        )
         images = {} if stored.bmode is None else {"bmode": stored.bmode}
         if made.images is not None:
             images |= {
-                f"{nm:g}nm": each for nm, each in zip(spell.setup.wavelengths_nm, made.images, strict=True)
+                f"{nm:g}nm": each for nm, each in zip(period.setup.wavelengths_nm, made.images, strict=True)
             }
         if images:
-            yield Moment(f"{summary.time_s - recording.start_s:08.3f}s", spell, stored, images)
+            yield Moment(f"{summary.time_s - recording.start_s:08.3f}s", period, stored, images)
 
 
 def _before_each_change(recording: Recording, summaries: Iterable[Summary]) -> Iterator[Summary]:

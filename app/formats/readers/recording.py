@@ -21,18 +21,18 @@ from .source import Frame, Hints, Notes, Source
 
 def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     recording = stack.enter_context(Recording(path))
-    if not (spells := recording.imaged_spells()):
+    if not (periods := recording.imaged_periods()):
         raise ValueError("the recording holds no shots")
-    setup, notes = spells[-1].setup, Notes({"format": f"a recording by {recording.software}"})
+    setup, notes = periods[-1].setup, Notes({"format": f"a recording by {recording.software}"})
     probe, sampling, focusing = setup.probe, setup.sampling, setup.focusing
-    if len(spells) > 1:
-        notes.assume(f"only the shots under the last of its {len(spells)} imaging settings are wanted")
+    if len(periods) > 1:
+        notes.assume(f"only the shots under the last of its {len(periods)} imaging settings are wanted")
     # Tissue changes under HIFU, so a whole stay's mean would show a lesion that never was.
-    stays = itertools.groupby(sweeps(recording, spells[-1], -math.inf, math.inf), lambda sweep: sweep.stay)
+    stays = itertools.groupby(sweeps(recording, periods[-1], -math.inf, math.inf), lambda sweep: sweep.stay)
     frames = _frames(recording, (deque(stay, setup.averages) for _, stay in stays), setup.channels)
-    spans = recording.reference_spans(spells[-1])
+    spans = recording.reference_spans(periods[-1])
     before = _frames(
-        recording, (list(sweeps(recording, spells[-1], *span)) for span in spans), setup.channels
+        recording, (list(sweeps(recording, periods[-1], *span)) for span in spans), setup.channels
     )
     if not frames:
         raise ValueError("the recording holds no complete sweep of the wavelengths")

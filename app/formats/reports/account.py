@@ -142,13 +142,15 @@ def _sonication(delivery: Delivery, pictures: Sequence[Picture]) -> Section:
 
 def _settings(recording: Recording) -> Section:
     rows = [("Block", recording.label.notes)] if recording.label.notes else []
-    for spell in recording.imaged_spells():
-        setup, card = spell.setup, spell.card
+    for period in recording.imaged_periods():
+        setup, card = period.setup, period.card
         imaging = (
             f"{listed(setup.wavelengths_nm, ', ')} nm, {setup.averages} averages, {setup.rate_hz:g} shots/s, "
-            f"{setup.focusing.sound_speed_m_per_s:g} m/s, from shot {recording.shot_range(spell).start}"
+            f"{setup.focusing.sound_speed_m_per_s:g} m/s, from shot {recording.shot_range(period).start}"
         )
-        model = f"{card.name}, trained on {card.trained_on}\nSHA-256 {spell.model_sha256}" if card else "none"
+        model = (
+            f"{card.name}, trained on {card.trained_on}\nSHA-256 {period.model_sha256}" if card else "none"
+        )
         rows += [("Imaging", imaging), ("Model", model)]
     health = recording.status_at(recording.start_s).health
     rows += [

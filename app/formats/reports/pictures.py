@@ -160,7 +160,7 @@ class Album:
             Panel(
                 title=f"{name}, {clock(each.summary.time_s - recording.start_s)}",
                 map=each,
-                setup=recording.spell_of(each.summary.shot).setup,
+                setup=recording.period_of(each.summary.shot).setup,
             )
             for name, each in maps.items()
         ]

@@ -128,9 +128,9 @@ def rounded(value: float) -> float:
 
 
 def _check_model(recording: Recording, model: str | Path) -> None:
-    for spell in recording.imaged_spells():
+    for period in recording.imaged_periods():
         try:
-            Changes(str(model)).checked(spell)
+            Changes(str(model)).checked(period)
         except ValueError as error:
             raise ValueError(f"{recording.folder}: {error}") from error
 
@@ -141,7 +141,7 @@ def _unit(size: str) -> str:
 
 def _result(recording: Recording, name: str, delivery: Delivery, notes: list[str]) -> Result:
     final = delivery.final
-    spell = final and recording.spell_of(final.summary.shot)
+    period = final and recording.period_of(final.summary.shot)
     measured = {}
     if final:
         for size, estimate in final.sizes.items():
@@ -167,8 +167,8 @@ def _result(recording: Recording, name: str, delivery: Delivery, notes: list[str
         ended_because=delivery.ended.reason,
         target_depth_mm=delivery.targets_mm.get("depth"),
         target_width_mm=delivery.targets_mm.get("width"),
-        model=spell.card.name if spell and spell.card else None,
-        model_sha256=spell.model_sha256 if spell else None,
+        model=period.card.name if period and period.card else None,
+        model_sha256=period.model_sha256 if period else None,
         simulated=recording.simulated,
         notes=" | ".join(notes),
         **measured,

@@ -62,6 +62,6 @@ def doubts(recording: Recording) -> Iterator[str]:
     """Reasons not to trust the whole of a recording's results."""
     if not recording.finished:
         yield "This recording was not closed: the run was killed, ran out of disk, or is still going."
-    cards = (each.card for each in recording.imaged_spells())
+    cards = (each.card for each in recording.imaged_periods())
     if not recording.simulated and any(card and card.simulated for card in cards):
         yield "The model was trained on simulation, so its sizes say nothing about this tissue."
