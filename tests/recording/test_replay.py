@@ -160,9 +160,14 @@ def test_another_sound_speed_gives_other_maps(ablation, cli):
 
 
 def test_a_recording_that_began_mid_run_is_compared_only_where_it_is_whole(ablation, tmp_path):
-    messages = [each for number in range(70, 100) for each in (ablation.shots[number], ablation.maps[number])]
-    record(tmp_path, [status_at(START_S, ablation.setup), *messages])
-    figures = reprocess(tmp_path, Changes(), threads=3)
+    setup = replace(ablation.setup, model="paper")  # which gathers no evidence from the maps that are missing
+    processor, messages = Processor(setup), [status_at(START_S, setup)]
+    for number in range(52, 100):
+        processor.add(ablation.shots[number])
+        if number >= 70:
+            messages += [ablation.shots[number], processor.map()]
+    record(tmp_path, messages)
+    figures = reprocess(tmp_path, Changes())
     assert (figures["shots"], figures["maps_compared"]) == (30, 15)
     assert figures["max_probability_difference"] <= 1 / 255
     with closing(Player(tmp_path)) as player:

@@ -70,7 +70,7 @@ def draw_images(
                 decibels(envelope, top), colours, vmin=-range_db, vmax=0, extent=panel.extent_mm()
             )
         _hatch_blind(ax, panel)
-        _outline(ax, panel)
+        draw_outline(ax, panel)
         kind = "B-mode" if echo else f"{panel.setup.wavelengths_nm[0]:g} nm"
         ax.set(title=f"{panel.title}: {kind}", aspect="equal", facecolor=page.RULE)
         ax.set_xlim(extents_mm[:, 0].min(), extents_mm[:, 1].max())
@@ -142,13 +142,19 @@ def draw_numbers(ax: Axes, deliveries: Iterable[Delivery], width_pt: float) -> N
                 break
 
 
-def _outline(ax: Axes, panel: Panel) -> None:
+def draw_outline(ax: Axes, panel: Panel, only: Box | None = None) -> None:
+    """Of all the map's lesions or, dashed, of the one in a box."""
     probability, grid = panel.map.probability, panel.setup.grid
-    if probability is not None and probability.max() > THRESHOLD:
-        x_mm = grid.x_mm + panel.map.summary.stage_mm
-        ax.contour(
-            x_mm, grid.z_mm, probability, [THRESHOLD], colors=OUTLINE, linewidths=1.2, path_effects=EDGED
-        )
+    if probability is None:
+        return
+    x_mm = grid.x_mm + panel.map.summary.stage_mm
+    if only:
+        across = (x_mm >= only.left_mm) & (x_mm <= only.right_mm)
+        down = (grid.z_mm >= only.top_mm) & (grid.z_mm <= only.bottom_mm)
+        probability = probability * np.outer(down, across)
+    if probability.max() > THRESHOLD:
+        style = {"colors": OUTLINE, "linewidths": 1.2, "linestyles": "dashed" if only else "solid"}
+        ax.contour(x_mm, grid.z_mm, probability, [THRESHOLD], path_effects=EDGED, **style)
 
 
 def _hatch_blind(ax: Axes, panel: Panel) -> None:

@@ -1,11 +1,13 @@
 """The figures of a run's report, with their captions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from msgspec.structs import replace
 
+from ...control.box import Box
+from ...control.stopping import lesion_at
 from ...imaging.records import THERMOMETRY_LIMIT_C, Summary
 from ...recording.clock import clock
 from ...recording.curves import View, focus_region, recorded_curves
@@ -24,6 +26,7 @@ OVERVIEW = (
     "at one half. Grey hatching has too little signal to judge. Numbers mark the sonications, blue bars "
     "their target sizes and red boxes the keep-out zones. Times count from the first shot."
 )
+LOST = "A dashed outline is a lesion as it was measured, which the model no longer saw in this last map."
 CLOSE_UP = (
     "The cross is the calibrated focus. Faint curves show each map, and bold ones the mean over "
     f"{charts.SMOOTHED_S:g} s; a break is a withheld map. Dots are the final measurement, if it was made "
@@ -56,6 +59,7 @@ class Album:
         shown = self._panels({"Before": before, "After": after}, photoacoustic=True)
         if not shown:
             return []
+        lost = list(self._lost_lesions(found, shown[-1].map.summary))
         kinds = [True, False] if any(panel.map.bmode is not None for panel in shown) else [False]
         with page.styled_figure(10, 0.3 + 3.0 * len(kinds)) as figure:
             figure.set_layout_engine("compressed", hspace=0.06)
@@ -65,12 +69,21 @@ class Album:
                     figure.colorbar(image, ax=axes, label="dB", shrink=0.85, aspect=25, pad=0.015)
                 for ax in axes:
                     panels.draw_zones(ax, found)
+                for panel, box in lost:
+                    panels.draw_outline(axes[-1], panel, box)
                 panels.draw_targets(axes[-1], shown[-1], found)
                 axes[0].set_ylabel("z (mm)")
             for ax in grid[-1]:
                 ax.set_xlabel("x in the tissue (mm)")
             panels.draw_numbers(grid[0, -1], found, OVERVIEW_WIDTH_PT)
-            return [Picture(page.encode(figure, "jpeg"), OVERVIEW)]
+            return [Picture(page.encode(figure, "jpeg"), f"{OVERVIEW} {LOST}" if lost else OVERVIEW)]
+
+    def _lost_lesions(self, found: Sequence[Delivery], later: Summary) -> Iterator[tuple[Panel, Box]]:
+        """Those that were measured, and that a later map lacks, each in the map of its measurement."""
+        for each in found:
+            if each.final and each.final.lesion and not lesion_at(later, each.began.x_mm):
+                (panel,) = self._panels({"Final": each.final.summary})
+                yield panel, Box.around(each.final.lesion)
 
     def close_ups(self, delivery: Delivery) -> list[Picture]:
         """Its lesion and growth and, if there was a reference, its views."""
