@@ -14,6 +14,7 @@ from ..imaging.records import Shot
 from .calls import Call, Outcome
 from .machine import Machine
 from .messages import Event, EventKind
+from .recording_state import FirstRecording
 from .rig import Rig, tuner_scans
 from .worker import Worker
 
@@ -34,9 +35,16 @@ def _open_log(path: Path) -> BinaryIO:
 class Controller:
     """Call `step` whenever `wake` is called, at the machine's `due_s`, and every few milliseconds."""
 
-    def __init__(self, rig: Rig, services: Iterable[str], log: Path | None, wake: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        services: Iterable[str],
+        log: Path | None,
+        wake: Callable[[], None],
+        recording: FirstRecording | None = None,
+    ) -> None:
         drivers = rig.instruments()
-        self.machine = Machine(rig, tuner_scans(drivers), clock, services)
+        self.machine = Machine(rig, tuner_scans(drivers), clock, services, recording)
         self._log = _open_log(log) if log else None
         self.machine.log(EventKind.RUN_BEGAN, "", version=LOG_VERSION, rig=to_tables(rig))
         self._outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()

@@ -4,6 +4,7 @@ The controller, the console, reports and scripts all judge a line with `assess_l
 """
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ..imaging.records import Lesion, Summary
+from ..imaging.records import Lesion, Sight, Summary
 from .plan import KeepOut, Line, Plan
 
 STEP_MM = 0.1  # between the places at which a line is judged
@@ -74,13 +75,20 @@ def assess_line(line: Line, summaries: Iterable[Summary]) -> LineResult:
 
     Each place is judged by the newest maps that can see it, so the maps may be from several stage positions.
     """
-    maps = _thinned([each for each in summaries if each.lesions is not None and each.sight])
+    maps = thinned(summaries)
     x_mm = places_along(line)
-    seen_mm = np.full((len(maps), len(x_mm)), np.nan)
-    for row, summary in enumerate(maps):
-        seen_mm[row] = depths_mm(summary, x_mm, line.depth_mm)
-    times_s = np.array([each.time_s for each in maps])
-    depth_mm = np.array([_newest_median(column, times_s) for column in seen_mm.T])
+    seen_mm = []  # (map, place), newest first
+    seen_s = np.full(len(x_mm), -math.inf)  # when each place was last seen
+    for summary in reversed(maps):
+        is_wanted = np.isinf(seen_s) | (seen_s - summary.time_s <= SPAN_S)
+        if not is_wanted.any():
+            break
+        seen_mm.append(np.where(is_wanted, depths_mm(summary, x_mm, line.depth_mm), np.nan))
+        seen_s[np.isinf(seen_s) & ~np.isnan(seen_mm[-1])] = summary.time_s
+    is_seen = np.isfinite(seen_s)
+    depth_mm = np.full(len(x_mm), np.nan)
+    if is_seen.any():
+        depth_mm[is_seen] = np.nanmedian(np.array(seen_mm)[:, is_seen], axis=0)
     at_least = any(
         lesion.at_least and lesion.left_mm < line.right_mm and lesion.right_mm > line.left_mm
         for summary in maps[-1:]
@@ -139,37 +147,41 @@ def depths_mm(summary: Summary, x_mm: NDArray[np.float64], wanted_mm: float) -> 
     sight = summary.sight
     if summary.lesions is None or sight is None:
         return np.full(len(x_mm), np.nan)
-    surface_mm, limit_mm = np.array([sight.at(x) or (math.nan, math.nan) for x in x_mm.tolist()]).T
+    surface_mm = _in_strips(sight.surface_mm, sight.left_mm, sight.strip_mm, x_mm)
+    limit_mm = _in_strips(sight.limit_mm, sight.left_mm, sight.strip_mm, x_mm)
     depth_mm = np.zeros(len(x_mm))
     for lesion in summary.lesions:
-        depth_mm = np.fmax(depth_mm, _floor_mm(lesion, x_mm) - surface_mm)
+        floor_mm = lesion.floor_mm or (lesion.bottom_mm,)
+        under_mm = _in_strips(floor_mm, lesion.left_mm, lesion.width_mm / len(floor_mm), x_mm) - surface_mm
+        depth_mm = np.fmax(depth_mm, _depth_scale(lesion, sight) * under_mm)
     can_tell = limit_mm - surface_mm >= wanted_mm
     return np.where(can_tell, depth_mm, np.nan)
 
 
-def _floor_mm(lesion: Lesion, x_mm: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The z of a lesion's floor under each x, and NaN beside it."""
-    floor_mm = np.array(lesion.floor_mm or (lesion.bottom_mm,))
-    strips = np.floor((x_mm - lesion.left_mm) / lesion.width_mm * len(floor_mm)).astype(int)
-    is_under = (strips >= 0) & (strips < len(floor_mm))
-    return np.where(is_under, floor_mm.take(strips, mode="clip"), np.nan)
+def _depth_scale(lesion: Lesion, sight: Sight) -> float:
+    """True depth over depth in the image, which the lesion's own `depth_mm` allows for."""
+    x_mm = np.linspace(lesion.left_mm, lesion.right_mm, max(len(lesion.floor_mm), 2)).tolist()
+    surface_mm = [seen[0] for x in x_mm if (seen := sight.at(x))]
+    imaged_mm = lesion.bottom_mm - statistics.fmean(surface_mm) if surface_mm else 0.0
+    return lesion.depth_mm / imaged_mm if imaged_mm > SHALLOW_MM else 1.0
 
 
-def _thinned(maps: Sequence[Summary]) -> list[Summary]:
-    """No more than MOST_MAPS in each SPAN_S, with the newest among them."""
+def _in_strips(
+    values: Sequence[float | None], left_mm: float, strip_mm: float, x_mm: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The value of the strip at each x. It is NaN for None, and beside the strips."""
+    strips = np.floor((x_mm - left_mm) / strip_mm).astype(int)
+    return np.array([None, *values, None], float).take(strips + 1, mode="clip")
+
+
+def thinned(summaries: Iterable[Summary]) -> list[Summary]:
+    """Of those in which a model looked, no more than MOST_MAPS in each SPAN_S, with the newest among them."""
+    maps = [each for each in summaries if each.lesions is not None and each.sight]
     kept: list[Summary] = []
     for summary in reversed(maps):
         if not kept or kept[-1].time_s - summary.time_s >= SPAN_S / MOST_MAPS:
             kept.append(summary)
     return kept[::-1]
-
-
-def _newest_median(depth_mm: NDArray[np.float64], times_s: NDArray[np.float64]) -> float:
-    """Of one place's depths, in the last SPAN_S in which it was seen."""
-    is_seen = ~np.isnan(depth_mm)
-    if not is_seen.any():
-        return math.nan
-    return float(np.median(depth_mm[is_seen & (times_s >= times_s[is_seen][-1] - SPAN_S)]))
 
 
 def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:

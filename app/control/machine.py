@@ -5,16 +5,16 @@ It does no I/O. It is told of commands and outcomes, and puts calls, shots and e
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from ...drivers.roles import Instrument, Laser, Meter, Scanner, ScanningTuner, Stage
-from ..imaging.records import Shot, Summary
+from ...drivers.roles import Instrument, Scanner, Stage
+from ..imaging.records import Summary
 from . import messages as m
-from .block import Block, Dose
+from .approach import Surroundings, move_stage
+from .arming import ArmedPlan, arm
+from .block import Block
 from .calls import (
     HIFU,
     LASER,
@@ -23,66 +23,69 @@ from .calls import (
     STAGE,
     TIMER,
     TUNER,
-    Call,
     FaultError,
     Job,
     Opened,
     Outcome,
-    Role,
-    ScannerDescription,
     Task,
     Tasks,
 )
+from .connections import Connections
 from .health_monitor import PROCESSOR, HealthMonitor
 from .imaging_period import ImagingPeriod
 from .messages import EventKind, State
-from .plan import Plan, places_mm
-from .procedure import Procedure, Surroundings, move_stage
+from .outbox import Outbox
+from .plan import Plan
+from .procedure import Procedure
+from .recording_state import FirstRecording, RecordingState
 from .references import References
-from .refusals import Situation, check_arming, check_what_is_in_view, refusals
+from .refusals import Situation, check_arming, refusals
 from .rig import Imaging, Rig
 
 MAX_COMMAND_AGE_S = 1.0
 LIGHT = (TIMER, SCANNER, LASER)  # in the order of stopping: the triggers before the lamp
 COUNTERS = (TUNER, METER)
 HAZARDS = {role.name for role in (HIFU, *LIGHT, STAGE)}  # whose unconfirmed stop the operator must know of
-QUERIES = (Instrument.poll, Stage.status, Scanner.read, Meter.read, ScanningTuner.pulse_count, Laser.is_warm)
-UNLOGGED = {query.__name__ for query in QUERIES}  # they change nothing, and are many
-
-
-@dataclass(frozen=True)
-class _ArmedPlan:
-    plan: Plan  # with only what remains to be delivered
-    doses: list[Dose]  # one for each of its sonications
-    places_mm: list[float]  # of the whole plan, with the targets that were done before
-    armed_s: float
 
 
 class Machine:
     """`tuner_scans` says whether the tuner steps on each pulse. See `HealthMonitor` for `services`."""
 
     def __init__(
-        self, rig: Rig, tuner_scans: bool, clock: Callable[[], float], services: Iterable[str] = (PROCESSOR,)
+        self,
+        rig: Rig,
+        tuner_scans: bool,
+        clock: Callable[[], float],
+        services: Iterable[str] = (PROCESSOR,),
+        recording: FirstRecording | None = None,
     ) -> None:
         rig.check()
-        self.rig = rig
         self.state = State.SAFE
-        self.outbox: list[Call | Shot | m.Event] = []
+        self._outbox = Outbox(rig.roles, clock)
+        self.outbox = self._outbox.items  # for the caller to empty
+        self.log = self._outbox.log
         self.monitor = HealthMonitor(rig.roles, services)
         self._tuner_scans = tuner_scans
         self._clock = clock
         self._block = Block()
         self._references = References(self.monitor, self.log)
+        self._connections = Connections(rig, self.monitor, self._references, self.log)
+        self._recording = RecordingState(self.log, recording)
         self._tasks = Tasks()
         self._fault: str | None = None
         self._imaging: ImagingPeriod | None = None
-        self._armed: _ArmedPlan | None = None
+        self._armed: ArmedPlan | None = None
+        self._armed_s = -math.inf
         self._procedure: Procedure | None = None
         self._stopped_s = -math.inf
-        self._unconfirmed_stops: dict[str, Call] = {}  # by role
-        self._scanner: ScannerDescription | None = None
         self._first_shot = 0  # the number at which this period of imaging began, or the next will
-        self._last_working_rig = rig  # whose imaging settings the processor accepted
+        self._last_shot = -1  # the number of the newest that was sent out
+        self._stale_shot = -1  # maps up to this one are of an earlier block or period of imaging
+
+    @property
+    def rig(self) -> Rig:
+        """With the imaging settings that are in force."""
+        return self._connections.rig
 
     def command(self, command: m.Command, seen_s: float) -> None:
         """`seen_s` is the time of the newest status that the sender had. A refusal raises ValueError."""
@@ -104,10 +107,11 @@ class Machine:
         """Take what became of a call, whether the machine asked for it or a worker made it by itself."""
         call = outcome.call
         if outcome.error:
-            self._instrument_failed(call, outcome.error)
+            self._connections.instrument_failed(call, outcome.error)
+            self.fault(outcome.error)
             return
         was_made = not (outcome.skipped or outcome.operator_task)
-        self._log_call(EventKind.CONFIRMED if was_made else EventKind.SKIPPED, call)
+        self._outbox.log_call(EventKind.CONFIRMED if was_made else EventKind.SKIPPED, call)
         reads_a_shot = call.role == SCANNER.name and call.is_to(Scanner.read)
         came_empty = reads_a_shot and not outcome.value
         if not outcome.skipped and not came_empty:
@@ -115,13 +119,13 @@ class Machine:
 
         if call.is_to(Instrument.open):
             self._instrument_opened(call.role, outcome.value)
-        elif self._unconfirmed_stops.get(call.role) is call:
-            del self._unconfirmed_stops[call.role]
+        elif self._outbox.unconfirmed_stops.get(call.role) is call:
+            del self._outbox.unconfirmed_stops[call.role]
         elif call.is_to(Stage.status):
             self._stage_reported(outcome)
         elif self._imaging and reads_a_shot:
             # Until the scanner has stopped, its captures belong to the last period of imaging.
-            if outcome.value and SCANNER.name not in self._unconfirmed_stops:
+            if outcome.value and SCANNER.name not in self._outbox.unconfirmed_stops:
                 self._imaging.add_capture(outcome.value, outcome.ended_s)
         elif self._imaging:
             self._imaging.add_outcome(outcome)
@@ -134,9 +138,10 @@ class Machine:
         elif message.setup and message.setup != self.monitor.setup:
             pass  # the processor has yet to hear of the change
         elif message.problem:
-            self._service_failed(message)
+            self.fault(f"the {message.name} failed: {message.problem}")
+            self._connections.service_failed(message)
         else:
-            self._service_answered(message)
+            self._connections.service_answered(message)
 
     def step(self) -> None:
         """Call after anything happens, at `due_s`, and every few milliseconds."""
@@ -144,14 +149,12 @@ class Machine:
             self._let_arming_lapse()
             if self._imaging:
                 self._imaging.check()
-                heating = bool(self._procedure and self._procedure.heating)
-                self.outbox += self._imaging.release_shots(self._references.gathering, heating)
+                self._release_shots(self._imaging)
                 self.outbox += self._imaging.ask_for_counts()
             if self._procedure:
                 self._procedure.check()
             for call in self._tasks.resume():
-                self._log_call(EventKind.COMMANDED, call)
-                self.outbox.append(call)
+                self._outbox.ask(call)
         except FaultError as error:
             self.fault(str(error))
 
@@ -171,9 +174,6 @@ class Machine:
         self._fault = reason
         self.log(EventKind.FAULT, f"Fault: {reason}", reason=reason)
 
-    def log(self, kind: EventKind, text: str, **details: Any) -> None:
-        self.outbox.append(m.Event(self._clock(), kind.value, text, details))
-
     def status(self) -> m.Status:
         monitor = self.monitor
         processor = monitor.services.get(PROCESSOR)
@@ -182,7 +182,7 @@ class Machine:
             state=self.state,
             activity=self._activity(),
             fault=self._fault,
-            unconfirmed=tuple(role for role in self._unconfirmed_stops if role in HAZARDS),
+            unconfirmed=tuple(role for role in self._outbox.unconfirmed_stops if role in HAZARDS),
             health=dict(monitor.health),
             refusals=self._refusals(),
             setup=monitor.setup,
@@ -195,19 +195,28 @@ class Machine:
             homing=self._homing,
             operator_tasks=tuple(monitor.by_hand.pending),
             laser_off_switch=monitor.laser_off_switch,
-            recording="recorder" in monitor.services,
+            recording=self._recording.is_on,
+            recording_folder=self._recording.folder,
+            block=self._block.status,
             plan=self._armed and self._armed.plan,
             progress=self._procedure and self._procedure.progress,
             reference=self._references.status(),
             burnt=self._block.burnt,
         )
 
+    def _release_shots(self, imaging: ImagingPeriod) -> None:
+        heating = bool(self._procedure and self._procedure.heating)
+        for shot in imaging.release_shots(self._references.gathering, heating):
+            self.outbox.append(replace(shot, block=self._block.status.number))
+            self._last_shot = shot.number
+
     # Commands
 
     def _refusals(self) -> dict[str, str]:
         # A stage that is parked beside the block sees nothing, and may still be sent to a plan's targets.
         blind = None if self.rig.stage and self.monitor.sees_no_signal(self._clock()) else self._why_blind()
-        situation = Situation(self.state, self._fault, blind, bool(self._unconfirmed_stops))
+        stopping = bool(self._outbox.unconfirmed_stops)
+        situation = Situation(self.state, self._fault, blind, stopping, self._recording)
         return refusals(situation, self.rig, self.monitor)
 
     def _why_blind(self) -> str | None:
@@ -244,10 +253,33 @@ class Machine:
                 self.log(EventKind.RESET, "The fault was reset")
             case m.Note(text):
                 self.log(EventKind.NOTE, text)
+            case m.NewBlock():
+                self._new_block(command)
+            case m.StartRecording(folder):
+                self._start_recording(folder)
+            case m.StopRecording():
+                self._recording.end()
+
+    def _new_block(self, command: m.NewBlock) -> None:
+        self._block = self._block.successor(command)
+        self._recording.end()
+        if command.folder:
+            self._recording.begin(command.folder, self._block.status)
+        self._forget_maps()
+        self._references.forget()
+        text = f"New block: {command.sample}" if command.sample else "New block"
+        self.log(EventKind.NEW_BLOCK, text, block=msgspec.to_builtins(self._block.status))
+
+    def _start_recording(self, folder: str | None) -> None:
+        if not folder:
+            raise ValueError("name a folder to record in")
+        self._recording.begin(folder, self._block.status)
+        if self._imaging and not self._block.burnt:
+            self._references.renew("the recording needs its own")
 
     def _image(self, settings: Imaging | None) -> None:
         if settings:
-            self._use(replace(self.rig, imaging=settings))
+            self._connections.use(replace(self.rig, imaging=settings))
             if self.state is not State.SAFE:
                 self._stop_all("the imaging settings changed")
         if self.state is State.SAFE:
@@ -260,7 +292,7 @@ class Machine:
         self._disarm("the stage was moved")
         # A search for home cannot be watched or aborted, and may carry the beam anywhere along the travel.
         if self._unhomed and self._imaging and not self._homing:
-            self._stop((*LIGHT, *COUNTERS))
+            self._outbox.stop((*LIGHT, *COUNTERS))
             self._end_imaging("the light is held back while the stage homes")
             self._begin_imaging()
         self.monitor.expect_move()
@@ -271,26 +303,17 @@ class Machine:
     def _arm(self, plan: Plan, repeat: tuple[int, ...]) -> None:
         self._disarm("the plan was changed")
         check_arming(plan, self.rig, self.monitor, self._tuner_scans)
-        places = places_mm(plan, self.monitor.stage_mm + self.rig.focus_mm[0])
-        all_doses = self._block.doses_for(plan.sonication, places, repeat)
-        kept = [index for index, dose in enumerate(all_doses) if dose.is_due]
-        if not kept:
-            raise ValueError("every target has had its dose: ask for a repeat to give it again")
-        doses = [all_doses[index] for index in kept]
-        check_what_is_in_view(plan, doses, self.rig, self.monitor, self._why_blind())
-
-        rest = replace(plan, sonication=tuple(dose.rest for dose in doses))
-        self._armed = _ArmedPlan(rest, doses, places, self._clock())
+        self._armed = arm(plan, repeat, self._block, self.rig, self.monitor, self._why_blind(), self.log)
+        self._armed_s = self._clock()
         self.state = State.ARMED
-        text = "Armed" if rest == plan else "Armed for only what the interrupted plan had left to deliver"
-        self.log(EventKind.ARMED, text, plan=msgspec.to_builtins(rest), kept=kept)
+        self._recording.armed()
 
     def _start_plan(self) -> None:
         assert self._armed and self._imaging
         surroundings = Surroundings(
             self.rig, self.monitor, self._imaging, self._references, self._block, self._clock, self.log
         )
-        self._procedure = Procedure(self._armed.plan, self._armed.doses, surroundings)
+        self._procedure = Procedure(self._armed, surroundings)
         self._tasks.start(Job.PLAN, self._plan_task(self._procedure))
         self.state = State.SONICATING
 
@@ -306,25 +329,17 @@ class Machine:
 
     def _imaging_task(self, imaging: ImagingPeriod) -> Task:
         # The counts can be zeroed only once the triggers have ended.
-        while self._unconfirmed_stops or self._homing:
+        while self._outbox.unconfirmed_stops or self._homing:
             yield
         yield from imaging.run()
 
     def _move_task(self, stage_mm: float) -> Task:
-        while self._unhomed and self._unconfirmed_stops:  # homing waits until the light is surely out
+        while self._unhomed and self._outbox.unconfirmed_stops:  # homing waits until the light is surely out
             yield
         yield from move_stage(self.monitor, self.rig, stage_mm)
 
     def _plan_task(self, procedure: Procedure) -> Task:
         yield from procedure.run()
-        assert self._armed
-        if procedure.ended_early:
-            text = f"The plan ended early: {procedure.ended_early}"
-        else:
-            self._block.complete(self._armed.places_mm)
-            shortfall = next(iter(procedure.shortfalls), None)
-            text = f"The plan fell short: {shortfall}" if shortfall else "The plan is finished"
-        self.log(EventKind.PLAN_FINISHED, text, early=procedure.ended_early, shortfalls=procedure.shortfalls)
         self._drop_plan()
 
     def _activity(self) -> str:
@@ -345,27 +360,12 @@ class Machine:
 
     # News
 
-    def _instrument_failed(self, call: Call, error: str) -> None:
-        if not self.monitor.health[call.role].problem:
-            self.log(EventKind.INSTRUMENT_FAILED, "", role=call.role, method=call.method, error=error)
-        self.monitor.health[call.role] = m.Health(problem=error)
-        self.fault(error)
-
     def _instrument_opened(self, role: str, opened: Opened) -> None:
-        self.monitor.health[role] = m.Health(opened.identity)
-        self._unconfirmed_stops.pop(role, None)  # opening an instrument also stops it
-        if opened.burst_limits:
-            self.monitor.burst_limits = opened.burst_limits
-        if opened.off_switch:
-            self.monitor.laser_off_switch = opened.off_switch
-            self.log(EventKind.WARNING, f"Warning: Stop cannot put out the light: use {opened.off_switch}")
-        if opened.scanner:
-            self._scanner = opened.scanner
-            try:
-                self._use(self.rig)
-            except ValueError as error:  # the rig file does not suit this probe
-                self.monitor.health[role] = m.Health(problem=str(error))
-                self.fault(str(error))
+        self._outbox.unconfirmed_stops.pop(role, None)  # opening an instrument also stops it
+        try:
+            self._connections.instrument_opened(role, opened)
+        except FaultError as error:
+            self.fault(str(error))
 
     def _stage_reported(self, outcome: Outcome) -> None:
         was_told_to_move = Job.MOVE in self._tasks or bool(self._procedure and self._procedure.moving)
@@ -380,60 +380,19 @@ class Machine:
             self._disarm("the stage moved")
 
     def _map_reported(self, summary: Summary) -> None:
-        if self._imaging and summary.shot >= self._first_shot:  # and not of an earlier period of imaging
+        if self._imaging and summary.shot > self._stale_shot:
             self.monitor.add_summary(summary)
             self._references.add_summary(summary, self._block.burnt)
 
-    def _service_failed(self, message: m.Alive) -> None:
-        self.fault(f"the {message.name} failed: {message.problem}")
-        if message.setup:  # go back to settings that worked, or the fault could never be reset
-            self._use(self._last_working_rig)
-        elif before := self.monitor.services.get(message.name):  # its successor must warm up first
-            self.monitor.services[message.name] = replace(before, setup=None)
-            if message.name == PROCESSOR:
-                self._references.forget()
-
-    def _service_answered(self, message: m.Alive) -> None:
-        if message.setup:
-            self._last_working_rig = self.rig
-        before = self.monitor.services.get(message.name)
-        self.monitor.services[message.name] = message
-        if message.provider != (before and before.provider):
-            self.log(EventKind.PROVIDER, "", provider=message.provider)
-        if message.warning and message.warning != (before and before.warning):
-            self.log(EventKind.WARNING, f"Warning: {message.warning}")
-
-    def _use(self, rig: Rig) -> None:
-        """Take on a rig's imaging settings, or raise a ValueError and change nothing."""
-        rig.check()
-        setup = rig.setup(self._scanner) if self._scanner else None
-        if setup != self.monitor.setup:
-            self._references.forget()
-        self.rig = rig
-        self.monitor.setup = setup
-
-    def _log_call(self, kind: EventKind, call: Call) -> None:
-        if call.method not in UNLOGGED:
-            self.log(kind, "", role=call.role, method=call.method, arguments=call.arguments)
-
     # Stopping
 
-    def _stop(self, roles: Iterable[Role[Any]]) -> None:
-        stops = {role.name: role.call(Instrument.stop) for role in roles if role.name in self.rig.roles}
-        self._unconfirmed_stops |= stops
-        # Nothing that was about to be asked of them may follow, and a stop waits for no log.
-        others = [each for each in self.outbox if not (isinstance(each, Call) and each.role in stops)]
-        self.outbox[:] = [*stops.values(), *others]
-        self.log(EventKind.COMMANDED, "", roles=list(stops), method="stop")
-
     def _let_arming_lapse(self) -> None:
-        waiting = self._armed if self.state is State.ARMED else None
-        if waiting and self._clock() - waiting.armed_s > self.rig.limits.arm_timeout_s:
+        if self.state is State.ARMED and self._clock() - self._armed_s > self.rig.limits.arm_timeout_s:
             self._disarm("arming lapsed")
 
     def _disarm(self, reason: str) -> None:
         if self._procedure:
-            self._stop((HIFU, STAGE))
+            self._outbox.stop((HIFU, STAGE))
             self._procedure.interrupt(reason)
             self._tasks.cancel(Job.PLAN)
         if self._armed:
@@ -451,12 +410,16 @@ class Machine:
             self.log(EventKind.STOPPED, f"Imaging ended: {reason}")
         self._tasks.cancel(Job.IMAGING)
         self._imaging = None
+        self._forget_maps()
+
+    def _forget_maps(self) -> None:
+        self._stale_shot = self._last_shot
         self._references.cancel()
         self.monitor.forget_maps()
 
     def _stop_all(self, reason: str) -> None:
         self._disarm(reason)
-        self._stop((HIFU, *LIGHT, STAGE, *COUNTERS))
+        self._outbox.stop((HIFU, *LIGHT, STAGE, *COUNTERS))
         self._tasks.cancel(Job.MOVE)
         self._end_imaging(reason)
         self._stopped_s = self._clock()

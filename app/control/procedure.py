@@ -1,92 +1,83 @@
 """Carry out a plan, as short bursts between shots. HIFU is off unless this keeps asking."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
 
-from ...drivers.roles import Hifu, Stage
+from ...drivers.roles import Hifu
 from ..imaging.records import SAME_PLACE_MM, Summary
-from .block import Block, Dose
+from .approach import MAX_REFILL_S, Approach, Surroundings
+from .arming import ArmedPlan
+from .block import Dose
 from .burst_timing import BurstWindow
 from .calls import HIFU, SCANNER, STAGE, TUNER, FaultError, Steps, Task, wait
 from .endings import EndReason
-from .health_monitor import FAULT_AFTER_S, HOLD_AFTER_S, PROCESSOR, HealthMonitor
-from .imaging_period import MAX_TUNING_S, ImagingPeriod
+from .health_monitor import FAULT_AFTER_S, HOLD_AFTER_S, PROCESSOR
 from .lesion_guard import LesionGuard
-from .messages import EventKind, Log, Progress
-from .plan import Plan, Sonication, energy_cap_j
-from .references import MAX_AGE_S, References
+from .line_run import SETTLE_S, LineRun
+from .messages import EventKind, Progress
+from .plan import Sonication, energy_cap_j
 from .refusals import check_dose_in_view
-from .rig import Rig
 from .stopping import StoppingRule, lesion_at
-
-MAX_REFILL_S = 10.0  # the longest wait for an image before a sonication
-REFERENCE_PATIENCE = 3  # a reference may take this many times as long as it would with no shot lost
-
-
-def move_stage(monitor: HealthMonitor, rig: Rig, stage_mm: float) -> Task:
-    """Home the stage if it needs that, move it, and wait until it rests."""
-    monitor.expect_move()
-    yield from monitor.by_hand.make(STAGE.call(Stage.home))
-    yield from monitor.by_hand.make(STAGE.call(Stage.move_to, rig.calibration.stage_direction * stage_mm))
-    while monitor.stage_is_moving:
-        yield
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    """The parts of the state machine that a procedure works with."""
-
-    rig: Rig
-    monitor: HealthMonitor
-    imaging: ImagingPeriod
-    references: References
-    block: Block
-    clock: Callable[[], float]
-    log: Log
 
 
 class Procedure:
-    """One run of an armed plan. `doses` has an entry for each of the plan's sonications."""
+    """One run of an armed plan."""
 
-    def __init__(self, plan: Plan, doses: Sequence[Dose], surroundings: Surroundings) -> None:
-        self._plan = plan
-        self._doses = doses
+    def __init__(self, armed: ArmedPlan, surroundings: Surroundings) -> None:
+        self._plan = armed.plan
+        self._doses = armed.doses
+        self._places_mm = armed.places_mm
         self._rig = surroundings.rig
         self._monitor = surroundings.monitor
         self._imaging = surroundings.imaging
-        self._references = surroundings.references
         self._block = surroundings.block
         self._clock = surroundings.clock
         self._log = surroundings.log
         self._burst_s = self._rig.timing.burst_ms / 1000
-        self._guard = LesionGuard(plan.keep_out, self._block.foci_mm)
+        self._guard = LesionGuard(armed.plan.keep_out, self._block.foci_mm)
+        self._approach = Approach(surroundings)
+        self._lines = LineRun(armed.plan.line, armed.line_energy_j, self._log)
+        self._ended_s = -math.inf  # when the last sonication did
         self._judged: Summary | None = None  # the newest map that the guard has seen
         self._under_way: Dose | None = None
         self._unwanted: EndReason | None = None  # what the guard saw between two sonications
         self._lesion_was_seen = False  # at the focus, during this sonication
 
         self.progress = Progress(0)
-        self.activity = ""  # what is being waited for
-        self.moving = False
         self.due_s = math.inf  # when the next burst is to begin
-        self.ended_early: str | None = None  # why the rest of the plan was given up
-        self.shortfalls: list[str] = []  # one for each sonication that did less than it should
+        self._shortfalls: list[str] = []  # one for each sonication or line that did less than it should
 
     @property
     def heating(self) -> bool:
         return self._under_way is not None
 
+    @property
+    def moving(self) -> bool:
+        return self._approach.moving
+
+    @property
+    def activity(self) -> str:
+        """What is being waited for."""
+        return self._approach.activity
+
     def run(self) -> Task:
-        yield from self._take_references()
-        for index, dose in enumerate(self._doses):
-            self.progress = Progress(index)
-            if cause := (yield from self._treat(dose)):
-                self.ended_early = f"{cause}, in sonication {index + 1} of {len(self._doses)}"
-                return
+        yield from self._approach.take_references(dose.x_mm for dose in self._doses)
+        early = yield from self._treat_all()
+        if self._plan.line:
+            if not early:
+                yield from self._look_at_lines()
+                early = self._unwanted and str(self._unwanted)
+            self._judge_lines()
+        if early:
+            text = f"The plan ended early: {early}"
+        else:
+            self._block.complete(self._places_mm)
+            text = (
+                f"The plan fell short: {self._shortfalls[0]}" if self._shortfalls else "The plan is finished"
+            )
+        self._log(EventKind.PLAN_FINISHED, text, early=early, shortfalls=self._shortfalls)
 
     def check(self) -> None:
         """Call at every step, during pauses too. It raises a FaultError if anything has fallen silent."""
@@ -94,8 +85,9 @@ class Procedure:
         if silent := self._monitor.why_silent(now_s, FAULT_AFTER_S, self._excused()):
             raise FaultError(silent)
         # Heat goes on spreading after a sonication, and the map trails it.
-        if not self.heating and not self._unwanted and (summary := self._new_map()):
-            self._unwanted = self._guard.reason(summary, now_s)
+        if not self.heating and (summary := self._new_map()):
+            self._unwanted = self._unwanted or self._guard.reason(summary, now_s)
+            self._lines.add_map(summary)
 
     def interrupt(self, cause: str) -> None:
         """The plan is being ended from outside."""
@@ -112,87 +104,74 @@ class Procedure:
             excused |= {SCANNER.name, PROCESSOR}
         return excused
 
-    def _take_references(self) -> Task:
-        """Before anything is burnt, see that a reference serves each of the plan's positions."""
-        setup = self._monitor.setup
-        assert setup
-        if not self._monitor.sees_no_signal(self._clock()):  # beside the block, none could be finished
-            yield from self._await_reference()
-        if not setup.live:
-            return
-        since_s = -math.inf if self._block.burnt else self._clock() - MAX_AGE_S
-        for dose in self._doses:
-            stage_mm = dose.x_mm - self._rig.focus_mm[0]
-            if self._references.reach(stage_mm, since_s):
-                continue
-            is_near = abs(stage_mm - self._monitor.stage_mm) <= setup.reference_reach_mm
-            if not is_near or self._why_blind():
-                yield from self._go_to(dose)
-            if not self._references.gathering:
-                self._references.request("a plan needs one")
-            yield from self._await_reference()
+    def _treat_all(self) -> Steps[str | None]:
+        """Returns why the rest of the plan was given up, if it was."""
+        for index, dose in enumerate(self._doses):
+            self.progress = Progress(index, number=dose.number)
+            if self._skips(dose):
+                yield
+            elif cause := (yield from self._treat(dose)):
+                if dose.number:
+                    return f"{cause}, in sonication {dose.number}"
+                return f"{cause}, before sonication {self._block.status.sonications + 1}"
+        return None
 
-    def _await_reference(self) -> Task:
-        setup = self._monitor.setup
-        assert setup
-        expected_s = setup.reference_averages * setup.sweep_s
-        if self._imaging.tuner_dwells:
-            expected_s += len(setup.wavelengths_nm) * MAX_TUNING_S
-        give_up_s = self._clock() + max(MAX_REFILL_S, REFERENCE_PATIENCE * expected_s)
-        while self._references.gathering:
-            self.activity = "taking a reference"
-            if self._clock() > give_up_s:
-                raise FaultError(f"no reference could be taken: {self._why_blind() or 'too few good shots'}")
-            yield
+    def _skips(self, dose: Dose) -> bool:
+        """Whether this is a position of a line that needs no more, or can have none. It logs that."""
+        is_covered = self._lines.is_covered(dose)
+        if not is_covered and self._lines.energy_left_j(dose) >= dose.sonication.power_w * self._burst_s:
+            return False
+        if not is_covered and (words := _spent(dose)) not in self._shortfalls:
+            self._fall_short(words)
+        self._log(
+            EventKind.POSITION_SKIPPED, "", index=self.progress.index, x_mm=dose.x_mm, covered=is_covered
+        )
+        return True
 
     def _treat(self, dose: Dose) -> Steps[str | None]:
         """Go to one target, sonicate it and let it cool. Returns why the plan must end here, if it must."""
         sonication = dose.rest
         drive_vpp = self._rig.calibration.drive_vpp(sonication.power_w)
         if sonication.x_mm is not None or abs(self._focus_x_mm - dose.x_mm) > SAME_PLACE_MM:
-            yield from self._go_to(dose)
+            yield from self._approach.go_to(dose.x_mm)
         yield HIFU.call(Hifu.prepare, self._rig.calibration.hifu_frequency_mhz, drive_vpp, self._burst_s)
-        before = yield from self._await_image()
+        before = yield from self._approach.await_image()
         if objection := self._unwanted or self._why_unfit(dose):
             yield HIFU.call(Hifu.stop)
             return objection
+        if self._skips(dose):  # it could not be seen from the last position, or has grown since
+            yield HIFU.call(Hifu.stop)
+            return None
 
         rule = self._begin_sonication(dose, drive_vpp, before)
-        reason = yield from self._sonicate(sonication, rule)
+        reason = yield from self._sonicate(dose, rule)
         self._end_sonication(reason, str(reason))
         yield HIFU.call(Hifu.stop)
         if reason.ends_plan:
             return reason
 
-        self.activity = "cooling"
+        self._approach.activity = "cooling"
         yield from wait(self._clock, sonication.cooling_s)
+        self._lines.advise(dose)
         return self._unwanted
 
-    def _go_to(self, dose: Dose) -> Task:
-        if not self._rig.stage:
-            return
-        if not self._monitor.homed:  # or it would now search for its home with the laser firing
-            raise FaultError("the stage is no longer homed")
-        self.activity = "moving the stage"
-        self.moving = True
-        yield from move_stage(self._monitor, self._rig, dose.x_mm - self._rig.focus_mm[0])
-        self.moving = False
+    def _look_at_lines(self) -> Task:
+        """Gather maps of the whole of each line, once the tissue has settled."""
+        assert self._monitor.setup
+        for x_mm in self._lines.viewpoints_mm(self._monitor.setup.reference_reach_mm):
+            yield from self._approach.go_to(x_mm)
+            first = yield from self._approach.await_image()
+            since_s = max(first.time_s, self._ended_s + SETTLE_S)
+            self._approach.activity = "measuring the line"
+            while not self._lines.has_looked(since_s) and self._clock() < since_s + MAX_REFILL_S:
+                yield
 
-    def _await_image(self) -> Steps[Summary]:
-        """Returns a fresh and well-averaged map, made while no reference is being gathered."""
-        give_up_s = self._clock() + MAX_REFILL_S
-        while True:
-            if self._references.gathering:
-                yield from self._await_reference()
-                give_up_s = self._clock() + MAX_REFILL_S
-            problem = self._why_blind() or self._monitor.why_unsettled()
-            if not problem:
-                assert self._monitor.summary
-                return self._monitor.summary
-            if self._clock() > give_up_s:
-                raise FaultError(problem)
-            self.activity = "waiting for an image"
-            yield
+    def _judge_lines(self) -> None:
+        for number, result in enumerate(self._lines.finish(self._block), 1):
+            if result.gaps:
+                self._fall_short(f"line {number} is broken at {' and '.join(map(str, result.gaps))}")
+            if result.unseen:
+                self._fall_short(f"line {number} cannot be seen at {' and '.join(map(str, result.unseen))}")
 
     def _why_unfit(self, dose: Dose) -> str | None:
         try:
@@ -204,11 +183,14 @@ class Procedure:
     def _begin_sonication(self, dose: Dose, drive_vpp: float, before: Summary) -> StoppingRule:
         sonication = dose.rest
         focus_mm = self._focus_x_mm, self._rig.focus_mm[1]
+        verb = "was resumed" if dose.number else "began"
+        self._block.begin(dose, focus_mm[1])
+        self.progress = replace(self.progress, number=dose.number)
         self._log(
             EventKind.SONICATION_BEGAN,
-            f"Sonication {self.progress.index + 1} began at x = {focus_mm[0]:.1f} mm, "
-            f"{sonication.power_w:g} W",
+            f"Sonication {dose.number} {verb} at x = {focus_mm[0]:z.1f} mm, {sonication.power_w:g} W",
             index=self.progress.index,
+            number=dose.number,
             x_mm=focus_mm[0],
             power_w=sonication.power_w,
             drive_vpp=drive_vpp,
@@ -217,14 +199,15 @@ class Procedure:
         )
         self._under_way = dose
         self._lesion_was_seen = False
-        self._block.begin(dose, focus_mm[1])
         if not self._plan.test_lesion:  # nobody knows yet where that will form
             self._guard.begin(focus_mm, before)
         self._imaging.bursts.skip_this_gap(self._clock())
         return StoppingRule(sonication, focus_mm, before)
 
-    def _sonicate(self, sonication: Sonication, rule: StoppingRule) -> Steps[EndReason]:
+    def _sonicate(self, dose: Dose, rule: StoppingRule) -> Steps[EndReason]:
         """Ask for a burst in each window between shots, while all is well. Returns why it ended."""
+        sonication = dose.rest
+        cap_j = min(energy_cap_j(sonication, self._rig), self._lines.energy_left_j(dose))
         bursts = self._imaging.bursts
         began_s = self._clock()
         mean_power_w = sonication.power_w * self._rig.timing.duty
@@ -232,13 +215,13 @@ class Procedure:
             now_s = self._clock()
             elapsed_s = now_s - began_s
             planned_j = mean_power_w * min(elapsed_s, sonication.max_time_s)
-            self.progress = Progress(self.progress.index, elapsed_s, self.progress.energy_j, planned_j)
+            self.progress = replace(self.progress, elapsed_s=elapsed_s, planned_j=planned_j)
             self.due_s = math.inf
-            if reason := self._cap_reached(sonication) or self._map_says_stop(sonication, rule, now_s):
+            if reason := self._cap_reached(sonication, cap_j) or self._map_says_stop(sonication, rule, now_s):
                 return reason
 
             hold = self._why_hold(now_s)
-            self.activity = f"holding: {hold}" if hold else ""
+            self._approach.activity = f"holding: {hold}" if hold else ""
             if hold:
                 bursts.skip_this_gap(now_s)
             window = bursts.next_window(now_s)
@@ -248,12 +231,12 @@ class Procedure:
             else:
                 yield from self._burst(sonication, window)
 
-    def _cap_reached(self, sonication: Sonication) -> EndReason | None:
+    def _cap_reached(self, sonication: Sonication, cap_j: float) -> EndReason | None:
         """Whether one more burst would go past the time cap or the energy cap."""
         if self.progress.elapsed_s + self._burst_s > sonication.max_time_s:
             return EndReason.TIME_CAP
         energy_j = self.progress.energy_j + sonication.power_w * self._burst_s
-        if energy_j > energy_cap_j(sonication, self._rig) + 1e-9:
+        if energy_j > cap_j + 1e-9:
             return EndReason.ENERGY_CAP
         return None
 
@@ -274,7 +257,7 @@ class Procedure:
         """Why no burst may be asked for just now. A longer loss of the image raises a FaultError."""
         if blind := self._monitor.why_blind(now_s, self._imaging.max_image_gap_s):
             raise FaultError(blind)
-        return self._monitor.why_silent(now_s, HOLD_AFTER_S, self._excused()) or self._why_blind()
+        return self._monitor.why_silent(now_s, HOLD_AFTER_S, self._excused()) or self._approach.why_blind()
 
     def _burst(self, sonication: Sonication, window: BurstWindow) -> Task:
         """Ask for one burst. It counts as delivered unless it is known to have been skipped."""
@@ -300,8 +283,11 @@ class Procedure:
             return
         self._under_way = None
         dose.spent_s += progress.elapsed_s
+        dose.spent_j += progress.energy_j
         dose.finished = reason is not EndReason.INTERRUPTED
-        number = progress.index + 1
+        self._lines.spend(dose, progress.energy_j)
+        self._ended_s = self._clock()
+        number = dose.number
         delivered = f"{progress.energy_j:.1f} of {progress.planned_j:.1f} J"
         self._log(
             EventKind.SONICATION_ENDED,
@@ -311,7 +297,7 @@ class Procedure:
             lesion=msgspec.to_builtins(summary and lesion_at(summary, dose.x_mm)),
             **msgspec.structs.asdict(progress),
         )
-        if reason is EndReason.NO_LESION:
+        if reason in (EndReason.NO_LESION, EndReason.OUT_OF_SIGHT):
             self._fall_short(f"in sonication {number} {reason}")
         elif dose.finished and progress.is_short:
             self._fall_short(
@@ -320,7 +306,7 @@ class Procedure:
             )
 
     def _fall_short(self, words: str) -> None:
-        self.shortfalls.append(words)
+        self._shortfalls.append(words)
         self._log(EventKind.WARNING, f"Warning: {words}")
 
     def _new_map(self) -> Summary | None:
@@ -330,10 +316,11 @@ class Procedure:
         self._judged = self._monitor.summary
         return self._judged
 
-    def _why_blind(self) -> str | None:
-        return self._monitor.why_blind(self._clock(), HOLD_AFTER_S)
-
     @property
     def _focus_x_mm(self) -> float:
         """Where the focus is now, in the tissue."""
         return self._monitor.stage_mm + self._rig.focus_mm[0]
+
+
+def _spent(dose: Dose) -> str:
+    return f"line {(dose.sonication.of_line or 0) + 1} reached its energy cap"

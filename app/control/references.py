@@ -35,9 +35,15 @@ class References:
         self.gathering = 0
 
     def forget(self) -> None:
-        """The processor has lost them all, because it was replaced or its settings changed."""
+        """The processor has lost them all, because it was replaced, or its settings or the block changed."""
         self._held_at_mm = ()
         self._taken.clear()
+
+    def renew(self, why: str) -> None:
+        """Replace them all, as each is next needed. The block must be unburnt."""
+        self._taken.clear()
+        if self._held_at_mm or self.gathering:
+            self.request(why)
 
     def add_summary(self, summary: Summary, block_is_burnt: bool) -> None:
         """Follow the processor, and ask for a reference if one is needed and would show unburnt tissue."""

@@ -6,8 +6,21 @@ from dataclasses import dataclass
 from ..imaging.records import SAME_PLACE_MM
 from .block import Dose
 from .health_monitor import HealthMonitor
-from .messages import Arm, Disarm, Image, Move, Reset, Start, State, TakeReference
+from .messages import (
+    Arm,
+    Disarm,
+    Image,
+    Move,
+    NewBlock,
+    Reset,
+    Start,
+    StartRecording,
+    State,
+    StopRecording,
+    TakeReference,
+)
 from .plan import Plan, check_maps_can_stop, check_plan
+from .recording_state import RecordingState
 from .rig import Rig
 from .sight_checks import check_target, check_tissue, check_zone, zones_to_see
 
@@ -22,6 +35,7 @@ class Situation:
     fault: str | None
     blind: str | None  # why there is no image to go by
     stopping: bool  # whether an instrument has yet to confirm a stop
+    recording: RecordingState
 
 
 def refusals(situation: Situation, rig: Rig, monitor: HealthMonitor) -> dict[str, str]:
@@ -35,6 +49,8 @@ def refusals(situation: Situation, rig: Rig, monitor: HealthMonitor) -> dict[str
         busy = "a plan is running"
     dark = _unless(state is not State.SAFE, NOT_IMAGING)
     stopping = _unless(not situation.stopping, "not every instrument has confirmed that it stopped")
+    planned = _unless(state not in (State.ARMED, State.SONICATING), "a plan is armed: disarm it first")
+    recording = situation.recording
     reasons = {  # the first that applies is given
         Image: (busy, disconnected),
         Move: (busy, disconnected, _unless(rig.stage, "this rig has no stage")),
@@ -43,6 +59,9 @@ def refusals(situation: Situation, rig: Rig, monitor: HealthMonitor) -> dict[str
         Start: (busy, _unless(state is State.ARMED, "arm a plan first")),
         Disarm: (_unless(state in (State.ARMED, State.SONICATING), "nothing is armed"),),
         Reset: (_unless(state is State.FAULT, "there is no fault"), disconnected, stopping),
+        NewBlock: (planned,),
+        StartRecording: (planned, _unless(not recording.is_on, "it is being recorded already")),
+        StopRecording: (planned, _unless(recording.folder, "nothing is being recorded")),
     }
     return {kind.__name__: next(filter(None, found)) for kind, found in reasons.items() if any(found)}
 
@@ -65,8 +84,8 @@ def check_arming(plan: Plan, rig: Rig, monitor: HealthMonitor, tuner_scans: bool
     assert monitor.setup  # it is imaging
     check_plan(plan, rig, monitor.stage_mm)
     if monitor.burst_limits:
-        for sonication in plan.sonication:
-            drive_vpp = rig.calibration.drive_vpp(sonication.power_w)
+        for each in (*plan.sonication, *plan.line):
+            drive_vpp = rig.calibration.drive_vpp(each.power_w)
             try:
                 monitor.burst_limits.require(
                     rig.calibration.hifu_frequency_mhz, drive_vpp, rig.timing.burst_ms / 1000

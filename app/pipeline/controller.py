@@ -17,6 +17,7 @@ from ..control.controller import Controller, clock
 from ..control.lock import claim
 from ..control.machine import Machine
 from ..control.messages import Alive, Stop
+from ..control.recording_state import FirstRecording
 from ..control.rig import Rig
 from ..imaging.records import Summary
 from . import wire
@@ -30,6 +31,7 @@ class Settings(msgspec.Struct):
     secret: str
     services: list[str]
     log: str | None
+    recording: FirstRecording | None = None
 
 
 def _authentic(body: zmq.Frame, secret: str) -> wire.Request | None:
@@ -124,7 +126,7 @@ def main() -> None:
     with ExitStack() as stack:
         try:
             stack.enter_context(claim(settings.rig))
-            controller = Controller(settings.rig, settings.services, log, wakeup.wake)
+            controller = Controller(settings.rig, settings.services, log, wakeup.wake, settings.recording)
         except (OSError, ValueError) as error:
             announce(str(error))
             return

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
+from ..control.recording_state import FirstRecording
 from ..control.rig import Rig
 from ..recording.writer import check_destination, create_recording
 from . import recorder, wire
@@ -105,7 +106,8 @@ class Launch:
         secret = secrets.token_hex(16)
         controller = self.children["controller"]
         services = [name for name in self.children if name != "controller"]
-        controller.tell(Settings(rig, secret, services, log and str(log)))
+        first = FirstRecording(str(record), only_when_armed) if record else None
+        controller.tell(Settings(rig, secret, services, log and str(log), first))
         self.addresses = controller.answer(wire.Addresses)
         self._stack.callback(controller.close)  # before the recorder, which stores its last events
         connection = Connection(self.addresses, secret)

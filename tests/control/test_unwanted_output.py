@@ -117,7 +117,7 @@ def test_a_target_that_was_too_far_to_judge_is_checked_on_arrival():
     lab.image().send(Arm(line(0, 10, seconds=1)))
     lab.send(Start())
     lab.run(9)
-    assert len(endings(lab)) == 1 and "off the block, in sonication 2" in finish(lab).early
+    assert len(endings(lab)) == 1 and "off the block, before sonication 2" in finish(lab).early
     assert len(lab.bursts) <= 20 and not lab.on["hifu"]
 
 

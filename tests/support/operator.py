@@ -49,9 +49,12 @@ class References:
 
     def __init__(self, shots=8):
         self.shots, self.number, self.at_mm, self._gathered = shots, 0, (), []
+        self.block = 0
 
     def add(self, shot, summary):
         """Returns the summary as the processor would send it."""
+        if shot.block != self.block:
+            self.block, self.number, self.at_mm = shot.block, 0, ()
         key = shot.reference, shot.stage_mm
         if shot.reference > self.number and not summary.problem:
             self._gathered = [*(each for each in self._gathered if each == key), key]

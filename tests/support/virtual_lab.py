@@ -115,7 +115,8 @@ class VirtualLab:
         if self._woken_s <= self.now_s < (due_s := self.machine.due_s) < self.now_s + 0.008:
             self._woken_s = due_s + self._random.uniform(0, 0.001)  # the controller sleeps in whole ms
             self._at(self._woken_s, self._step)
-        outbox, self.machine.outbox = self.machine.outbox, []
+        outbox = self.machine.outbox.copy()
+        self.machine.outbox.clear()
         for item in outbox:
             if isinstance(item, Call):
                 self.calls.append(item)
