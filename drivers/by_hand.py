@@ -120,6 +120,10 @@ class FixedWavelength(_Unlinked):
     def __init__(self, settings: Settings) -> None:
         self._wavelength_nm = settings.wavelength_nm
 
+    @property
+    def range_nm(self) -> tuple[float, float]:
+        return self._wavelength_nm, self._wavelength_nm
+
     def open(self) -> str:
         return f"{super().open()}, {self._wavelength_nm:g} nm"
 
@@ -149,11 +153,15 @@ class ManualTuner(_SetByHand):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
+    @property
+    def range_nm(self) -> tuple[float, float]:
+        return self._settings.min_nm, self._settings.max_nm
+
     def home(self) -> None:
         self._require_open()
 
     def tune(self, wavelength_nm: float) -> None:
-        require_range("wavelength_nm", wavelength_nm, self._settings.min_nm, self._settings.max_nm)
+        require_range("wavelength_nm", wavelength_nm, *self.range_nm)
         self._require_done(SetWavelength(wavelength_nm))
 
 

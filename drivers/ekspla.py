@@ -49,12 +49,16 @@ class Ekspla(LinkedInstrument):
         self._link = Link(settings, dialect, baud=settings.baud)
         self._target_nm: float | None = None
 
+    @property
+    def range_nm(self) -> tuple[float, float]:
+        return self._settings.min_nm, self._settings.max_nm
+
     def home(self) -> None:
         """It finds its own reference at power-on."""
         self.poll()
 
     def tune(self, wavelength_nm: float) -> None:
-        require_range("wavelength_nm", wavelength_nm, self._settings.min_nm, self._settings.max_nm)
+        require_range("wavelength_nm", wavelength_nm, *self.range_nm)
         self._target_nm = None
         target_nm = round(wavelength_nm, 1)
         self._link.interrupt(f"[{self._settings.register}/S{target_nm:.1f}]")  # only some models answer

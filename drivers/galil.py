@@ -122,6 +122,10 @@ class Galil(LinkedInstrument):
         self._scanning = False
         self._target_counts: int | None = None  # while it dwells on one wavelength
 
+    @property
+    def range_nm(self) -> tuple[float, float]:
+        return self._settings.min_nm, self._settings.max_nm
+
     def home(self) -> None:
         if self._homed:
             return

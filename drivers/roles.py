@@ -172,6 +172,16 @@ class Tuner(Instrument, Protocol):
 
 
 @runtime_checkable
+class BoundedTuner(Tuner, Protocol):
+    """A tuner whose settings give its range, so that a rig file can be checked before anything is opened."""
+
+    @property
+    def range_nm(self) -> tuple[float, float]:
+        """The shortest and the longest wavelength."""
+        ...
+
+
+@runtime_checkable
 class ScanningTuner(Tuner, Protocol):
     """A tuner that steps on each Q-switch trigger."""
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Literal, NamedTuple
 
-from ...drivers.roles import FreeRunningLaser, Instrument
+from ...drivers.roles import FreeRunningLaser, HandOperated, Instrument, ScanningTuner
 from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter
 from ..imaging.records import Setup
@@ -46,9 +46,8 @@ def check_rig(rig: Rig) -> list[Finding]:
     _, scanner = links["scanner"]
     if scanner:  # the image, and so the model, depend on its probe
         findings += _check_imaging(rig, scanner, tuner_scans(drivers))
-    if isinstance(laser := drivers["laser"], FreeRunningLaser):
-        findings.append(Finding("note", "laser", f"Stop cannot put out its light: use {laser.off_switch}."))
-    return findings + [Finding("note", subject, text) for subject, text in _notes(rig)]
+    notes = [*_notes_on_light(rig, drivers), *_notes(rig)]
+    return findings + [Finding("note", subject, text) for subject, text in notes]
 
 
 def _check_link(role: str, driver: Instrument) -> tuple[Finding, ScannerDescription | None]:
@@ -85,6 +84,20 @@ def _check_model(setup: Setup) -> Finding:
             "note", "model", f"{card.name} was trained on simulation, and knows nothing of real tissue."
         )
     return Finding("ok", "model", f"{card.name}, trained on {card.trained_on}")
+
+
+def _notes_on_light(rig: Rig, drivers: dict[str, Instrument]) -> Iterator[tuple[str, str]]:
+    """Each note's subject and text."""
+    laser = drivers["laser"]
+    tuner = drivers["tuner"]
+    if isinstance(laser, FreeRunningLaser):
+        yield "laser", f"Stop cannot put out its light: use {laser.off_switch}."
+    if len(rig.imaging.wavelengths_nm) == 1:
+        return
+    if isinstance(tuner, HandOperated):
+        yield "tuner", "You will be asked to set it every second or so. List one wavelength to image live."
+    elif isinstance(tuner, ScanningTuner) and not tuner_scans(drivers):
+        yield "tuner", "Beside a free-running laser it cannot scan, so it dwells on each wavelength in turn."
 
 
 def _notes(rig: Rig) -> Iterator[tuple[str, str]]:

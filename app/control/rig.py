@@ -15,6 +15,7 @@ from ...drivers.registry import ROLES, driver_class
 from ...drivers.roles import (
     MAX_BURST_S,
     QSWITCH_DELAY_RANGE_US,
+    BoundedTuner,
     FreeRunningLaser,
     Hifu,
     Instrument,
@@ -337,9 +338,17 @@ class Rig(Strict, frozen=True, kw_only=True):
     def _check_drivers(self, drivers: dict[str, Instrument]) -> None:
         if self.timer and isinstance(drivers["laser"], FreeRunningLaser):
             raise ValueError("a free-running laser times its own Q-switch, and takes no [timer]")
+        if isinstance(tuner := drivers["tuner"], BoundedTuner):
+            self._check_tuner_reaches(*tuner.range_nm)
         if isinstance(generator := drivers.get("hifu"), Hifu):
             frequency_mhz = self.calibration.hifu_frequency_mhz
             require_range("calibration.hifu_frequency_mhz", frequency_mhz, *generator.limits.frequency_mhz)
+
+    def _check_tuner_reaches(self, shortest_nm: float, longest_nm: float) -> None:
+        reach = f"{shortest_nm:g} to {longest_nm:g}" if shortest_nm < longest_nm else f"only {shortest_nm:g}"
+        for nm in self.imaging.wavelengths_nm:
+            if not shortest_nm <= nm <= longest_nm:
+                raise ValueError(f"imaging.wavelengths_nm has {nm:g}, but the [tuner] gives {reach} nm")
 
 
 def tuner_scans(drivers: dict[str, Instrument]) -> bool:

@@ -128,4 +128,6 @@ class Worker:
     def _describe(self, error: Exception) -> str:
         if isinstance(error, OSError) and str(error):  # a driver's own error names its instrument
             return str(error)
+        if isinstance(error, ValueError) and str(error):  # it refused an argument
+            return f"the {self._role.name}: {error}"
         return f"the {self._role.name}: {error!r}"

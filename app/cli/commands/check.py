@@ -27,5 +27,6 @@ def run(args: argparse.Namespace) -> None:
         print("SIMULATION")
     for verdict, subject, text in findings:
         print(f"{verdict:5}{subject:9}{text}")
-    if failed := [finding.subject for finding in findings if finding.verdict == "FAIL"]:
+    failed = [finding.subject for finding in findings if finding.verdict == "FAIL"]
+    if failed:
         raise OSError(f"the rig is not ready: fix the {', '.join(failed)}")
