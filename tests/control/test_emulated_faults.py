@@ -30,3 +30,12 @@ def test_a_fault_latches_and_recovery_resumes_nothing(lab, role, fault):
 @pytest.mark.parametrize(("role", "fault"), [("tuner", "dropped_pulse"), ("meter", "doubled_pulse")])
 def test_a_slipped_pulse_is_left_out(lab, role, fault):
     assert fault_sweep.inject(lab, 2, role, fault)["left_out"] >= 1
+
+
+@pytest.mark.parametrize(
+    ("rig", "role", "fault"),
+    [("l11-5v", "hifu", "stall"), ("free-running", "laser", "interlock"), ("by hand", "hifu", "cut")],
+)
+def test_a_fault_latches_on_other_rigs_too(rig, role, fault):
+    with fault_sweep.lab(**fault_sweep.RIGS[rig]) as other:
+        assert fault_sweep.inject(other, 1, role, fault)["latched"]

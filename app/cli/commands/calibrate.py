@@ -5,10 +5,12 @@ from pathlib import Path
 
 from ...common.writing import check_output
 from .. import options
+from ._light import warning_of_light
 
 GUIDE = """\
 This makes one small test lesion where the HIFU head is now, and finds it in the image.
   1. Put a spare block under the head, with its surface about 3 mm above the expected focus.
+     If that is deeper than the image, first set [field_of_view] in the rig file to hold it.
   2. Clear the laser area, and keep a hand near the hardware stop.
   3. Run this command again with --arm."""
 
@@ -40,19 +42,25 @@ def run(args: argparse.Namespace) -> None:
     if not args.arm:
         print(GUIDE)
         return
-    if args.output and (args.output.suffix.lower() != ".png" or not args.output.parent.is_dir()):
-        raise ValueError(f"{args.output} must be a .png file in a folder that exists")
     if args.output:
-        check_output(args.output, overwrite=args.overwrite)
+        _check_picture_path(args.output, args.overwrite)
     from ...formats.reports.focus import save_focus
     from ...imaging.hot_spot import locate_focus
     from ...pipeline.calibration import heat_and_compare
 
     if rig.simulated:
         print("SIMULATION")
-    change, grid = heat_and_compare(rig, plan)
+    with warning_of_light(rig):
+        change, grid = heat_and_compare(rig, plan)
     focus_mm = locate_focus(change, grid)
     print(f"Cut the block to check the lesion's depth, then put this under [calibration] in {args.rig}:")
     print(f"focus_mm = {list(focus_mm)}")
     if args.output:
         save_focus(change, grid, focus_mm, rig.simulated, args.output)
+
+
+def _check_picture_path(path: Path, overwrite: bool) -> None:
+    """Before any tissue is burnt."""
+    if path.suffix.lower() != ".png" or not path.parent.is_dir():
+        raise ValueError(f"{path} must be a .png file in a folder that exists")
+    check_output(path, overwrite=overwrite)
