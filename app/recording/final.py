@@ -82,8 +82,10 @@ def final_measurements(summaries: Summaries, burns: Sequence[Burn], grid: Grid) 
         for index in range(first, done):
             earlier, burn = found[index], burns[index]
             if not (earlier and earlier.settled):
-                others = [each for each in burns[:done] if each is not burn]
-                found[index] = measure(maps, burn.x_mm, grid, others, burn.ended_s) or earlier
+                others = [each for each in burns[:done] if each.number != burn.number]
+                # A sonication that was interrupted and resumed makes one lesion.
+                ended_s = max(each.ended_s for each in burns[:done] if each.number == burn.number)
+                found[index] = measure(maps, burn.x_mm, grid, others, ended_s) or earlier
     return found
 
 
@@ -183,7 +185,7 @@ def _merged_with(summary: Summary, x_mm: float, others: Sequence[Burn]) -> tuple
     lesion = lesion_at(summary, x_mm)
     if not lesion:
         return ()
-    return tuple(each.number for each in others if lesion_at(summary, each.x_mm) is lesion)
+    return tuple(sorted({each.number for each in others if lesion_at(summary, each.x_mm) is lesion}))
 
 
 def _most_typical(sizes: np.ndarray) -> int:

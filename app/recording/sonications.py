@@ -27,6 +27,7 @@ class Began(msgspec.Struct, frozen=True):
     drive_vpp: float
     max_time_s: float
     max_energy_j: float
+    number: int | None = None  # which release 0.2.0 did not store
 
 
 class Ended(msgspec.Struct, frozen=True):
@@ -42,7 +43,7 @@ class Ended(msgspec.Struct, frozen=True):
 class Delivery:
     """One sonication of a recording."""
 
-    number: int  # from 1, through the whole recording
+    number: int  # as the operator saw it, so a resumed sonication has its first attempt's
     began_s: float
     ended_s: float
     until_s: float  # the next begins, or it is FOLLOWED_S after the end
@@ -98,7 +99,7 @@ def deliveries(recording: Recording) -> list[Delivery]:
         ended_s = ending.time_s if ending else min(next_s, recording.end_s)
         found.append(
             Delivery(
-                number=number,
+                number=began.number or number,
                 began_s=event.time_s,
                 ended_s=ended_s,
                 until_s=min(next_s, ended_s + FOLLOWED_S),

@@ -128,3 +128,8 @@ def test_the_recorded_focus_warms_during_a_sonication_and_cools_after(watched):
         curves = recorded_curves(recording, focus_region(*recording.rig.focus_mm))
     before, hottest, after = np.interp([503.4, 506, 510.4], curves.times_s, curves.values[View.TEMPERATURE])
     assert abs(before) < 3 and hottest > 15 and after < hottest
+
+
+def test_a_resumed_sonication_is_not_merged_with_itself():
+    found = finals(lambda _: (lesion(-1, 1, 3),), [Burn(1, 0, 0, 2), Burn(1, 0, 3, 9)], 11)
+    assert [(each.merged_with, each.settled) for each in found] == [((), False)] * 2

@@ -7,13 +7,16 @@ from contextlib import closing
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
+import msgspec
 import pypdf
 import pytest
 from msgspec.structs import replace
 from PIL import Image
 from support.recordings import NOTE, START_S, made_up_run, record, status_at
 
+from lesionscope.app.control.line import Gap, LineResult
 from lesionscope.app.control.messages import Event
+from lesionscope.app.control.plan import Line
 from lesionscope.app.formats.reports import page, panels
 from lesionscope.app.formats.reports.results import results
 from lesionscope.app.imaging.records import LesionMap
@@ -235,3 +238,18 @@ def test_the_numbers_of_close_targets_never_overlap():
         figure.draw_without_rendering()
         boxes = [each.get_window_extent().padded(-1.5) for each in ax.texts if each.get_text().isdigit()]
     assert len(boxes) == 15 and not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_a_gap_that_was_not_filled_is_on_top(cli, tmp_path):
+    def finished(x_mm, *gaps):
+        line = Line(x_mm=x_mm, depth_mm=4, power_w=5)
+        result = LineResult(line=line, length_mm=1, least_depth_mm=0, greatest_depth_mm=4, gaps=gaps)
+        return Event(START_S, "line_finished", "Line", {"result": msgspec.to_builtins(result)})
+
+    lines = [finished((0, 9), Gap(1, 2, 0), Gap(5, 6, 0)), finished((1, 2))]
+    record(tmp_path, [*made_up_run(range(12)), *lines])
+    assert cli("report", tmp_path, "-o", tmp_path / "r.html")[0] == 0
+    top, _, rest = Page(tmp_path / "r.html").text.partition("Before and after")
+    assert (
+        "a gap at x = 5.0 to 6.0 mm" in top and "x = 1.0" not in top and "a gap at x = 1.0 to 2.0 mm" in rest
+    )

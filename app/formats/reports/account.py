@@ -7,8 +7,10 @@ from msgspec.structs import replace
 from ....models.catalogue import listed
 from ...common.progress import progress
 from ...control.endings import EndReason
+from ...control.line import LineResult, Stretch
 from ...control.messages import MIN_DOSE_SHARE, Event, EventKind, PlanFinished
 from ...recording.clock import clock
+from ...recording.lines import line_results, open_gaps
 from ...recording.reader import Recording
 from ...recording.rows import GAP
 from ...recording.sonications import Delivery, deliveries
@@ -31,10 +33,13 @@ def account_of(recording: Recording) -> Document:
         rows = [(clock(event.time_s - recording.start_s), event.text) for event in chosen]
         return Section(title, text, table=Table((), rows)) if rows else Section(title, "None.")
 
+    lines = line_results(recording)
+    gaps_left = open_gaps(lines)
     album = Album(recording)
-    overview = album.overview(found)
+    overview = album.overview(found, gaps_left)
     sections = [
         Section("Before and after", "" if overview else "No image was made.", pictures=overview),
+        *_lines(lines),
         _summary(recording),
         *(_sonication(each, album.close_ups(each)) for each in progress(found, "sonications")),
         log("Faults", faults),
@@ -50,7 +55,10 @@ def account_of(recording: Recording) -> Document:
         title=f"Run report: {recording.folder.resolve().name}",
         simulated=recording.simulated,
         subtitle=" · ".join(filter(None, (recording.label.sample, date, recording.label.operator))),
-        warnings=list(_warnings(recording, events, found)),
+        warnings=[
+            *_warnings(recording, events, found),
+            *(f"A line has a gap at {gap}." for gap in gaps_left),
+        ],
         tiles={
             "Length": clock(recording.end_s - recording.start_s),
             "Shots": f"{recording.count_shots():,}",
@@ -81,21 +89,31 @@ def _warnings(recording: Recording, events: list[Event], found: list[Delivery]) 
         if each.dose_is_short:
             share = f"under {MIN_DOSE_SHARE:.0%} of the planned energy"
             yield f"Sonication {each.number} delivered {_energy([each])}, which is {share}."
-        if each.end_reason in (EndReason.NO_LESION, EndReason.INTERRUPTED):
+        if each.end_reason in (EndReason.NO_LESION, EndReason.OUT_OF_SIGHT, EndReason.INTERRUPTED):
             yield f"Sonication {each.number} was cut short: {each.ended.reason}."
     if short := [str(each.number) for each in found if _fell_short(each)]:
         yield f"The final size is over {SHORT_MM:g} mm short of the target in sonication {', '.join(short)}."
 
 
 def _numbered(events: Iterable[Event]) -> Iterator[Event]:
-    """Each arming numbers its sonications afresh, and the report numbers them through."""
+    """In release 0.2.0 each arming numbered its sonications afresh, and the report numbers them through."""
     number = 0
     for event in events:
         if event.kind == EventKind.SONICATION_BEGAN:
             number += 1
         is_numbered = event.kind in (EventKind.SONICATION_BEGAN, EventKind.SONICATION_ENDED)
-        differs = is_numbered and event.details["index"] + 1 != number
+        differs = is_numbered and "number" not in event.details and event.details["index"] + 1 != number
         yield replace(event, text=f"{event.text} (No. {number} in this report)") if differs else event
+
+
+def _lines(lines: Sequence[LineResult]) -> list[Section]:
+    rows = []
+    for number, result in enumerate(lines, 1):
+        line = result.line
+        asked = f"{Stretch(line.left_mm, line.right_mm)}, to be {line.depth_mm:g} mm deep"
+        rows.append((f"Line {number}", f"{asked}: {result}."))
+    text = "Each as it was judged when it was finished. A later line may have filled an earlier one's gaps."
+    return [Section("Lines", text, table=Table((), rows))] if rows else []
 
 
 def _fell_short(delivery: Delivery) -> bool:

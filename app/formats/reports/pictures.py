@@ -7,6 +7,7 @@ from matplotlib.cm import ScalarMappable
 from msgspec.structs import replace
 
 from ...control.box import Box
+from ...control.line import Gap
 from ...control.stopping import lesion_at
 from ...imaging.records import THERMOMETRY_LIMIT_C, Summary
 from ...recording.clock import clock
@@ -48,7 +49,7 @@ class Album:
         self._renderer = Renderer(recording)
         self._focus_mm = recording.status_at(recording.end_s).focus_mm
 
-    def overview(self, found: Sequence[Delivery]) -> list[Picture]:
+    def overview(self, found: Sequence[Delivery], gaps: Sequence[Gap] = ()) -> list[Picture]:
         """The whole image before the first sonication and after the last, if any image was made."""
         recording = self._recording
         before = next((summary for summary in recording.summaries() if not summary.problem), None)
@@ -69,6 +70,8 @@ class Album:
                     figure.colorbar(image, ax=axes, label="dB", shrink=0.85, aspect=25, pad=0.015)
                 for ax in axes:
                     panels.draw_zones(ax, found)
+                for gap in gaps:
+                    axes[-1].axvspan(gap.left_mm, gap.right_mm, color=page.PURPLE, alpha=0.55, linewidth=0)
                 for panel, box in lost:
                     panels.draw_outline(axes[-1], panel, box)
                 panels.draw_targets(axes[-1], shown[-1], found)
@@ -76,7 +79,12 @@ class Album:
             for ax in grid[-1]:
                 ax.set_xlabel("x in the tissue (mm)")
             panels.draw_numbers(grid[0, -1], found, OVERVIEW_WIDTH_PT)
-            return [Picture(page.encode(figure, "jpeg"), f"{OVERVIEW} {LOST}" if lost else OVERVIEW)]
+            caption = [OVERVIEW]
+            if lost:
+                caption.append(LOST)
+            if gaps:
+                caption.append("Pink bands are the gaps that are left in a line.")
+            return [Picture(page.encode(figure, "jpeg"), " ".join(caption))]
 
     def _lost_lesions(self, found: Sequence[Delivery], later: Summary) -> Iterator[tuple[Panel, Box]]:
         """Those that were measured, and that a later map lacks, each in the map of its measurement."""

@@ -24,7 +24,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     recording: str
     sample: str
     date: str  # of the sonication, in ISO 8601
-    sonication: int  # from 1, through its recording
+    sonication: int  # a resumed one has a row for each attempt
     began_s: float  # from the first shot
     x_mm: float
     power_w: float
