@@ -19,6 +19,7 @@ def max_normalised(images: Floats) -> Floats:
 def pooled(images: Floats) -> Floats:
     """Each wavelength's contrast, then signal level, then spectral scatter, on cells of POOL x POOL pixels.
 
+    It serves the live networks that users trained with release 0.2.0, which can be run but not trained.
     Averaging before dividing weights bright speckle over its noisy nulls, and the last two channels tell
     noise from spectrum. None of them depends on the scanner's gain.
     """

@@ -1,15 +1,18 @@
 """Editing one acquisition's labels. Points are (x, z) in mm."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import scipy.ndimage
-from numpy.typing import NDArray
 
+from ...models.catalogue import LIVE_RANGE_NM
 from ...models.runtime import Network
 from ...models.segmenter import Segmenter
 from ..imaging.drawing import Drawing
+from ..imaging.lesion_model import pixel_probability
 from .masks import ABLATED, NOT_ABLATED, UNLABELLED, Labels, encode_mask
+from .reference import NoReference, observe_acquisition
 from .store import Acquisition, Study
 from .takes import latest, write_durably
 
@@ -54,9 +57,32 @@ def previous_labels(study: Study, acquisition: Acquisition) -> Labels:
     raise ValueError(f"no earlier acquisition of {acquisition.block} has labels")
 
 
-def propose(acquisition: Acquisition, model: Path) -> Labels:
-    grid, wavelengths_nm = acquisition.design.grid, Network(model).card.wavelengths_nm
+class Proposal(NamedTuple):
+    labels: Labels
+    problem: NoReference | None  # why a model that can use a reference had none
+
+
+def comparable_nm(acquisition: Acquisition) -> tuple[float, ...]:
+    """The wavelengths that it shares with its block's reference or, if there are none, all its own."""
+    own_nm = acquisition.wavelengths_nm
+    before_nm = acquisition.before.wavelengths_nm
+    return tuple(nm for nm in own_nm if nm in before_nm) or own_nm
+
+
+def propose(acquisition: Acquisition, model: Path) -> Proposal:
+    """Labels for the pixels that a model is sure of."""
+    grid = acquisition.design.grid
+    wavelengths_nm = Network(model).card.wavelengths_nm
+    if not wavelengths_nm:
+        low_nm, high_nm = LIVE_RANGE_NM
+        offered_nm = comparable_nm(acquisition)
+        wavelengths_nm = tuple(nm for nm in offered_nm if low_nm <= nm <= high_nm) or offered_nm
     segmenter = Segmenter(model, wavelengths_nm, grid.shape, grid.pixel_mm)
-    probability: NDArray = segmenter(acquisition.images(wavelengths_nm))
+    observation = observe_acquisition(acquisition, wavelengths_nm)
+    probability = pixel_probability(segmenter, acquisition.images(wavelengths_nm), observation.scene)
+    if probability is None:
+        raise ValueError(f"the model {segmenter.card.name} did not return a probability for each pixel")
     sure = [probability >= SURE, probability <= 1 - SURE]
-    return np.select(sure, [ABLATED, NOT_ABLATED], UNLABELLED).astype(np.int8)
+    labels = np.select(sure, [ABLATED, NOT_ABLATED], UNLABELLED).astype(np.int8)
+    wanted_reference = segmenter.on_cells and acquisition != acquisition.before
+    return Proposal(labels, observation.problem if wanted_reference else None)

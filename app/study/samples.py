@@ -10,23 +10,32 @@ from tqdm.contrib.concurrent import thread_map
 from ...models.pixels import balanced
 from ...models.preprocessing import POOL
 from ...models.threads import THREADS
+from ..imaging.change.reference import Reference
 from ..imaging.grid import Grid
 from . import simulate
 from .masks import ABLATED, UNLABELLED, Labels
+from .reference import reference_notes, reference_of
 from .store import Study
 
 Result = TypeVar("Result")
 HOLD_OUT = 0.2  # the paper's 4 blocks of 19, and then 3 of 15
+MOST_SIMULATED_HELD = 40
 
 
 class Sample(NamedTuple):
+    """One labelled set of images."""
+
     images: NDArray[np.float32]  # (wavelength, z, x) envelopes per mJ
     labels: Labels
     truth: NDArray[np.bool_] | None  # known if simulated, or if every pixel is labelled
     warm: bool = False  # whether the tissue is known to have been heated
+    bmode: NDArray[np.float32] | None = None  # (z, x) envelope
+    reference: Reference | None = None  # the block before ablation; its `stage_mm` counts from the images'
 
 
 class Source(Protocol):
+    """Where labelled blocks come from."""
+
     grid: Grid
     simulated: bool
     name: str
@@ -37,57 +46,100 @@ class Source(Protocol):
 
 
 class Stored:
-    def __init__(self, study: Study, wavelengths_nm: Sequence[float]) -> None:
-        self.grid, self.simulated, self.name = study.grid, study.simulated, study.path.resolve().name
-        if len(wavelengths_nm) < 2:
-            raise ValueError(f"a spectrum needs two or more wavelengths, and {study.path} has one")
-        self.blocks = study.labelled(wavelengths_nm)
+    """The blocks of a study that are labelled at these wavelengths."""
+
+    def __init__(self, study: Study, wavelengths_nm: Sequence[float], min_blocks: int = 2) -> None:
+        self.grid = study.grid
+        self.simulated = study.simulated
+        self.name = study.path.resolve().name
+        self.blocks = study.labelled(wavelengths_nm, min_blocks)
 
     def samples(
         self, block: str, wavelengths_nm: Sequence[float], live: bool = False, averages: int | None = None
     ) -> Iterator[Sample]:
+        """As for any source or, given `averages`, only the images that are kept at that number."""
         for acquisition in self.blocks[block]:
-            labels, truth, counts = acquisition.labels(), acquisition.truth(), acquisition.averages
+            labels = acquisition.labels()
             assert labels is not None
+            truth = acquisition.truth()
             if truth is None and not (labels == UNLABELLED).any():
                 truth = labels == ABLATED
-            for count in counts if live else {averages or counts[-1]}.intersection(counts):
-                yield Sample(acquisition.images(wavelengths_nm, count), labels, truth)
+            bmode = acquisition.bmode()
+            reference = reference_of(acquisition, wavelengths_nm)
+            counts = acquisition.averages
+            for count in counts:
+                if live or count == (averages or counts[-1]):
+                    images = acquisition.images(wavelengths_nm, count)
+                    yield Sample(images, labels, truth, bmode=bmode, reference=reference)
+
+    def reference_notes(self, wavelengths_nm: Sequence[float]) -> list[str]:
+        """Sentences on the labelled acquisitions that have no usable reference."""
+        return reference_notes([each for block in self.blocks.values() for each in block], wavelengths_nm)
 
 
 class Simulated:
-    """A block's name is its seed."""
+    """Fresh blocks of one of the simulator's families. A block's name is its seed."""
 
-    grid, simulated = simulate.GRID, True
+    grid = simulate.GRID
+    simulated = True
 
     def __init__(self, family: str = "usual", averages: int = 100) -> None:
-        self.name, self.family, self._averages = f"the {family} family", simulate.FAMILIES[family], averages
+        self.name = f"the {family} family"
+        self._family = simulate.FAMILIES[family]
+        self._averages = averages
 
     def samples(self, block: str, wavelengths_nm: Sequence[float], live: bool = False) -> Iterator[Sample]:
         if live:
-            frames = simulate.live_frames(int(block), wavelengths_nm, self.family)
-        else:
-            settled = simulate.settled_frames(int(block), wavelengths_nm, (self._averages,), self.family)
-            frames = ((each.images[self._averages], each.truth) for each in settled)
-        for index, (images, truth) in enumerate(frames):
-            warm = live and index >= simulate.COLD_FRAMES
-            yield Sample(images, simulate.with_unlabelled_band(truth), truth, warm)
+            return self._while_heating(int(block), wavelengths_nm)
+        return self._settled(int(block), wavelengths_nm)
+
+    def _while_heating(self, seed: int, wavelengths_nm: Sequence[float]) -> Iterator[Sample]:
+        for index, frame in enumerate(simulate.live_frames(seed, wavelengths_nm, self._family)):
+            labels = simulate.with_unlabelled_band(frame.truth)
+            warm = index >= simulate.COLD_FRAMES
+            yield Sample(frame.images, labels, frame.truth, warm, reference=frame.reference)
+
+    def _settled(self, seed: int, wavelengths_nm: Sequence[float]) -> Iterator[Sample]:
+        reference = None
+        for frame in simulate.settled_frames(seed, wavelengths_nm, (self._averages,), self._family):
+            images = frame.images[self._averages]
+            labels = simulate.with_unlabelled_band(frame.truth)
+            yield Sample(images, labels, frame.truth, bmode=frame.bmode, reference=reference)
+            reference = reference or Reference(images, self.grid, frame.bmode)
 
 
 def split(blocks: Sequence[str], seed: int, share: float = HOLD_OUT) -> tuple[list[str], list[str]]:
-    """Those to train on and those held out. A block's images are near copies, so they stay together."""
+    """The blocks to train on and those held out. A block's images are near copies, so they stay together."""
     if share and len(blocks) < 2:
         raise ValueError("only one block is left to train on, and none to hold out: label more blocks")
-    count = min(max(round(share * len(blocks)), share > 0), len(blocks) - 1)
-    held = np.random.default_rng(seed).permutation(len(blocks)) < count
-    return [b for b, h in zip(blocks, held, strict=True) if not h], np.array(blocks)[held].tolist()
+    count = min(_held_count(len(blocks), share), len(blocks) - 1)
+    is_held = np.random.default_rng(seed).permutation(len(blocks)) < count
+    names = np.array(blocks)
+    return names[~is_held].tolist(), names[is_held].tolist()
+
+
+def simulated_split(count: int, seed: int, share: float = HOLD_OUT) -> tuple[list[str], list[str]]:
+    """`count` simulated blocks to train on, and others, from the far end of the seed's range, to hold out."""
+    first = simulate.FIRST_TRAINING_SEED * (seed + 1)
+    last = first + simulate.FIRST_TRAINING_SEED - 1
+    held = min(_held_count(count, share), MOST_SIMULATED_HELD)
+    return [str(first + index) for index in range(count)], [str(last - index) for index in range(held)]
+
+
+def _held_count(blocks: int, share: float) -> int:
+    return max(round(share * blocks), 1) if share else 0
+
+
+def require_spectrum(wavelengths_nm: Sequence[float]) -> None:
+    if len(wavelengths_nm) < 2:
+        raise ValueError("a spectrum needs two or more wavelengths: only the live network can learn from one")
 
 
 class Pixels(NamedTuple):
     """The balanced pixels of many images."""
 
     spectra: NDArray[np.float32]  # (pixel, wavelength), not normalised
-    cells: NDArray[np.float32]  # the same, averaged over the live network's cell round each pixel
+    cells: NDArray[np.float32]  # the same, averaged over about one speckle round each pixel
     ablated: NDArray[np.bool_]
     block: NDArray[np.str_]
     image: NDArray[np.intp]
@@ -96,8 +148,12 @@ class Pixels(NamedTuple):
     def draw(
         cls, source: Source, blocks: Sequence[str], wavelengths_nm: Sequence[float], seed: int
     ) -> "Pixels":
+        """Every ablated pixel of these blocks, and as many others of the same image."""
+        require_spectrum(wavelengths_nm)
+
         def of_block(block: str) -> list[tuple[NDArray, ...]]:
-            rng, parts = np.random.default_rng([seed, blocks.index(block)]), []
+            rng = np.random.default_rng([seed, blocks.index(block)])
+            parts = []
             for images, labels, *_ in source.samples(block, wavelengths_nm):
                 chosen = balanced(labels, rng)
                 spectra = images.reshape(len(images), -1)[:, chosen].T

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...models.pixels import Qda, normalised
 from ...models.segmenter import Segmenter
-from .evaluate import FIGURES, evaluate
+from .evaluate import FIGURES, UNREGISTERED, Model, evaluate
 from .samples import Pixels, Simulated
 from .simulate import FIRST_TRAINING_SEED, GRID
 
@@ -34,20 +34,28 @@ def score(
         for method, path in networks.items()
     }
     blocks = [str(each) for each in np.random.default_rng(seed).integers(FIRST_TRAINING_SEED, size=count)]
-    fitted = [str(FIRST_TRAINING_SEED + index) for index in range(QDA_BLOCKS)]  # the networks' first, too
-    pixels = Pixels.draw(Simulated(averages=averages), fitted, wavelengths_nm, 0)
+    models: dict[str, Model] = dict(segmenters)
+    if len(wavelengths_nm) > 1:
+        models = {"qda": _fitted_qda(wavelengths_nm, averages), **models}
+    source = Simulated(family, averages)
+    results = evaluate(models, source, blocks, wavelengths_nm, also_without_reference=True, live=live)
+    scores = {}
+    for method, figures in results.items():
+        scores[KEYS.get(method, method)] = {
+            **{name: figures[name].mean if name in figures else None for name in (*FIGURES, UNREGISTERED)},
+            "intervals": {name: each.interval for name, each in figures.items()},
+            "time_ms": segmenters[method].time_ms(20) if method in segmenters else None,
+        }
+    return scores
+
+
+def _fitted_qda(wavelengths_nm: Sequence[float], averages: int) -> Model:
+    blocks = [str(FIRST_TRAINING_SEED + index) for index in range(QDA_BLOCKS)]  # the paper's CNN's first, too
+    pixels = Pixels.draw(Simulated(averages=averages), blocks, wavelengths_nm, 0)
     classifier = Qda(normalised(pixels.spectra), pixels.ablated)
 
     def qda(images: NDArray[np.float32]) -> NDArray:
         odds = classifier(normalised(images.reshape(len(images), -1).T))
         return scipy.special.expit(odds).reshape(GRID.shape)
 
-    source, scores = Simulated(family, averages), {}
-    results = evaluate({"qda": qda, **segmenters}, source, blocks, wavelengths_nm, live=live)
-    for method, figures in results.items():
-        scores[KEYS.get(method, method)] = {
-            **{name: figures[name].mean if name in figures else None for name in FIGURES},
-            "intervals": {name: each.interval for name, each in figures.items()},
-            "time_ms": segmenters[method].time_ms(20) if method in segmenters else None,
-        }
-    return scores
+    return qda

@@ -1,4 +1,4 @@
-"""Labelled frames from simulated blocks."""
+"""Labelled frames from simulated blocks of beef, on the paper's rig."""
 
 import functools
 import threading
@@ -9,26 +9,26 @@ import numpy as np
 import scipy.ndimage
 from numpy.typing import NDArray
 
-from ...drivers.probe import L7_4
+from ...sim.head import PAPER
 from ...sim.light import pulse_energy_mj
-from ...sim.sound import ECHO_SAMPLING, SAMPLING
 from ...sim.tissue import Family
 from ...sim.world import World
+from ..control.field_of_view import FieldOfView
 from ..imaging.beamforming.beamformer import Beamformer
 from ..imaging.beamforming.focusing import BathFocusing
-from ..imaging.grid import Grid
+from ..imaging.change.reference import Reference
+from ..imaging.records import REFERENCE_S
 
-Frame = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (wavelength, z, x) envelopes per mJ, and the truth
-GRID = Grid()
-SHOT_S = 0.05
+HEAD = PAPER  # the rig that these blocks are imaged with
+GRID = FieldOfView().grid(HEAD.probe)
+SHOT_S = 1 / HEAD.laser_rate_hz
 COLD_FRAMES = 2  # that begin a live sequence
-SPARED_BLOCKS = 3  # that come with each training block
 METER_ERROR = 0.004  # of each wavelength's calibration
 UNLABELLED_MM = (0.6, 0.3)  # to either side of the edge, along z and x
 FIRST_TRAINING_SEED = 2**32  # above every seed that a user can give, so that those blocks are unseen
 FAMILIES = {
     "usual": Family(),
-    # No range here overlaps the one that the shipped models were trained on.
+    # No range here overlaps the one that the paper's CNN was trained on.
     "shifted": Family(
         width_mm=(24, 30),
         focus_under_surface_mm=(3.5, 4.5),
@@ -41,7 +41,17 @@ FAMILIES = {
 }
 
 
+class Frame(NamedTuple):
+    """One moment of a procedure."""
+
+    images: NDArray[np.float32]  # (wavelength, z, x) envelopes per mJ
+    truth: NDArray[np.bool_]
+    reference: Reference  # its `stage_mm` counts from the images'
+
+
 class Settled(NamedTuple):
+    """One acquisition of tissue at rest."""
+
     images: dict[int, NDArray[np.float32]]  # (wavelength, z, x) envelopes per mJ, by number of averages
     bmode: NDArray[np.float32]  # linear envelope
     truth: NDArray[np.bool_]
@@ -53,7 +63,8 @@ def _beamformer(echo: bool = False) -> Beamformer:
 
 @functools.lru_cache(maxsize=16)
 def _beamformer_of(_thread: int, echo: bool) -> Beamformer:
-    return Beamformer(L7_4, ECHO_SAMPLING if echo else SAMPLING, GRID, BathFocusing(), echo=echo, threads=1)
+    sampling = HEAD.echo_sampling if echo else HEAD.sampling
+    return Beamformer(HEAD.probe, sampling, GRID, BathFocusing(), echo=echo, threads=1)
 
 
 def require_tunable(wavelengths_nm: Sequence[float]) -> None:
@@ -71,15 +82,15 @@ def acquire(
 ) -> NDArray:
     """One sweep, beginning at shot `first` of it, while the tissue goes on heating or cooling."""
     require_tunable(wavelengths_nm)
-    channels = np.empty((len(wavelengths_nm), 2, L7_4.elements // 2, SAMPLING.samples), np.float32)
-    for shot in np.roll(np.arange(2 * len(wavelengths_nm)), -first):
-        index, half = divmod(int(shot), 2)
+    shape = (len(wavelengths_nm), HEAD.apertures, HEAD.channels, HEAD.sampling.samples)
+    channels = np.empty(shape, np.float32)
+    for shot in np.roll(np.arange(HEAD.apertures * len(wavelengths_nm)), -first):
+        index, aperture = divmod(int(shot), HEAD.apertures)
         energy_mj = pulse_energy_mj(wavelengths_nm[index])
-        channels[index, half] = world.shot(
-            wavelengths_nm[index], energy_mj, half, averages=averages
-        ) / np.float32(energy_mj)
+        samples = world.shot(wavelengths_nm[index], energy_mj, aperture, averages=averages)
+        channels[index, aperture] = samples / np.float32(energy_mj)
         world.advance(shot_s, power_w * shot_s)
-    return np.stack([_beamformer()(frame.reshape(L7_4.elements, -1)) for frame in channels])
+    return np.stack([_beamformer()(frame.reshape(HEAD.probe.elements, -1)) for frame in channels])
 
 
 def _random_world(seed: int, family: Family | None) -> tuple[World, np.random.Generator]:
@@ -87,16 +98,17 @@ def _random_world(seed: int, family: Family | None) -> tuple[World, np.random.Ge
     return World(seed, focus_mm=(rng.uniform(-3, 3), rng.uniform(6, 13)), family=family), rng
 
 
-def live_frames(
-    seed: int, wavelengths_nm: Sequence[float], family: Family | None = None, centred: bool = False
-) -> Iterator[Frame]:
+def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | None = None) -> Iterator[Frame]:
     """Frames from a random procedure, in which some sonications only warm the tissue.
 
-    The tissue heats between one wavelength and the next, unless the averages are `centred` on one moment.
+    The tissue heats between one wavelength and the next.
     """
     world, rng = _random_world(seed, family)
     gain = rng.normal(1, METER_ERROR, (len(wavelengths_nm), 1, 1)).astype(np.float32)
-    sweep_s = 2 * len(wavelengths_nm) * SHOT_S
+    sweep_shots = HEAD.apertures * len(wavelengths_nm)
+    sweep_s = sweep_shots * SHOT_S
+    before = acquire(world, wavelengths_nm, max(round(REFERENCE_S / sweep_s), 1)) * gain
+    before_mm = world.stage_mm
 
     def frames(seconds: float, power_w: float, count: int) -> Iterator[Frame]:
         for _ in range(count):
@@ -107,14 +119,14 @@ def live_frames(
             lag_s = min((sweeps - 1) * sweep_s / 2 * live, seconds / count)
             wait_s = max(seconds / count - lag_s - sweep_s, 0)
             world.advance(wait_s, wait_s * power_w)
-            first = int(rng.integers(2 * len(wavelengths_nm)))
-            images = acquire(world, wavelengths_nm, averages, power_w, first, 0 if centred else SHOT_S)
-            lag_s += centred * sweep_s / 2
+            images = acquire(world, wavelengths_nm, averages, power_w, first=int(rng.integers(sweep_shots)))
             world.advance(lag_s, lag_s * power_w)
-            yield images * gain, world.lesion(GRID.x_mm, GRID.z_mm)
+            reference = Reference(before, GRID, stage_mm=before_mm - world.stage_mm)
+            yield Frame(images * gain, world.lesion(GRID.x_mm, GRID.z_mm), reference)
 
     yield from frames(2, 0, COLD_FRAMES)
-    stride_mm, count = rng.choice([-1, 1]) * rng.uniform(2, 6), rng.integers(1, 4)
+    stride_mm = rng.choice([-1, 1]) * rng.uniform(2, 6)
+    count = rng.integers(1, 4)
     for index in range(count):
         world.stage_mm = (index - (count - 1) / 2) * stride_mm + rng.uniform(-1, 1)
         power_w = rng.uniform(0.3, 1.0) if rng.random() < 0.15 else rng.uniform(1.5, 6)
@@ -147,19 +159,6 @@ def settled_frames(
         # An acquisition takes minutes, so the tissue is cold. No dose accrues, and one long step will do.
         world.heat.advance(240, 0, position_mm)
         yield settled()
-
-
-def training_frames(seed: int, wavelengths_nm: Sequence[float], family: Family) -> Iterator[Frame]:
-    """Blocks take turns to be settled, heating, or heating with centred averages: variety is what counts."""
-    if seed % 3:
-        yield from live_frames(seed, wavelengths_nm, family, centred=seed % 3 == 2)
-    else:
-        for each in settled_frames(seed, wavelengths_nm, (2, 8, 30, 100), family):
-            yield from ((images, each.truth) for images in each.images.values())
-    # Few blocks hold a convincing decoy, and tissue that is never heated costs little.
-    for other in range(1, SPARED_BLOCKS + 1):
-        cold = next(settled_frames(seed + (other << 128), wavelengths_nm, (4, 100), family))
-        yield from ((images, cold.truth) for images in cold.images.values())
 
 
 def with_unlabelled_band(truth: NDArray[np.bool_]) -> NDArray[np.int8]:

@@ -108,6 +108,11 @@ class Acquisition:
         return f"{self.block}/{self.name}"
 
     @property
+    def before(self) -> "Acquisition":
+        """The block's acquisition from before ablation, which need not exist."""
+        return Acquisition(self.folder.with_name("0"), self.design)
+
+    @property
     def is_frame(self) -> bool:
         """A frame holds only the wavelengths and the averages that were used live."""
         return not self.name.isdigit()

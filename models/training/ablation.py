@@ -1,10 +1,11 @@
-"""How each ablation network is trained and exported."""
+"""How the paper's CNN is trained and exported."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..card import Card
@@ -12,55 +13,55 @@ from .batches import Crops, degrade
 from .examples import Example
 from .export import export, load_weights
 from .loop import fit
-from .losses import lesion_loss, weighted_cross_entropy
-from .networks import LiveNet, PaperCnn, Unpooled, fold_batch_norm
+from .losses import weighted_cross_entropy
+from .networks import PaperCnn
 
+LEARNING_RATE = 2e-3
 FINE_TUNING_RATE = 3e-4
+ON_LESION_SHARE = 0.8  # of the crops
 CALIBRATING_IMAGES = 200
 
 
 def train(
-    kind: str,
     examples: Sequence[Example],
     card: Card,
     path: Path,
     *,
     steps: int,
     batch: int,
-    crop: tuple[int, int] | None,
+    crop: tuple[int, int],
     seed: int = 0,
     start: Path | None = None,
     checkpoint: Path | None = None,
 ) -> None:
-    """Train the "live" or the "paper" network, anew or from the model `start`, and export it to `path`."""
+    """Train anew or from the model `start`, and export to `path`. The crop is (z, x), in pixels."""
     torch.manual_seed(seed)
-    live = kind == "live"
-    crops = Crops(examples, crop or card.shape, batch, on_lesion=0.6 if live else 0.8, upend=not live)
-    lesioned = [example for example in examples if (example[1] > 0).any()]
+    crops = Crops(examples, crop, batch, ON_LESION_SHARE)
+    lesioned = [(features, targets) for features, targets in examples if (targets > 0).any()]
     lesioned = lesioned[:: len(lesioned) // CALIBRATING_IMAGES + 1]
 
     def batches(rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         features, targets = crops(rng)
-        return features if live else degrade(features, rng), targets
+        return degrade(features, rng), targets
 
-    if live:
-        network = LiveNet(len(card.wavelengths_nm))
-        exported, loss, rate = Unpooled(network, card.shape), lesion_loss, 4e-3
-    else:
-        network = PaperCnn(len(card.wavelengths_nm))
-        exported, loss, rate = network, weighted_cross_entropy, 2e-3
-        # The classes differ by a few per cent, so the first ReLUs must bend near the ablated spectrum.
-        ablated = np.concatenate([features[:, targets > 0] for features, targets in lesioned], axis=1)
-        network.centre[:, 0, 0] = torch.from_numpy(np.median(ablated.astype(np.float32), axis=1))
+    network = PaperCnn(len(card.wavelengths_nm))
+    # The classes differ by a few per cent, so the first ReLUs must bend near the ablated spectrum.
+    ablated = np.concatenate([features[:, targets > 0] for features, targets in lesioned], axis=1)
+    network.centre[:, 0, 0] = torch.from_numpy(np.median(ablated.astype(np.float32), axis=1))
     if start:
-        fold_batch_norm(network)
-        load_weights(exported, start, kind)
-        rate = FINE_TUNING_RATE
-    fit(network, batches, loss, steps=steps, learning_rate=rate, seed=seed, checkpoint=checkpoint)
-    if isinstance(network, PaperCnn):
-        network.threshold += _best_threshold(network, lesioned)
-    fold_batch_norm(network)
-    export(exported, examples[-1][0].astype(np.float32), card, path)
+        load_weights(network, start, "paper")
+    fit(
+        network,
+        batches,
+        weighted_cross_entropy,
+        steps=steps,
+        learning_rate=FINE_TUNING_RATE if start else LEARNING_RATE,
+        seed=seed,
+        checkpoint=checkpoint,
+    )
+    network.threshold += _best_threshold(network, lesioned)
+    features, _ = examples[-1]
+    export(network, features.astype(np.float32), card, path)
 
 
 def _best_threshold(network: PaperCnn, lesioned: Sequence[Example]) -> float:
@@ -70,9 +71,11 @@ def _best_threshold(network: PaperCnn, lesioned: Sequence[Example]) -> float:
     for features, targets in lesioned:
         with torch.no_grad():
             logits = network(torch.from_numpy(features.astype(np.float32))[None])[0].numpy()
-        hits, false = (
-            len(each) - np.searchsorted(each, thresholds)
-            for each in (np.sort(logits[targets == label]) for label in (1, 0))
-        )
+        hits = _count_above(logits[targets == 1], thresholds)
+        false = _count_above(logits[targets == 0], thresholds)
         f1 += 2 * hits / (hits + false + np.count_nonzero(targets > 0))
     return float(thresholds[f1.argmax()])
+
+
+def _count_above(logits: NDArray, thresholds: NDArray) -> NDArray:
+    return len(logits) - np.searchsorted(np.sort(logits), thresholds)

@@ -20,41 +20,48 @@ class Crops:
     """Lesions are a few per cent of an image, so a share of the crops is drawn to hold part of one."""
 
     def __init__(
-        self, examples: Sequence[Example], shape: Sequence[int], count: int, on_lesion: float, upend: bool
+        self, examples: Sequence[Example], shape: Sequence[int], count: int, on_lesion_share: float
     ) -> None:
         features, targets = zip(*examples, strict=True)
         self._features = torch.from_numpy(np.stack(features)).to(DEVICE)
         self._targets = torch.from_numpy(np.stack(targets)).to(DEVICE)
-        self._whole = np.array(targets[0].shape)
-        self._size, self._count, self._on_lesion = np.minimum(shape, self._whole), count, on_lesion
-        self._flip_chances = (0.5 * upend, 0.5)
+        self._image_shape = np.array(targets[0].shape)
+        self._crop_shape = np.minimum(shape, self._image_shape)
+        self._count = count
+        self._on_lesion_share = on_lesion_share
         rng = np.random.default_rng(0)
         self._anchors = np.stack([self._ablated_pixels(each, rng) for each in targets])
 
     def _ablated_pixels(self, targets: NDArray, rng: np.random.Generator) -> NDArray:
+        """(ANCHORS, 2) rows and columns of ablated pixels, or of any if the image has no lesion."""
         ablated = np.flatnonzero(targets > 0.5)
         chosen = rng.choice(ablated if ablated.size else targets.size, ANCHORS)
         return np.stack(np.unravel_index(chosen, targets.shape), axis=1)
 
     def __call__(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        count, size, room = self._count, self._size, self._whole - self._size
+        """A batch of (batch, channel, z, x) features and (batch, z, x) targets."""
+        count = self._count
+        room = self._image_shape - self._crop_shape
         images = rng.integers(len(self._anchors), size=count)
-        anchored = self._anchors[images, rng.integers(ANCHORS, size=count)] - rng.integers(
-            size, size=(count, 2)
-        )
+        anchors = self._anchors[images, rng.integers(ANCHORS, size=count)]
+        on_lesion = (anchors - rng.integers(self._crop_shape, size=(count, 2))).clip(0, room)
         anywhere = rng.integers(room + 1, size=(count, 2))
-        corners = np.where(rng.random((count, 1)) < self._on_lesion, anchored.clip(0, room), anywhere)
-        flipped = rng.random((count, 2)) < self._flip_chances
-        rows, columns = (
-            corners[:, axis, None] + np.where(flipped[:, axis, None], steps[::-1], steps)
-            for axis, steps in enumerate(map(np.arange, size))
-        )
+        corners = np.where(rng.random((count, 1)) < self._on_lesion_share, on_lesion, anywhere)
+        flipped = rng.random((count, 2)) < 0.5
+        rows = _indices(corners[:, 0], self._crop_shape[0], flipped[:, 0])
+        columns = _indices(corners[:, 1], self._crop_shape[1], flipped[:, 1])
         image, row, column = (
             torch.from_numpy(index).to(DEVICE, non_blocking=True)
             for index in (images[:, None, None], rows[:, :, None], columns[:, None])
         )
         features = self._features[image, :, row, column].permute(0, 3, 1, 2)
         return features.float(), self._targets[image, row, column].float()
+
+
+def _indices(starts: NDArray, length: int, flipped: NDArray) -> NDArray:
+    """The (crop, length) places along one axis that each crop covers."""
+    steps = np.arange(length)
+    return starts[:, None] + np.where(flipped[:, None], steps[::-1], steps)
 
 
 def degrade(features: Tensor, rng: np.random.Generator) -> Tensor:

@@ -1,11 +1,9 @@
-"""The ablation networks. Each returns lesion logits of shape (batch, z, x)."""
+"""The paper's CNN, and the folding of batch normalisation that every network's export needs."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, pad
+from torch.nn.functional import interpolate
 from torch.nn.utils import fuse_conv_bn_eval
-
-from ..preprocessing import POOL
 
 
 class PaperCnn(nn.Module):
@@ -34,42 +32,11 @@ class PaperCnn(nn.Module):
         nn.init.constant_(scores.get_parameter("bias"), 4.0)  # or the last ReLU can die at birth
 
     def forward(self, images: Tensor) -> Tensor:
+        """(batch, wavelength, z, x) images to (batch, z, x) lesion logits."""
         scores = self.layers(10 * (images - self.centre))
         # A two-class softmax is the sigmoid of the difference.
         logits = interpolate(scores[:, 1:] - scores[:, :1] - self.threshold, scale_factor=8, mode="bilinear")
         return logits[:, 0, : images.shape[2], : images.shape[3]]
-
-
-def _layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
-    )
-
-
-class LiveNet(nn.Module):
-    """A small U-Net on pooled features, which sees about 20 mm round each cell."""
-
-    WIDTHS = (16, 24, 32, 48)
-
-    def __init__(self, wavelengths: int) -> None:
-        super().__init__()
-        steps = list(zip(self.WIDTHS, self.WIDTHS[1:], strict=False))
-        self.stem = _layer(wavelengths + 2, self.WIDTHS[0])
-        self.down = nn.ModuleList(nn.Sequential(_layer(a, b, 2), _layer(b, b)) for a, b in steps)
-        self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in steps)
-        self.merge = nn.ModuleList(_layer(a, a) for a, _ in steps)
-        self.head = nn.Conv2d(self.WIDTHS[0], 1, 1)
-        nn.init.constant_(self.head.get_parameter("bias"), -4.0)
-
-    def forward(self, features: Tensor) -> Tensor:
-        rows, columns = features.shape[2:]
-        levels = [self.stem(pad(features, (0, -columns % 8, 0, -rows % 8)))]
-        for down in self.down:
-            levels.append(down(levels[-1]))
-        x = levels.pop()
-        for index in reversed(range(len(levels))):
-            x = self.merge[index](levels[index] + interpolate(self.narrow[index](x), scale_factor=2))
-        return self.head(x)[:, 0, :rows, :columns]
 
 
 def fold_batch_norm(network: nn.Module) -> None:
@@ -79,15 +46,3 @@ def fold_batch_norm(network: nn.Module) -> None:
             case [nn.Conv2d() as convolution, nn.BatchNorm2d() as norm, _]:
                 layer.add_module("0", fuse_conv_bn_eval(convolution, norm).requires_grad_())
                 layer.add_module("1", nn.Identity())
-
-
-class Unpooled(nn.Module):
-    """A pooled network's logits, interpolated back to the image's pixels."""
-
-    def __init__(self, network: nn.Module, shape: tuple[int, int]) -> None:
-        super().__init__()
-        self.network, self.shape = network, shape
-
-    def forward(self, features: Tensor) -> Tensor:
-        logits = interpolate(self.network(features)[:, None], scale_factor=POOL, mode="bilinear")
-        return logits[:, 0, : self.shape[0], : self.shape[1]]

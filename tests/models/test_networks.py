@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import torch
 
-from lesionscope.models.catalogue import WEIGHTS, find_model
+from lesionscope.models.catalogue import LIVE, WEIGHTS, find_model
 from lesionscope.models.preprocessing import PREPROCESSING
 from lesionscope.models.runtime import Network
 from lesionscope.models.segmenter import Segmenter
 from lesionscope.models.training import loop
 from lesionscope.models.training.batches import Crops, degrade
-from lesionscope.models.training.examples import live_example
 from lesionscope.models.training.export import load_weights
+from lesionscope.models.training.live import CellNet
 from lesionscope.models.training.losses import weighted_cross_entropy
-from lesionscope.models.training.networks import LiveNet, PaperCnn, Unpooled, fold_batch_norm
+from lesionscope.models.training.networks import PaperCnn, fold_batch_norm
 
 SHAPE, PIXEL_MM = (339, 512), 0.07392
 FIVE_NM = (780, 775, 785, 790, 720)
@@ -33,17 +33,11 @@ def test_augmentation_flips_labels_with_their_image():
     features[:, 7, 9] = targets[7, 9] = 1
     seen = set()
     rng = np.random.default_rng(0)
-    images, masks = Crops([(features, targets)], (31, 31), 300, 0.5, upend=True)(rng)
+    images, masks = Crops([(features, targets)], (31, 31), 300, 0.5)(rng)
     for image, labels in zip(degrade(images, rng).numpy(), masks.numpy(), strict=True):
         assert image[0].flat[labels.argmax()] == pytest.approx(image[0].max())
         seen.add((labels.argmax(), np.count_nonzero(abs(image[0]) > 1e-12)))
     assert len(seen) == 4 * 5  # the two noisy versions count as one here
-
-
-def test_a_cell_with_an_unlabelled_pixel_is_unlabelled():
-    labels = np.zeros((4, 12), np.int8)
-    labels[:, :3], labels[0, 5] = 1, -1
-    assert live_example(np.ones((2, 4, 12), np.float32), labels)[1].tolist() == [[0.75, -1, 0]]
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
@@ -59,7 +53,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
             return drawn[-1], drawn[-1][:, 0].round()
 
         torch.manual_seed(0)
-        network = LiveNet(2)
+        network = CellNet(4)
         loop.fit(network, batches, weighted_cross_entropy, steps=6, learning_rate=0.01, checkpoint=checkpoint)
         return network.state_dict(), len(drawn)
 
@@ -72,7 +66,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
 
 def test_folding_batch_norm_keeps_the_output():
     torch.manual_seed(0)
-    network, features = LiveNet(2), torch.randn(2, 4, 16, 16)
+    network, features = CellNet(4), torch.randn(2, 4, 16, 16)
     network(3 * features + 1)
     before = network.eval()(features)
     fold_batch_norm(network)
@@ -80,14 +74,23 @@ def test_folding_batch_norm_keeps_the_output():
     assert all(each.requires_grad for each in network.parameters())
 
 
-@pytest.mark.parametrize("kind", ["live", "paper"])
-@pytest.mark.parametrize("count", [2, 5])
-def test_a_shipped_model_gives_its_weights_back(kind, count):
-    path = find_model(kind, FIVE_NM[:count])
-    model = Segmenter(path, FIVE_NM[:count], SHAPE, PIXEL_MM)
-    network = Unpooled(LiveNet(count), SHAPE) if kind == "live" else PaperCnn(count)
+def test_the_shipped_live_model_gives_its_weights_back():
+    model = Network(LIVE)
+    network = CellNet(model.channels)
     fold_batch_norm(network)
-    load_weights(network, path, kind)
+    load_weights(network, LIVE, "live")
+    features = np.random.default_rng(0).normal(size=(model.channels, 24, 40)).astype(np.float32)
+    with torch.no_grad():
+        logits = network(torch.from_numpy(features)[None])
+    np.testing.assert_allclose(model(features), logits.sigmoid()[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_a_shipped_cnn_gives_its_weights_back(count):
+    path = find_model("paper", FIVE_NM[:count])
+    model = Segmenter(path, FIVE_NM[:count], SHAPE, PIXEL_MM)
+    network = PaperCnn(count)
+    load_weights(network, path, "paper")
     images = np.random.default_rng(0).uniform(0.9, 1, (count, *SHAPE)).astype(np.float32)
     with torch.no_grad():
         logits = network(torch.from_numpy(PREPROCESSING[model.card.preprocessing](images))[None])
@@ -106,7 +109,7 @@ def test_a_shipped_card_says_simulated_and_holds_a_command_that_parses(path):
 
 
 def test_a_model_refuses_other_data_and_warns_of_a_pace_that_it_cannot_keep():
-    path = find_model("live", (780, 775))
+    path = find_model("paper", (780, 775))
     with pytest.raises(ValueError, match="in that order"):
         Segmenter(path, (775, 780), SHAPE, PIXEL_MM)
     with pytest.raises(ValueError, match="512 x 339 pixels"):
@@ -118,4 +121,4 @@ def test_a_model_refuses_other_data_and_warns_of_a_pace_that_it_cannot_keep():
 def test_a_damaged_checkpoint_is_named(tmp_path):
     (path := tmp_path / "checkpoint").write_bytes(b"\x40\0\0")
     with pytest.raises(ValueError, match="damaged: delete it"):
-        loop.fit(LiveNet(2), None, None, steps=1, learning_rate=0.01, checkpoint=path)
+        loop.fit(CellNet(4), None, None, steps=1, learning_rate=0.01, checkpoint=path)

@@ -77,10 +77,5 @@ def test_a_plain_install_scores_the_shipped_models(scores):
     assert qda["f1"] == pytest.approx(0.785, abs=0.04)
     assert qda["dice"] < paper["dice"]
     assert 1 - live["dice"] <= 2 / 3 * (1 - paper["dice"])
+    assert live["unregistered_share"] == 0 and scores["live_no_reference"]["dice"] > paper["dice"]
     assert live["false_area_mm2"] < 0.1 and scores["simulated"]
-
-
-@pytest.mark.timeout(400)
-@pytest.mark.xfail(strict=True, reason="it scores about 0.75 on this simulator: see docs/training.md")
-def test_the_papers_network_reaches_an_f1_of_90(scores):
-    assert scores["paper_cnn"]["f1"] >= 0.9

@@ -4,11 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.toy_study import GRID, WAVELENGTHS_NM, toy_study
 
-from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.study.samples import split
-from lesionscope.app.study.simulate import settled_frames
-from lesionscope.models.catalogue import find_model
-from lesionscope.models.preprocessing import pooled
 from lesionscope.models.runtime import Network
 from lesionscope.models.segmenter import Segmenter
 from lesionscope.models.training import ablation
@@ -36,18 +32,6 @@ def test_every_method_learns_and_its_file_finds_the_lesion(cli, study, tmp_path,
     assert model.card.scores["held-out f1"] > 0.85 and not model.card.simulated
     assert f"study train toy --method {method.split()[0]}" in model.card.command
     assert list(tmp_path.iterdir()) == [path]
-
-
-def test_fine_tuning_a_shipped_model_starts_from_it_and_keeps_its_history(cli, tmp_path):
-    study = toy_study(tmp_path / "own", 2, grid=Grid(), wavelengths_nm=(780.0, 775.0))
-    path = tmp_path / "tuned.onnx"
-    status, out, err = cli("study", "train", study.path, "--start", "shipped", "--steps", 1, "-o", path)
-    assert status == 0 and "Held out, before" in out, err
-    before, after = Network(find_model("live", (780, 775))), Network(path)
-    assert after.card.simulated and after.card.command.startswith(before.card.command + " && ")
-    *_, lesioned = settled_frames(1, (780, 775))
-    maps = [each(pooled(lesioned.images[100])).ravel() for each in (before, after)]
-    assert np.corrcoef(*maps)[0, 1] > 0.9 and (maps[0] != maps[1]).any()
 
 
 def test_the_paper_preset_is_200_epochs_of_24_whole_copies(cli, study, tmp_path, monkeypatch):
@@ -113,10 +97,10 @@ def test_an_unusable_study_is_named(cli, tmp_path, command, case):
     [
         ("--method qda --steps 5", "--steps does not apply"),
         ("--method svm --trees 5", "--trees does not apply"),
-        ("--wavelengths 720", "two or more"),
+        ("--method qda --wavelengths 720", "two or more"),
         ("--wavelengths 720,720", "each listed once"),
         ("--wavelengths 720,725", "not 725 nm"),
-        ("--wavelengths all --start shipped", "no live model is shipped"),
+        ("--method paper --wavelengths all --start shipped", "no paper model is shipped"),
         ("--simulate 3", "not allowed with"),
     ],
 )

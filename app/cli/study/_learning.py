@@ -9,8 +9,8 @@ from .. import options
 def wavelengths(text: str) -> tuple[float, ...]:
     """An argument type; `all` is the empty tuple."""
     listed = () if text == "all" else options.wavelength_list(text)
-    if len(listed) == 1 or len(set(listed)) < len(listed):
-        raise argparse.ArgumentTypeError("a spectrum needs two or more wavelengths, each listed once")
+    if len(set(listed)) < len(listed):
+        raise argparse.ArgumentTypeError("give the wavelengths, each listed once")
     return listed
 
 
@@ -19,7 +19,7 @@ def add_family(parser: argparse.ArgumentParser) -> None:
         "--family",
         choices=("usual", "shifted"),
         default="usual",
-        help="shifted blocks lie outside the shipped models' training range",
+        help="shifted blocks lie outside the training range of the paper's CNN",
     )
 
 

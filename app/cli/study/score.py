@@ -26,7 +26,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ....models.catalogue import find_model, listed, shipped_path
-    from ...study.evaluate import FIGURES
+    from ...study.evaluate import FIGURES, UNREGISTERED
     from ...study.score import score
 
     networks = {"live": find_model(args.model or "live", args.wavelengths)}
@@ -39,7 +39,12 @@ def run(args: argparse.Namespace) -> None:
         return
     taken = "while heating" if args.live else f"at {args.averages} averages"
     print(f"{args.simulate} simulated blocks, {args.family} family, {listed(args.wavelengths)} nm, {taken}")
-    print(" " * 22 + "".join(f"{method:>11}" for method in scores))
-    for name in (*FIGURES, "time_ms"):
-        values = (each[name] for each in scores.values())
-        print(f"{name:22}" + "".join(f"{'-':>11}" if value is None else f"{value:11.3f}" for value in values))
+    widths = {method: max(len(method) + 2, 11) for method in scores}
+    print(" " * 22 + "".join(method.rjust(width) for method, width in widths.items()))
+    for name in (*FIGURES, UNREGISTERED, "time_ms"):
+        cells = (_shown(scores[method][name]).rjust(width) for method, width in widths.items())
+        print(f"{name:22}" + "".join(cells))
+
+
+def _shown(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"

@@ -10,8 +10,8 @@ from ...study.recipe import METHODS, NETWORKS, PRESETS, SETTINGS, Recipe, defaul
 from .. import options
 from . import _learning
 
-SIMULATED_HOLD_OUT = 12
 LASER_HZ = 20
+USUAL_OPTIONS = {"preset": "standard", "steps": None, "hold_out": 0.2, "family": "usual", "seed": 0}
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -33,7 +33,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
         "--wavelengths",
         type=_learning.wavelengths,
         metavar="NM,NM",
-        help="in the order that the rig fires them, or `all` (default 780,775, or a study's first two)",
+        help="in the order that the rig fires them, or `all` (default 780,775, or a study's first two; "
+        "a live network on simulated blocks learns random sets)",
     )
     add("--preset", choices=PRESETS, default="standard", help="the training budget (default standard)")
     add(
@@ -65,17 +66,10 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     settings = {name: value for name in SETTINGS if (value := getattr(args, name))}
-    misplaced = [name for name in settings if SETTINGS[name].method != args.method]
-    misplaced += [name for name in ("steps", "start") if getattr(args, name) and args.method not in NETWORKS]
-    misplaced += ["sweep"] * (args.sweep and all(each.method != args.method for each in SETTINGS.values()))
-    if misplaced:
-        raise ValueError(f"--{misplaced[0]} does not apply to the method {args.method}")
-    if args.study and (args.cache or args.family != "usual"):
-        raise ValueError("--cache and --family apply only to --simulate")
+    _check_options(args, settings)
     check_output(args.output, overwrite=args.overwrite)
-    from ....models.catalogue import find_model, listed
+    from ....models.catalogue import find_model
     from ...study import samples
-    from ...study.simulate import FIRST_TRAINING_SEED
     from ...study.store import PAPER_WAVELENGTHS_NM, Study
 
     if args.study:
@@ -83,31 +77,17 @@ def run(args: argparse.Namespace) -> None:
         wavelengths_nm = _chosen_nm(args.wavelengths, study.wavelengths_nm)
         source = samples.Stored(study, wavelengths_nm)
         blocks, held = samples.split(list(source.blocks), args.seed, args.hold_out)
-        words = [source.name]
     else:
-        wavelengths_nm, source = (
-            _chosen_nm(args.wavelengths, PAPER_WAVELENGTHS_NM),
-            samples.Simulated(args.family),
-        )
-        first = FIRST_TRAINING_SEED * (args.seed + 1)
-        spare = min(max(round(args.hold_out * args.simulate), args.hold_out > 0), SIMULATED_HOLD_OUT)
-        blocks = [str(first + index) for index in range(args.simulate)]
-        held = [str(first + FIRST_TRAINING_SEED - 1 - index) for index in range(spare)]
-        words = ["--simulate", args.simulate]
-    start = args.start and find_model(args.method if args.start == "shipped" else args.start, wavelengths_nm)
-
-    # With names for paths: a model file gets passed around.
-    words += [
-        "--method",
-        args.method,
-        "--wavelengths",
-        "all" if args.wavelengths == () else listed(wavelengths_nm),
-    ]
-    words += ["--start", Path(args.start).name] if args.start else []
-    defaults = {"preset": "standard", "steps": None, "hold_out": 0.2, "family": "usual", "seed": 0}
-    changed = {name: getattr(args, name) for name, usual in defaults.items() if getattr(args, name) != usual}
-    words += [word for name, value in (changed | settings).items() for word in (_flag(name), value)]
-    command = shlex.join(map(str, ["lesionscope", "study", "train", *words, "-o", args.output.name]))
+        at_random = args.method == "live" and args.wavelengths is None
+        wavelengths_nm = () if at_random else _chosen_nm(args.wavelengths, PAPER_WAVELENGTHS_NM)
+        source = samples.Simulated(args.family)
+        blocks, held = samples.simulated_split(args.simulate, args.seed, args.hold_out)
+    if args.method != "live":
+        samples.require_spectrum(wavelengths_nm)
+    start = None
+    if args.start:
+        start = find_model(args.method if args.start == "shipped" else args.start, wavelengths_nm)
+    recipe = Recipe(args.method, wavelengths_nm, args.preset, args.steps, start, args.seed, settings)
 
     _learning.require_training()
     from ...study.sweeps import sweeps
@@ -115,16 +95,53 @@ def run(args: argparse.Namespace) -> None:
 
     if args.cache:
         args.cache.mkdir(parents=True, exist_ok=True)
-    recipe = Recipe(args.method, wavelengths_nm, args.preset, args.steps, start, args.seed, settings)
     if args.sweep:
         for sweep in sweeps(recipe, samples.Pixels.draw(source, blocks, wavelengths_nm, args.seed)):
             print(f"Validation F1 against {SETTINGS[sweep.setting].title}:")
             for value, f1 in zip(SETTINGS[sweep.setting].values, sweep.f1, strict=True):
                 print(f"  {value:6g}  {f1:.2%}")
+    command = _command(args, recipe)
     model = train_model(recipe, source, blocks, held, args.output, command=command, cache=args.cache)
     print(f"Wrote {args.output}")
     if warning := model.pace_warning(LASER_HZ):
         print(f"lesionscope: warning: {warning}", file=sys.stderr)
+
+
+def _check_options(args: argparse.Namespace, settings: dict[str, float]) -> None:
+    misplaced = [name for name in settings if SETTINGS[name].method != args.method]
+    if args.method not in NETWORKS:
+        misplaced += [name for name in ("steps", "start") if getattr(args, name)]
+    if args.sweep and all(each.method != args.method for each in SETTINGS.values()):
+        misplaced.append("sweep")
+    if misplaced:
+        raise ValueError(f"--{misplaced[0]} does not apply to the method {args.method}")
+    if args.study and (args.cache or args.family != "usual"):
+        raise ValueError("--cache and --family apply only to --simulate")
+    if args.method == "live" and args.family != "usual":
+        raise ValueError(
+            "the live network's simulated blocks are of a wide family of their own: "
+            "make a study with `study simulate --family`, and train on that"
+        )
+
+
+def _command(args: argparse.Namespace, recipe: Recipe) -> str:
+    """The command that rebuilds the model. It has names for paths, since a model file gets passed around."""
+    from ....models.catalogue import listed
+
+    words: list[object] = ["lesionscope", "study", "train"]
+    words += [args.study.resolve().name] if args.study else ["--simulate", args.simulate]
+    words += ["--method", args.method]
+    if recipe.wavelengths_nm:
+        words += ["--wavelengths", "all" if args.wavelengths == () else listed(recipe.wavelengths_nm)]
+    if args.start:
+        words += ["--start", Path(args.start).name]
+    for name, usual in USUAL_OPTIONS.items():
+        if getattr(args, name) != usual:
+            words += [_flag(name), getattr(args, name)]
+    for name, value in recipe.settings.items():
+        words += [_flag(name), value]
+    words += ["-o", args.output.name]
+    return shlex.join(map(str, words))
 
 
 def _chosen_nm(asked_nm: tuple[float, ...] | None, offered_nm: tuple[float, ...]) -> tuple[float, ...]:

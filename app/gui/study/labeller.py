@@ -175,8 +175,12 @@ class Labeller(QMainWindow):
     def _propose(self, sheet: Sheet) -> None:
         folder = WEIGHTS if self.study.simulated else self.study.path
         if model := ask_path(self, "Model", folder, names="ONNX models (*.onnx)"):
-            sheet.replace(propose(sheet.acquisition, model))
-            self.message.say("These labels are a model's. Correct them against the photograph.")
+            proposal = propose(sheet.acquisition, model)
+            sheet.replace(proposal.labels)
+            text = "These labels are a model's. Correct them against the photograph."
+            if proposal.problem:
+                text += f" It had no reference, as {proposal.problem}."
+            self.message.say(text)
 
     def _import(self, sheet: Sheet) -> None:
         if path := ask_path(self, "Mask", self.study.path, names="PNG masks (*.png *.PNG)"):
