@@ -196,6 +196,11 @@ class Recording:
         )
         return list(self._select(lambda row: (float(row[0]), float(row[1])), query, period.id))
 
+    def first_heating_s(self) -> float:
+        """The time of the first shot that is marked as taken during a sonication, or infinity."""
+        time_s = self._value("SELECT min(time_s) FROM shots WHERE heating")
+        return math.inf if time_s is None else float(time_s)
+
     def maps_skipped(self, period: RecordedPeriod) -> dict[int, int]:
         """The processor's running count of skipped maps, by the shot of each stored map."""
         query = "SELECT shot, maps_skipped FROM shots JOIN maps USING (shot) WHERE setup = ?"

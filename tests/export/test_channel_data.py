@@ -70,7 +70,9 @@ def test_a_pulse_lands_at_its_time_of_flight(cli, tmp_path, lens_us, time_zero_u
 
 def test_reconstructing_an_export_gives_the_live_image_at_each_pose(ablation, cli, tmp_path):
     exported(cli, ablation.folder, tmp_path / "x.hdf5", "--start", 4.19, "--end", 5.99)
-    assert cli("segment", tmp_path / "x.hdf5", "-o", tmp_path / "s")[0] == 0
+    assert (
+        cli("segment", tmp_path / "x.hdf5", "--model", "paper", "-o", tmp_path / "s")[0] == 0
+    )  # on its grid
     for name, shot, stage_mm in (("s", 99, 0), ("s-pose2", 119, 5)):
         with np.load(tmp_path / f"{name}.npz") as result:
             assert result["simulated"] and result["pose"][0] == stage_mm

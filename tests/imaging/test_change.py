@@ -117,6 +117,7 @@ def test_evidence_follows_growth_holds_at_rest_and_notices_a_surprise():
     assert after(0.15, 1) < 0.5 < after(2, 1)
     assert after(30, 0) < 0.5 < after(0.15, 1, heating=True)
     assert after(10, 1) > after(1, 0) > 0.5
+    assert min(after(5, 0, heating=True), after(20, 0)) > 0.5
 
 
 def test_a_lesion_is_at_least_so_deep_only_where_it_reaches_the_limit_of_sight():

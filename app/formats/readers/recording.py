@@ -30,7 +30,9 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     # Tissue changes under HIFU, so a whole stay's mean would show a lesion that never was.
     stays = itertools.groupby(sweeps(recording, periods[-1], -math.inf, math.inf), lambda sweep: sweep.stay)
     frames = _frames(recording, (deque(stay, setup.averages) for _, stay in stays), setup.channels)
-    spans = recording.reference_spans(periods[-1])
+    # A later reference holds the lesions too, and would hide them.
+    heated_s = recording.first_heating_s()
+    spans = [span for span in recording.reference_spans(periods[-1]) if span[1] < heated_s]
     before = _frames(
         recording, (list(sweeps(recording, periods[-1], *span)) for span in spans), setup.channels
     )
@@ -56,6 +58,7 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
         simulated=recording.simulated,
         staged=True,
         live_averages=setup.averages,
+        live_grid=setup.grid,
         depth_scale=setup.depth_scale,
     )
     if not before:

@@ -70,7 +70,9 @@ def segment(
     if card and card.preprocessing != ON_CELLS:
         wavelengths_nm = card.wavelengths_nm
         imaging = replace(imaging, grid=_grid_on_card(source, card))
-    elif not wavelengths_nm:
+    elif not (imaging.grid or imaging.depth_mm or imaging.width_mm or imaging.output_pixel_mm):
+        imaging = replace(imaging, grid=source.live_grid)
+    if not wavelengths_nm:
         wavelengths_nm = _in_range_nm(source) if card else source.wavelengths_nm
     if reference:
         _check_reference(source, reference, wavelengths_nm)

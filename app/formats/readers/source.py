@@ -117,6 +117,7 @@ class Source:
     live_averages: int | None = None  # of an exported ablation: the frames that each live map averaged
     signed: Signed | None = None  # as in Hints
     reference: "Source | None" = None  # of a recording: the tissue before it was ablated
+    live_grid: Grid | None = None  # of a recording's maps
     depth_scale: float = 1.0  # as in a recording's setup
     closed: Event = field(default_factory=Event, repr=False)
 

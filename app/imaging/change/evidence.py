@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..records import THRESHOLD
 from .cells import Canvas, Cells, Floats
 
 HEATING_S = 0.08  # time constants: of the map while a lesion grows,
@@ -11,15 +12,20 @@ SURPRISE_S = 0.7  # of the watch for one that forms unannounced,
 RESTING_S = (0.3, 30.0)  # and the least and most at rest, where it grows with the time since the sonication
 SURPRISE_MARGIN = 0.4  # of probability
 LONGEST_STEP_S = 0.3
+FOR_GOOD_S = 6.0  # with the HIFU off; what looks ablated for this long is not merely hot
 
 
 class Evidence:
-    """It follows the model closely during a sonication, and ever more slowly after one."""
+    """It follows the model closely during a sonication, and ever more slowly after one.
+
+    Ablation cannot be undone, so a cell that has long looked ablated stays so.
+    """
 
     def __init__(self) -> None:
         self._recent = Canvas()
         self._settled = Canvas()
-        self._earlier = Canvas()  # lesions that the present reference holds too, and the model cannot see
+        self._lasting = Canvas()  # the least that is ever shown
+        self._ablated_for_s = Canvas()
         self._time_s = -math.inf
         self._rested_s = 0.0
 
@@ -39,13 +45,20 @@ class Evidence:
             self._rested_s += step_s
             _follow(settled, probability, step_s, float(np.clip(self._rested_s / 2, *RESTING_S)))
             np.maximum(settled, recent - SURPRISE_MARGIN, out=settled)
+            self._make_lasting(cells, settled, step_s)
             shown = settled
-        return np.maximum(shown, self._earlier.under(cells))
+        return np.maximum(shown, self._lasting.under(cells))
 
     def keep(self, cells: Cells) -> None:
         """Hold on to what is known of these cells for good, as a new reference is about to hide it."""
-        earlier = self._earlier.under(cells)
-        np.maximum(earlier, self._settled.under(cells), out=earlier)
+        lasting = self._lasting.under(cells)
+        np.maximum(lasting, self._settled.under(cells), out=lasting)
+
+    def _make_lasting(self, cells: Cells, settled: Floats, step_s: float) -> None:
+        ablated_for_s, lasting = self._ablated_for_s.under(cells), self._lasting.under(cells)
+        ablated_for_s[:] = np.where(settled > THRESHOLD, ablated_for_s + step_s, 0)
+        newly = (ablated_for_s >= FOR_GOOD_S) & (lasting <= THRESHOLD)
+        lasting[newly] = settled[newly]
 
 
 def _follow(average: Floats, newest: Floats, step_s: float, time_constant_s: float) -> None:
