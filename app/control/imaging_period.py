@@ -7,7 +7,7 @@ from ...drivers.roles import Capture, Laser, Meter, Scanner, ScanningTuner, Time
 from ..imaging.records import Problem, Setup, Shot
 from .burst_timing import BurstTiming
 from .calls import LASER, METER, SCANNER, SCANNING_TUNER, TIMER, TUNER, Call, FaultError, Outcome, Task, wait
-from .health_monitor import FAULT_AFTER_S, HealthMonitor
+from .health_monitor import FAULT_AFTER_S, MAX_BACKLOG_S, HealthMonitor
 from .rig import Rig
 from .tagger import TaggedCapture, Tagger
 
@@ -61,9 +61,7 @@ class ImagingPeriod:
         yield LASER.call(Laser.start_lamp)
         yield from self._prepare_tuner()
         yield from self._warm_laser()
-        while name := self._monitor.unready_service():
-            self.activity = f"preparing the {name} (the first run compiles code)"
-            yield
+        yield from self._await_services()
         yield from self._start_pulses()
         if self.tuner_dwells:
             yield from self._dwell_on_each_wavelength()
@@ -156,6 +154,15 @@ class ImagingPeriod:
             if self._clock() > give_up_s:
                 raise FaultError("the laser did not warm up")
             yield from wait(self._clock, WARM_UP_POLL_S)
+
+    def _await_services(self) -> Task:
+        while name := self._monitor.unready_service():
+            self.activity = f"preparing the {name} (the first run compiles code)"
+            yield
+        # One that has compiled for long is still reading the statuses that queued up meanwhile.
+        give_up_s = self._clock() + MAX_BACKLOG_S
+        while self._monitor.why_unattended(self._clock()) and self._clock() < give_up_s:
+            yield
 
     def _start_pulses(self) -> Task:
         """Whatever triggers the Q-switch starts last, so that every count begins with the same pulse."""
