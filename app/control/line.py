@@ -139,7 +139,7 @@ def least_depth_mm(line: Line) -> float:
     return max(line.depth_mm - SHALLOW_MM, line.depth_mm / 2)
 
 
-def depths_mm(summary: Summary, x_mm: NDArray[np.float64], wanted_mm: float) -> NDArray[np.float64]:
+def depths_mm(summary: Summary, x_mm: NDArray[np.float64], wanted_mm: float = 0.0) -> NDArray[np.float64]:
     """The lesion's depth under each x in one map, and 0 where there is none.
 
     It is NaN where the map cannot tell whether the lesion reaches `wanted_mm`.

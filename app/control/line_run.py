@@ -6,18 +6,72 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from ..imaging.records import Summary
+from ..imaging.records import MAX_MAP_AGE_S, UNDER_FOCUS_MM, Summary
 from .block import Block, Dose
-from .line import SPAN_S, LineResult, assess_line, depths_mm
+from .endings import EndReason
+from .line import SHALLOW_MM, SPAN_S, LineResult, assess_line, depths_mm
 from .line_advice import advice_after_first
 from .messages import EventKind, Log
-from .plan import POSITION_SPACING_MM, Line
+from .plan import POSITION_SPACING_MM, Line, Sonication
+from .stopping import NEAR_FOCUS_MM, StoppingRule, lesion_at
 
-COVERED_MM = 0.25  # a position is skipped if the lesion falls short of the depth by no more
-RECENT_S = 0.5  # of maps, by which that is judged
+# A position is covered if the map falls short of the depth by no more than this. The map's lag, the stored
+# heat and the next position's heat make up the rest.
+COVERED_MM = 0.25
+CONFIRMING_MAPS = 3  # in succession, to end a position
+RECENT_S = 0.5  # of maps, by which a position is skipped
 SETTLE_S = 3.0  # after HIFU ends, stored heat goes on spreading
 MOST_MAPS = 3000
+
+
+def part_mm(x_mm: float) -> NDArray[np.float64]:
+    """Places across the part of a line that is one position's to cover."""
+    return x_mm + POSITION_SPACING_MM * np.array([-0.4, 0.0, 0.4])
+
+
+class PositionRule(StoppingRule):
+    """Ends a position of a line once its own part of the line is covered.
+
+    Its lesion starts inside its neighbour's, in warm tissue, so no law of growth can be fitted to it.
+    """
+
+    def __init__(self, sonication: Sonication, focus_mm: tuple[float, float], before: Summary) -> None:
+        assert sonication.target_depth_mm
+        # The usual rule only makes the forecast on which keep-out zones act.
+        super().__init__(replace(sonication, target_depth_mm=None), focus_mm, before)
+        self._depth_mm = sonication.target_depth_mm
+        self._position_mm = focus_mm[0]
+        # A dull patch in the map must not keep HIFU on while the lesion deepens beside it.
+        self._too_deep_mm = max(self._depth_mm, self._deepest_mm(before)) + SHALLOW_MM
+        self._verdicts: deque[EndReason | None] = deque(maxlen=CONFIRMING_MAPS)
+
+    def reason(self, summary: Summary, now_s: float) -> EndReason | None:
+        super().reason(summary, now_s)
+        if summary.lesions is None or now_s - summary.oldest_s > MAX_MAP_AGE_S:
+            return None
+        self._verdicts.append(self._verdict(summary))
+        is_confirmed = len(self._verdicts) == CONFIRMING_MAPS and all(self._verdicts)
+        return self._verdicts[-1] if is_confirmed else None
+
+    def _verdict(self, summary: Summary) -> EndReason | None:
+        least_mm = depths_mm(summary, part_mm(self._position_mm)).min()
+        if least_mm >= self._depth_mm - COVERED_MM or self._deepest_mm(summary) >= self._too_deep_mm:
+            return EndReason.TARGET_DEPTH
+        # A merged lesion is "at least" so deep if any part of it is, so this part's own floor is checked.
+        lesion = lesion_at(summary, self._position_mm)
+        seen = summary.sight and summary.sight.at(self._position_mm)
+        if lesion and lesion.at_least and seen:
+            floor_mm = lesion.bottom_near(self._position_mm, UNDER_FOCUS_MM)
+            if floor_mm is not None and floor_mm >= seen[1] - SHALLOW_MM:
+                return EndReason.OUT_OF_SIGHT
+        return None
+
+    def _deepest_mm(self, summary: Summary) -> float:
+        around_mm = self._position_mm + np.linspace(-NEAR_FOCUS_MM, NEAR_FOCUS_MM, 9)
+        return float(np.nan_to_num(depths_mm(summary, around_mm)).max())
 
 
 class LineRun:
@@ -52,9 +106,8 @@ class LineRun:
         if index is None or not self._maps:
             return False
         line = self._lines[index]
-        part_mm = dose.x_mm + min(POSITION_SPACING_MM, line.length_mm) * np.array([-0.4, 0.0, 0.4])
         recent = [each for each in self._maps if each.time_s >= self._maps[-1].time_s - RECENT_S]
-        least_mm = [depths_mm(each, part_mm, line.depth_mm).min() for each in recent]
+        least_mm = [depths_mm(each, part_mm(dose.x_mm)).min() for each in recent]
         return bool(np.median(least_mm) >= line.depth_mm - COVERED_MM)
 
     def advise(self, dose: Dose) -> None:

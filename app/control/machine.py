@@ -72,7 +72,7 @@ class Machine:
         self._connections = Connections(rig, self.monitor, self._references, self.log)
         self._recording = RecordingState(self.log, recording)
         self._tasks = Tasks()
-        self._fault: str | None = None
+        self.fault_reason: str | None = None
         self._imaging: ImagingPeriod | None = None
         self._armed: ArmedPlan | None = None
         self._armed_s = -math.inf
@@ -171,7 +171,7 @@ class Machine:
             self._procedure.interrupt(f"a fault ({reason})")
         self._stop_all("a fault")
         self.state = State.FAULT
-        self._fault = reason
+        self.fault_reason = reason
         self.log(EventKind.FAULT, f"Fault: {reason}", reason=reason)
 
     def status(self) -> m.Status:
@@ -181,7 +181,7 @@ class Machine:
             time_s=self._clock(),
             state=self.state,
             activity=self._activity(),
-            fault=self._fault,
+            fault=self.fault_reason,
             unconfirmed=tuple(role for role in self._outbox.unconfirmed_stops if role in HAZARDS),
             health=dict(monitor.health),
             refusals=self._refusals(),
@@ -216,7 +216,7 @@ class Machine:
         # A stage that is parked beside the block sees nothing, and may still be sent to a plan's targets.
         blind = None if self.rig.stage and self.monitor.sees_no_signal(self._clock()) else self._why_blind()
         stopping = bool(self._outbox.unconfirmed_stops)
-        situation = Situation(self.state, self._fault, blind, stopping, self._recording)
+        situation = Situation(self.state, self.fault_reason, blind, stopping, self._recording)
         return refusals(situation, self.rig, self.monitor)
 
     def _why_blind(self) -> str | None:
@@ -248,7 +248,7 @@ class Machine:
                 self._disarm("the operator disarmed it")
             case m.Reset():
                 self.state = State.SAFE
-                self._fault = None
+                self.fault_reason = None
                 self._stopped_s = self._clock()
                 self.log(EventKind.RESET, "The fault was reset")
             case m.Note(text):

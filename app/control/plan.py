@@ -16,6 +16,7 @@ from .rig import NO_MODEL, Millimetres, Rig
 MAX_TEST_LESION_S = 10.0
 MAX_SONICATIONS = 200
 POSITION_SPACING_MM = 0.5  # of a line's positions: about the width of a focus, and less than any lesion's
+PASSES = 2  # along a line. The second finds most of its positions covered, and judges cooled tissue
 BUDGET_SPACING_MM = 2.0  # a line's default energy cap allows a whole time cap this often
 Size = Annotated[float, Meta(gt=0, le=50)]
 Power = Annotated[float, Meta(gt=0, le=1000)]
@@ -141,7 +142,8 @@ def laid_out(plan: Plan) -> Plan:
             of_line=index,
         )
         for index, line in enumerate(plan.line)
-        for x_mm in line.positions_mm
+        for first in range(PASSES)
+        for x_mm in line.positions_mm[first::PASSES]
     ]
     return replace(plan, sonication=(*_single_sonications(plan), *positions))
 

@@ -15,7 +15,7 @@ from .calls import HIFU, SCANNER, STAGE, TUNER, FaultError, Steps, Task, wait
 from .endings import EndReason
 from .health_monitor import FAULT_AFTER_S, HOLD_AFTER_S, PROCESSOR
 from .lesion_guard import LesionGuard
-from .line_run import SETTLE_S, LineRun
+from .line_run import SETTLE_S, LineRun, PositionRule
 from .messages import EventKind, Progress
 from .plan import Sonication, energy_cap_j
 from .refusals import check_dose_in_view
@@ -66,9 +66,8 @@ class Procedure:
         yield from self._approach.take_references(dose.x_mm for dose in self._doses)
         early = yield from self._treat_all()
         if self._plan.line:
-            if not early:
-                yield from self._look_at_lines()
-                early = self._unwanted and str(self._unwanted)
+            yield from self._look_from_here() if early else self._look_at_lines()
+            early = early or self._unwanted
             self._judge_lines()
         if early:
             text = f"The plan ended early: {early}"
@@ -160,11 +159,14 @@ class Procedure:
         assert self._monitor.setup
         for x_mm in self._lines.viewpoints_mm(self._monitor.setup.reference_reach_mm):
             yield from self._approach.go_to(x_mm)
-            first = yield from self._approach.await_image()
-            since_s = max(first.time_s, self._ended_s + SETTLE_S)
-            self._approach.activity = "measuring the line"
-            while not self._lines.has_looked(since_s) and self._clock() < since_s + MAX_REFILL_S:
-                yield
+            yield from self._approach.await_image()
+            yield from self._look_from_here()
+
+    def _look_from_here(self) -> Task:
+        since_s = max(self._clock(), self._ended_s + SETTLE_S)
+        self._approach.activity = "measuring the line"
+        while not self._lines.has_looked(since_s) and self._clock() < since_s + MAX_REFILL_S:
+            yield
 
     def _judge_lines(self) -> None:
         for number, result in enumerate(self._lines.finish(self._block), 1):
@@ -202,7 +204,8 @@ class Procedure:
         if not self._plan.test_lesion:  # nobody knows yet where that will form
             self._guard.begin(focus_mm, before)
         self._imaging.bursts.skip_this_gap(self._clock())
-        return StoppingRule(sonication, focus_mm, before)
+        rule = StoppingRule if sonication.of_line is None else PositionRule
+        return rule(sonication, focus_mm, before)
 
     def _sonicate(self, dose: Dose, rule: StoppingRule) -> Steps[EndReason]:
         """Ask for a burst in each window between shots, while all is well. Returns why it ended."""

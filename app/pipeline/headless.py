@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..control.messages import Arm, Event, EventKind, Image, Move, PlanFinished, Start, State, Status
-from ..control.plan import Plan
+from ..control.plan import Plan, laid_out
 from ..imaging.records import LesionMap, Problem
 from .client import Client
 from .figures import Figures
@@ -143,6 +143,7 @@ class _HeadlessRun:
 
 def _parking_place_mm(plan: Plan, status: Status) -> float:
     """Where to home the stage to: at the plan's middle target, one reference may serve them all."""
+    plan = laid_out(plan)
     if plan.sonication[0].x_mm is None or not status.focus_mm:
         raise ValueError(
             "the stage must be homed for this plan, which would move it: give sonication 1 an x_mm"
