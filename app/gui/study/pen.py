@@ -20,7 +20,7 @@ class Tool(Enum):
     BRUSH = "Drag to paint. The wheel zooms, and a right drag pans. Each edit is saved at once."
     POLYGON = "Click each corner, then double-click or press Enter. Backspace drops a corner."
     MOVE_PHOTO = "Drag the photograph until its surface lies on the B-mode's."
-    PICK = "Click inside a lesion to have it outlined. The wheel zooms, and a right drag pans."
+    PICK = "Click a lesion to outline it; with Shift, to add it. The wheel zooms, and a right drag pans."
 
     @property
     def hint(self) -> str:
@@ -68,6 +68,11 @@ class Pen(QObject):
             canvas.pressed.connect(self._press)
             canvas.moved.connect(self._move)
             canvas.released.connect(self._release)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a stroke or a polygon is under way."""
+        return bool(self._dragged_from or self._corners)
 
     def take(self, tool: Tool) -> None:
         """Change tool, and drop any unfinished polygon."""
