@@ -53,6 +53,6 @@ def test_deflated_dicom_is_read_up_to_a_limit(tmp_path, monkeypatch):
     file.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
     file.save_as(path)
     assert (images.read_scan(path).image == breast.scan()).all()
-    monkeypatch.setattr(images, "MOST_BYTES", 1000)
+    monkeypatch.setattr(images.dicom, "MOST_BYTES", 1000)
     with pytest.raises(ValueError, match="unpacks to over"):
         images.read_scan(path)

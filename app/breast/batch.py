@@ -1,136 +1,133 @@
-"""Outline many images, and write their masks, overlays and measurements."""
+"""Outline or measure many images, and write their masks, overlays and measurements."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
-from ...models.breast.frame import Grey, Mask, rim
-from ..common.writing import replacing
+from ...models.breast.frame import Mask
+from ..common.writing import check_output, replacing
 from ..formats.reports.spreadsheet import write_rows
-from . import measure
-from .dataset import MaskFolder, Score, read_truth
-from .images import read_scan
+from .cases import NearbyCases
+from .corrections import Review, holds_corrections
+from .dataset import Score
+from .folders import RESULTS_TABLE, MaskFolder, join_masks, output_names
+from .outlining import Method, Outliner, remarks
+from .results import COLUMNS, FORMAT_VERSION, Cells, mask_picture, measured, overlay
+from .scan import NO_PIXEL_SIZE, Scan
 
-Method = Callable[[Grey], Mask]
-
-TABLE = "measurements.csv"
-COLUMNS = ("file", "name", "method", "status", *measure.COLUMNS, "dice", "false_alarm", "format_version")
-COLOURS = {"network": (255, 176, 0), "epso": (64, 196, 255), "truth": (255, 255, 255)}
-
-
-def load_method(name: str, model: Path | None = None, confidence: float | None = None) -> Method:
-    if name == "epso":
-        from ...models.breast.epso import segment
-
-        return segment
-    from ...models.breast.network import FIRST_LESION, SHIPPED, Segmenter
-
-    return Segmenter(model or SHIPPED, confidence or FIRST_LESION)
+GIVEN = "given"  # in place of a method, for masks that were drawn elsewhere
 
 
-def output_names(paths: Sequence[Path]) -> list[str]:
-    """Each file's stem. Those that share one, in any case, get their extension too, then a number."""
-    stems = [path.name if path.suffix[1:].isdigit() else path.stem for path in paths]  # DICOM's 1.2.840.7
-    counts = Counter(stem.casefold() for stem in stems)
-    taken, names = set(counts), []
-    for path, stem in zip(paths, stems, strict=True):
-        name, number = stem, 1
-        if counts[stem.casefold()] > 1:
-            name = base = path.name.replace(".", "_")
-            while name.casefold() in taken:
-                name = f"{base}_{(number := number + 1)}"
-            taken.add(name.casefold())
-        names.append(name)
-    return names
+class Status(StrEnum):
+    OK = "ok"
+    NOT_SCORED = "not scored"
+    FAILED = "failed"
 
 
-def overlay(image: Grey, masks: dict[str, Mask]) -> Image.Image:
-    picture = np.array(Image.fromarray(image).convert("RGB"))
-    for name, mask in masks.items():
-        picture[rim(mask, max(1, round(max(image.shape) / 350)))] = COLOURS[name]
-    return Image.fromarray(picture)
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    method: Method = Method.NETWORK
+    model: Path | None = None
+    confidence: float | None = None
+    masks: Path | None = None  # to measure, instead of outlining
+    truth: Path | None = None
+    pixel_mm: float | None = None
+    overwrite: bool = False
 
 
 class Batch:
     """One run into one folder. A file that fails is reported, and the rest go on."""
 
     def __init__(
-        self,
-        folder: Path,
-        method: str,
-        report: Callable[[str], None],
-        *,
-        model: Path | None = None,
-        confidence: float | None = None,
-        truth: Path | None = None,
-        pixel_mm: float | None = None,
+        self, paths: Sequence[Path], folder: Path, options: Options, report: Callable[[str], None]
     ) -> None:
-        self.folder, self.method, self.report = folder, method, report
-        self.truth = MaskFolder(truth) if truth else None
-        self.spacing_mm = (pixel_mm, pixel_mm) if pixel_mm else None
-        self.segment = load_method(method, model, confidence)
-        self.rows: list[dict[str, object]] = []
+        self.paths = paths
+        self.folder = folder
+        self.options = options
+        self.rows: list[Cells] = []
         self.score = Score()
+        self._report = report
+        self._names = output_names(paths)
+        self._method = GIVEN if options.masks else options.method
+        self._truth = MaskFolder(options.truth, paths) if options.truth else None
+        self._source = (
+            MaskFolder(options.masks, paths) if options.masks else Outliner(options.model, options.confidence)
+        )
+        self._cases = NearbyCases()
 
-    def run(self, paths: Sequence[Path], *, overwrite: bool = False) -> None:
-        if self.truth:
-            paths = [path for path in paths if not self.truth.holds(path)]
-            if not paths:
-                raise ValueError("every image named is one of the masks")
-        names = output_names(paths)
-        self._prepare(paths, names, overwrite)
+    def run(self) -> None:
+        self._prepare()
         try:
-            for path, name in zip(tqdm(paths, unit=" images", disable=None, leave=False), names, strict=True):
-                row: dict[str, object] = {"file": path.name, "name": name, "method": self.method}
+            progress = tqdm(self.paths, unit=" images", disable=None, leave=False)
+            for path, name in zip(progress, self._names, strict=True):
+                row: Cells = {"file": path.name, "name": name, "method": self._method}
                 try:
                     self._process(path, name, row)
                 except (ValueError, OSError) as error:
-                    row["status"] = "not scored" if "lesions" in row else "failed"
-                    self.report(str(error))
-                self.rows.append(row | {"format_version": 1})
+                    row["status"] = Status.NOT_SCORED if "lesions" in row else Status.FAILED
+                    self._report(str(error))
+                self.rows.append(row | {"format_version": FORMAT_VERSION})
         finally:  # an interrupted run keeps what it has measured
-            write_rows(self.folder / TABLE, [COLUMNS, *(map(row.get, COLUMNS) for row in self.rows)])
+            write_rows(self.folder / RESULTS_TABLE, [COLUMNS, *(map(row.get, COLUMNS) for row in self.rows)])
 
-    def _prepare(self, paths: Sequence[Path], names: Sequence[str], overwrite: bool) -> None:
-        outputs = [self.folder / "masks", self.folder / "overlays"]
-        inputs = {path.parent for path in paths} | ({self.truth.folder} if self.truth else set())
-        if shared := {folder.resolve() for folder in outputs} & {folder.resolve() for folder in inputs}:
+    def _outputs(self, name: str) -> tuple[Path, Path]:
+        """An image's mask and overlay."""
+        return self.folder / "masks" / f"{name}.png", self.folder / "overlays" / f"{name}.png"
+
+    def _prepare(self) -> None:
+        subfolders = [path.parent for path in self._outputs("")]
+        inputs = {path.parent for path in self.paths} | {self.options.truth, self.options.masks}
+        shared = {path.resolve() for path in subfolders} & {path.resolve() for path in inputs if path}
+        if shared:
             raise ValueError(f"the results would be written over the inputs in {shared.pop()}")
-        # A data set has a masks folder too, but no overlay beside each mask.
-        for mask, overlaid in ([folder / f"{name}.png" for folder in outputs] for name in names):
+        for mask, overlaid in map(self._outputs, self._names):
+            # A data set has a masks folder too, but no overlay beside each mask.
             if mask.exists() and not overlaid.exists():
                 raise FileExistsError(
                     f"{mask} is no earlier result, and may be hand-drawn: choose another -o"
                 )
-        for path in (self.folder / TABLE, *(folder / f"{name}.png" for folder in outputs for name in names)):
-            if path.exists() and not overwrite:
-                raise FileExistsError(f"{path} exists: choose another folder, or pass --overwrite")
-        for folder in outputs:
-            folder.mkdir(parents=True, exist_ok=True)
+        if holds_corrections(self.folder):
+            raise FileExistsError(f"{self.folder} holds corrections: choose another -o")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        check_output(self.folder / RESULTS_TABLE, overwrite=self.options.overwrite)
+        for subfolder in subfolders:
+            subfolder.mkdir(exist_ok=True)
+        for name in self._names:
+            for path in self._outputs(name):
+                check_output(path, overwrite=self.options.overwrite)
 
-    def _process(self, path: Path, name: str, row: dict[str, object]) -> None:
-        for folder in ("masks", "overlays"):  # an earlier result must not stand in for one that fails
-            (self.folder / folder / f"{name}.png").unlink(missing_ok=True)
-        scan = read_scan(path)
-        if scan.frames > 1:
-            self.report(f"{path} has {scan.frames} frames; only the first is outlined")
-        mask = self.segment(scan.image)
-        outlines = {self.method: mask}
+    def _process(self, path: Path, name: str, row: Cells) -> None:
+        """Fills `row` as far as it gets."""
+        mask_path, overlay_path = self._outputs(name)
+        mask_path.unlink(missing_ok=True)  # an earlier result must not stand in for one that fails
+        overlay_path.unlink(missing_ok=True)
+        scan = self._cases.read_scaled(path, self.options.pixel_mm)
+        mask = self._mask(scan, path, name, row)
+        outlines = {self._method: mask}
         try:
-            if self.truth:
-                truth = read_truth(self.truth.find(path, name), mask.shape)
+            if self._truth:
+                truth = join_masks(self._truth.find(path, name), mask.shape)
                 outlines = {"truth": truth} | outlines
                 row |= self.score.add(mask, truth)
         finally:  # a missing truth costs only the score
-            pictures = {
-                "overlays": overlay(scan.image, outlines),
-                "masks": Image.fromarray(mask * np.uint8(255)),
-            }
-            for folder, picture in pictures.items():
-                with replacing(self.folder / folder / f"{name}.png") as scratch:
+            pictures = {overlay_path: overlay(scan.image, outlines), mask_path: mask_picture(mask)}
+            for output, picture in pictures.items():
+                with replacing(output) as scratch:
                     picture.save(scratch, compress_level=3)
-            row |= measure.measure(mask, self.spacing_mm or scan.spacing_mm) | {"status": "ok"}
+            row |= measured(mask, scan) | {"status": Status.OK}
+            if row["why_no_size"] not in ("", NO_PIXEL_SIZE):
+                self._report(f"{path}: no sizes in mm: {row['why_no_size']}")
+
+    def _mask(self, scan: Scan, path: Path, name: str, row: Cells) -> Mask:
+        if isinstance(self._source, MaskFolder):
+            mask = join_masks(self._source.find(path, name), scan.image.shape)
+            row["review"] = Review.CORRECTED
+            return mask
+        for remark in remarks(scan):
+            self._report(f"{path}: {remark}")
+        outline = self._source.outline(scan, self.options.method)
+        row["certainty"] = outline.certainty
+        return outline.mask

@@ -11,8 +11,8 @@ from ...models.breast.clustering import exact, histogram, k_means, swarm
 from ...models.breast.frame import Grey, Mask, resize
 from ...models.breast.marks import draw_marks
 from ...models.metrics import dice
-from .batch import Method
 from .dataset import Case, Score
+from .outlining import Method, Outliner
 
 SWARM_SEEDS = range(5)
 SWARMS = {
@@ -24,7 +24,10 @@ SWARMS = {
 
 
 def _baselines(image: Grey) -> dict[str, Mask]:
-    counts, paper, ours = histogram(image), epso.Stages(image, crop=False), epso.Stages(image)
+    """Simpler methods' masks, then EPSO's after each of our steps."""
+    counts = histogram(image)
+    paper = epso.Stages(image, crop=False)
+    ours = epso.Stages(image)
     in_gland = k_means(histogram(paper.smooth[paper.gland]), epso.PAPER_CLUSTERS)
     return {
         "Otsu": image <= min(exact(counts, 2).limits, default=-1),
@@ -33,22 +36,27 @@ def _baselines(image: Grey) -> dict[str, Mask]:
         "the paper's steps": paper.full_size(paper.darkest_cluster),
         "+ frame cropped": ours.full_size(ours.darkest_cluster),
         "+ candidates ranked": ours.full_size(ours.chosen),
+        "+ outline refined": ours.result(),
     }
 
 
-def compare_methods(cases: Sequence[Case], network: Method) -> Iterator[str]:
-    scores, seconds = defaultdict(Score), defaultdict(list)
+def compare_methods(cases: Sequence[Case], outliner: Outliner) -> Iterator[str]:
+    """A line on each method's score, with and without calipers on normal tissue, and on its time."""
+    scores: dict[str, Score] = defaultdict(Score)
+    seconds: dict[str, list[tuple[float, float]]] = defaultdict(list)
     random = np.random.default_rng(0)
-    for image, truth in (case.read() for case in cases):
-        for name, mask in _baselines(image).items():
+    for case in cases:
+        scan, truth = case.read()
+        for name, mask in _baselines(scan.image).items():
             scores[name].add(mask, truth)
-        marked = draw_marks(image, np.zeros_like(truth), random)
-        for name, method in {"epso": epso.segment, "network": network}.items():
-            wall, processor = time.perf_counter(), time.process_time()
-            mask = method(image)
-            seconds[name].append((time.perf_counter() - wall, time.process_time() - processor))
-            scores[name].add(mask, truth)
-            scores[f"{name}, decoy calipers"].add(method(marked), truth)
+        marked = scan._replace(image=draw_marks(scan.image, np.zeros_like(truth), random))
+        for method in (Method.EPSO, Method.NETWORK):
+            wall_s = time.perf_counter()
+            processor_s = time.process_time()
+            mask = outliner.outline(scan, method).mask
+            seconds[method].append((time.perf_counter() - wall_s, time.process_time() - processor_s))
+            scores[method].add(mask, truth)
+            scores[f"{method}, decoy calipers"].add(outliner.outline(marked, method).mask, truth)
     yield from (f"{name:32}{score}" for name, score in scores.items())
     for name, times in seconds.items():
         wall_ms, processor_ms = 1e3 * np.median(times, axis=0)
@@ -57,7 +65,7 @@ def compare_methods(cases: Sequence[Case], network: Method) -> Iterator[str]:
 
 def compare_swarms(cases: Sequence[Case]) -> Iterator[str]:
     """Each search's error above the exact optimum, and its cost, on the glands' histograms."""
-    stages = (epso.Stages(case.read()[0]) for case in cases)
+    stages = (epso.Stages(case.read()[0].image) for case in cases)
     histograms = [histogram(each.smooth[each.gland]) for each in stages]
     for clusters in (epso.PAPER_CLUSTERS, epso.CLUSTERS):
         runs = defaultdict(list)
@@ -68,9 +76,9 @@ def compare_swarms(cases: Sequence[Case]) -> Iterator[str]:
                     search = k_means if settings is None else swarm
                     start = time.process_time()
                     found = search(counts, clusters, seed=seed, **settings or {})
-                    runs[name].append(
-                        (max(found.error / least - 1, 0), found.evaluations, time.process_time() - start)
-                    )
+                    spent_s = time.process_time() - start
+                    excess = max(found.error / least - 1, 0)
+                    runs[name].append((excess, found.evaluations, spent_s))
         for name, values in runs.items():
             excess, evaluations, _ = np.mean(values, axis=0)
             yield (
@@ -80,9 +88,11 @@ def compare_swarms(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def fit_ranking(cases: Sequence[Case]) -> dict[str, float]:
+    """The weights with which EPSO would best rank these images' candidates."""
     images = []
-    for image, truth in (case.read() for case in cases):
-        stages = epso.Stages(image)
+    for case in cases:
+        scan, truth = case.read()
+        stages = epso.Stages(scan.image)
         small = resize(truth[stages.box].astype(np.float32), stages.scan.shape) > 0.5
         if small.any() and stages.candidates:
             overlaps = [dice(candidate.mask, small) for candidate in stages.candidates]

@@ -39,6 +39,10 @@ class Row(NamedTuple):
     number: int  # from 1, as a spreadsheet shows it
     cells: list[str]
 
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#")
+
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
@@ -89,7 +93,7 @@ def tidy(cell: object) -> str:
 
 
 def read_table(path: Path, find_heading: FindHeading) -> Table | None:
-    """The table under the heading that `find_heading` finds, without empty rows and `#` comments.
+    """The table under the heading that `find_heading` finds, without its empty rows.
 
     It is None if there is no such heading. Errors do not name the file: that is the caller's part.
     """
@@ -110,7 +114,7 @@ def read_table(path: Path, find_heading: FindHeading) -> Table | None:
     # The right delimiter gives the most columns. In a single column, a comma is thus a decimal mark.
     table = max(tables, key=lambda each: len(each.names))
     for row in table.rows:
-        if any(row.cells[len(table.names) :]):
+        if any(row.cells[len(table.names) :]) and not row.is_comment:
             raise ValueError(
                 f"row {row.number} has more cells than the heading: is a comma also its decimal mark?"
             )
@@ -122,7 +126,7 @@ def _cut_out(cells: Cells, heading: Heading, delimiter: str) -> Table:
     rows = [
         Row(number, row)
         for number, row in enumerate(cells[heading.first_row :], heading.first_row + 1)
-        if any(row) and row != heading.names and not row[0].startswith("#")
+        if any(row) and row != heading.names
     ]
     return Table(titles, heading.names, rows, delimiter)
 

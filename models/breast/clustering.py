@@ -28,6 +28,7 @@ class Clusters(NamedTuple):
 
 
 def histogram(pixels: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """The number of pixels at each of the 256 levels."""
     return np.bincount(pixels.ravel(), minlength=LEVELS)
 
 
@@ -40,12 +41,15 @@ def _running_sums(counts: NDArray) -> NDArray[np.float64]:
 @kernel
 def _assign(sums: NDArray, centres: NDArray, move: bool) -> float:
     """The error of ascending `centres`. With `move`, each goes to its cluster's mean: one k-means step."""
-    error, start = 0.0, 0
+    error = 0.0
+    start = 0
     for index in range(len(centres)):
         centre = centres[index]
         stop = int((centre + centres[index + 1]) / 2) + 1 if index + 1 < len(centres) else LEVELS
-        share, total = sums[0, stop] - sums[0, start], sums[1, stop] - sums[1, start]
-        error += sums[2, stop] - sums[2, start] - 2 * centre * total + centre**2 * share
+        share = sums[0, stop] - sums[0, start]
+        total = sums[1, stop] - sums[1, start]
+        squares = sums[2, stop] - sums[2, start]
+        error += squares - 2 * centre * total + centre**2 * share
         if move and share > 1e-12:
             centres[index] = min(total / share, LEVELS - 1)
         start = stop
@@ -90,23 +94,30 @@ def swarm(
     seed: int = 0,
 ) -> Clusters:
     """EPSO: each round drops the `eliminated` least fit particles. With none dropped it is standard PSO."""
-    random, sums = np.random.default_rng(seed), _running_sums(counts)
+    random = np.random.default_rng(seed)
+    sums = _running_sums(counts)
     position = _random_centres(counts, (particles, clusters), random)
     velocity = random.uniform(-START_SPEED_LEVELS, START_SPEED_LEVELS, position.shape)
-    own_best, own_error = position.copy(), np.full(particles, np.inf)
-    best, best_error, evaluations = position[0], np.inf, 0
+    own_best = position.copy()  # like position and velocity, (particle, centre)
+    own_error = np.full(particles, np.inf)
+    best = position[0]
+    best_error = np.inf
+    evaluations = 0
     for _ in range(rounds):
         error = _assign_each(sums, position, k_means_steps)
         evaluations += len(error)
         better = error < own_error
-        own_best[better], own_error[better] = position[better], error[better]
+        own_best[better] = position[better]
+        own_error[better] = error[better]
         order = np.argsort(error, kind="stable")
         if error[order[0]] < best_error:
-            best, best_error = position[order[0]].copy(), float(error[order[0]])
+            best = position[order[0]].copy()
+            best_error = float(error[order[0]])
         alive = order[: max(len(order) - eliminated, 1)]
-        position, velocity, own_best, own_error = (
-            a[alive] for a in (position, velocity, own_best, own_error)
-        )
+        position = position[alive]
+        velocity = velocity[alive]
+        own_best = own_best[alive]
+        own_error = own_error[alive]
         pull = LEARNING_FACTOR * random.random((2, *position.shape))
         velocity = INERTIA * velocity + pull[0] * (own_best - position) + pull[1] * (best - position)
         position = np.sort((position + velocity).clip(0, LEVELS - 1))
@@ -118,7 +129,8 @@ def exact(counts: NDArray, clusters: int) -> Clusters:
     share, total, squares = (row[None] - row[:, None] for row in _running_sums(counts))  # [start, stop]
     cost = np.where(share > 1e-12, squares - total**2 / share.clip(min=1e-12), 0)
     cost[np.tril_indices(LEVELS + 1, -1)] = np.inf
-    least, starts = cost[0], []
+    least = cost[0]  # the error of the levels below each, in as many clusters as so far
+    starts = []
     for _ in range(clusters - 1):
         options = least[:, None] + cost
         starts.append(options.argmin(0))

@@ -25,7 +25,8 @@ class Stages:
     """One image's way through the method. Each stage is on the working grid, and computed when first used."""
 
     def __init__(self, image: Grey, *, crop: bool = True, seed: int = 0) -> None:
-        self.shape, self.seed = image.shape, seed
+        self.shape = image.shape
+        self.seed = seed
         self.box = find_scan(image) if crop else (slice(None), slice(None))
         scan = image[self.box]
         scale = np.sqrt(WORKING_PIXELS / scan.size)
@@ -33,13 +34,16 @@ class Stages:
 
     @cached_property
     def smooth(self) -> Grey:
+        """The scan with its speckle reduced."""
         return reduce_speckle(self.scan)
 
     @cached_property
     def gland(self) -> Mask:
+        """The band between the fat and the muscle."""
         return find_gland(self.smooth)
 
     def darkest(self, clusters: Clusters) -> Mask:
+        """The gland's pixels in the darkest of these clusters."""
         return self.gland & (self.smooth <= min(clusters.limits, default=-1))
 
     @cached_property
@@ -61,6 +65,7 @@ class Stages:
 
     @cached_property
     def candidates(self) -> list[Candidate]:
+        """The dark regions that might be the lesion."""
         if self.smooth[self.gland].std() < LEAST_SPREAD_LEVELS:
             return []
         clusters = swarm(histogram(self.unmarked[self.gland]), CLUSTERS, seed=self.seed)
@@ -76,15 +81,19 @@ class Stages:
 
     @cached_property
     def lesion(self) -> Mask:
+        """The chosen candidate, with its outline refined."""
         return refine(self.chosen, self.tone) if self.chosen.any() else self.chosen
 
     def full_size(self, mask: Mask) -> Mask:
+        """A mask on the working grid, at the image's size."""
         return paste(mask * np.uint8(255), self.box, self.shape) > 127
 
     def result(self) -> Mask:
+        """The lesion at the image's size."""
         soft = ndimage.gaussian_filter(self.lesion * np.uint8(255), 1.0)  # hides the working grid's steps
         return paste(soft, self.box, self.shape) > 127
 
 
 def segment(image: Grey) -> Mask:
+    """The most lesion-like dark region. Most normal images have one too."""
     return Stages(image).result()

@@ -14,6 +14,8 @@ Box: TypeAlias = tuple[slice, slice]
 SEARCH_GRID = (96, 96)
 FLAT_LEVELS = 3  # JPEG leaves this much ripple in a flat frame
 SMALLEST_SCAN_SHARE = 0.15
+FAINTEST_ECHO_LEVEL = 10
+LEAST_TISSUE_SHARE = 0.05
 
 
 def resize(image: NDArray, shape: tuple[int, ...]) -> NDArray:
@@ -24,6 +26,12 @@ def resize(image: NDArray, shape: tuple[int, ...]) -> NDArray:
 def label(mask: NDArray, *, diagonal: bool = False) -> tuple[NDArray[np.int32], int]:
     """Number a mask's connected regions from 1, and count them."""
     return cast(tuple[NDArray[np.int32], int], ndimage.label(mask, np.ones((3, 3)) if diagonal else None))
+
+
+def region_at(mask: Mask, z: int, x: int) -> Mask:
+    """The connected part of a mask that holds this pixel; empty if the pixel is outside it."""
+    labels, _ = label(mask)
+    return mask & (labels == labels[z, x])
 
 
 def find_scan(image: Grey) -> Box:
@@ -48,6 +56,13 @@ def find_scan(image: Grey) -> Box:
         for index, size, grid in zip(cells, image.shape, SEARCH_GRID, strict=True)
     )
     return rows, columns
+
+
+def shows_tissue(image: Grey) -> bool:
+    """Whether it has an expanse of speckle. A probe in air, a page of text and a mask have none."""
+    lit = resize((image > FAINTEST_ECHO_LEVEL) * np.uint8(255), SEARCH_GRID) > 200
+    varying = resize((image[1:] != image[:-1]) * np.uint8(255), SEARCH_GRID) > 50
+    return bool(ndimage.grey_opening(lit & varying, 5).mean() >= LEAST_TISSUE_SHARE)
 
 
 def paste(values: NDArray, box: Box, shape: tuple[int, ...]) -> NDArray:

@@ -1,5 +1,8 @@
 """The mammary gland: the layer between the subcutaneous margin and the chest muscle's line."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -13,6 +16,23 @@ LEAST_WIDTH_SHARE = 0.2
 TOP_ZONE, BOTTOM_ZONE = (0.0, 0.2), (0.5, 1.0)
 
 
+class _Line(NamedTuple):
+    width_to_height: float
+    depth_share: float
+    number: int  # among the labels
+
+
+def _flat_lines(labels: NDArray) -> Iterator[_Line]:
+    """The long, flat regions that touch neither the top nor the bottom."""
+    depth, width = labels.shape
+    for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        length = columns.stop - columns.start
+        ratio = length / (rows.stop - rows.start)
+        is_clear = rows.start > 0 and rows.stop < depth
+        if is_clear and length >= LEAST_WIDTH_SHARE * width and ratio >= LEAST_RATIO:
+            yield _Line(ratio, (rows.start + rows.stop) / 2 / depth, number)
+
+
 def find_gland(image: Grey) -> Mask:
     """Step the threshold down until a long, flat white region shows in each zone.
 
@@ -22,15 +42,12 @@ def find_gland(image: Grey) -> Mask:
     margins: dict[tuple[float, float], NDArray] = {}
     for threshold in np.percentile(image, STEP_PERCENTILES):
         labels, _ = label(image > threshold)
-        lines = [
-            (ratio, (z.start + z.stop) / 2 / depth, number)
-            for number, (z, x) in enumerate(ndimage.find_objects(labels), 1)
-            if z.start > 0 and z.stop < depth and x.stop - x.start >= LEAST_WIDTH_SHARE * width
-            if (ratio := (x.stop - x.start) / (z.stop - z.start)) >= LEAST_RATIO
-        ]
+        lines = list(_flat_lines(labels))
         for zone in {TOP_ZONE, BOTTOM_ZONE} - margins.keys():
-            if inside := [line for line in lines if zone[0] <= line[1] < zone[1]]:
-                margins[zone] = _trace(labels == max(inside)[2])
+            inside = [line for line in lines if zone[0] <= line.depth_share < zone[1]]
+            if inside:
+                flattest = max(inside)
+                margins[zone] = _trace(labels == flattest.number)
         if len(margins) == 2:
             break
     rows = np.arange(depth)[:, None]

@@ -12,16 +12,20 @@ def draw_marks(image: Grey, mask: Mask, random: np.random.Generator) -> Grey:
     Real calipers sit on lesions. Most of these sit on dark normal tissue, so that a mark tells nothing.
     """
     canvas = Image.fromarray(image)
-    pen, size = ImageDraw.Draw(canvas), np.array(image.shape[::-1])
-    ink, arm = int(random.integers(170, 256)), random.uniform(0.008, 0.02) * size[0]
+    pen = ImageDraw.Draw(canvas)
+    size = np.array(image.shape[::-1])  # (x, z), as are all points here
+    ink = int(random.integers(170, 256))
+    arm = random.uniform(0.008, 0.02) * size[0]
     if mask.any() and random.random() < 0.2:
         points = np.argwhere(mask)[:, ::-1]
-        centre, radii = points.mean(0), np.ptp(points, axis=0) / 2
+        centre = points.mean(0)
+        radii = np.ptp(points, axis=0) / 2
     else:
         places = random.uniform((0.15, 0.1), (0.85, 0.6), (4, 2)) * size
         centre = min(places, key=lambda place: image[int(place[1]), int(place[0])])
         radii = random.uniform(0.04, 0.2) * size * (1, random.uniform(0.5, 1))
-    tilt, dotted = random.normal(0, 0.3), random.random() < 0.5
+    tilt = random.normal(0, 0.3)
+    dotted = random.random() < 0.5
     for angle in tilt + np.pi / 2 * np.arange(random.integers(1, 3)):
         reach = radii * (np.cos(angle), np.sin(angle))
         strokes = arm * np.array([[(1, 0), (0, 1)], [(0.8, 0.8), (0.8, -0.8)]][random.integers(2)])

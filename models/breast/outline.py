@@ -20,14 +20,16 @@ GROW_PIXELS = 1.5  # people draw just outside the steepest edge
 def _best_path(gain: NDArray, bend_cost: float) -> NDArray:
     """The radius on each ray, for the most (ray, radius) `gain` less the cost of each change."""
     rays, radii = gain.shape
-    total, came_from = gain.copy(), np.zeros((rays, radii), np.int64)
+    total = gain.copy()
+    came_from = np.zeros((rays, radii), np.int64)
     for ray in range(1, rays):
         for radius in range(radii):
             best = -1e30
             for before in range(max(radius - 3, 0), min(radius + 4, radii)):
                 value = total[ray - 1, before] - bend_cost * (radius - before) ** 2
                 if value > best:
-                    best, came_from[ray, radius] = value, before
+                    best = value
+                    came_from[ray, radius] = before
             total[ray, radius] += best
     path = np.full(rays, total[-1].argmax())
     for ray in range(rays - 1, 0, -1):
@@ -36,6 +38,7 @@ def _best_path(gain: NDArray, bend_cost: float) -> NDArray:
 
 
 def refine(region: Mask, tone: NDArray) -> Mask:
+    """Move a region's outline, along rays from its centre, to where the (z, x) `tone` rises most."""
     points = np.argwhere(region)
     centre = points.mean(0)
     variances, axes = np.linalg.eigh(np.cov(points.T, bias=True) + np.eye(2) / 12)

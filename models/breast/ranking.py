@@ -33,6 +33,7 @@ DICE_SHARPNESS = 12.0
 
 
 def score(features: NDArray) -> float:
+    """Of one candidate, from its features in the order of WEIGHTS."""
     return float(features @ list(WEIGHTS.values()))
 
 
@@ -42,7 +43,8 @@ def fit_weights(images: Sequence[tuple[NDArray, NDArray]]) -> dict[str, float]:
     pairs = [(f / spread, special.softmax(DICE_SHARPNESS * dice) * dice.max()) for f, dice in images]
 
     def cost(weights: NDArray) -> tuple[float, NDArray]:
-        value, gradient = weights @ weights, 2 * weights
+        value = weights @ weights
+        gradient = 2 * weights
         for features, wanted in pairs:
             log_chance = special.log_softmax(features @ weights)
             value -= wanted @ log_chance

@@ -26,9 +26,8 @@ def homogeneity(image: NDArray[np.float32]) -> NDArray[np.float32]:
         for mask in (EDGE, SPOT):
             energy += ndimage.correlate1d(level, mask, 1 - axis) ** 2
     texture = np.sqrt(energy)
-    return 1 - np.minimum(
-        texture / max(float(np.percentile(texture[::2, ::2], FULL_TEXTURE_PERCENTILE)), 1.0), 1
-    )
+    full_texture = max(float(np.percentile(texture[::2, ::2], FULL_TEXTURE_PERCENTILE)), 1.0)
+    return 1 - np.minimum(texture / full_texture, 1)
 
 
 def entropy_thresholds(homogram: NDArray) -> tuple[int, int]:
@@ -44,8 +43,10 @@ def entropy_thresholds(homogram: NDArray) -> tuple[int, int]:
 
 
 def homogeneous(image: NDArray[np.float32]) -> Mask:
-    own = homogeneity(image) * (HOMOGENEITY_LEVELS - 1)
-    own, nearby = own.astype(np.intp), ndimage.uniform_filter(own, WINDOW).astype(np.intp)
+    """The pixels that are flat themselves, and whose neighbours are too."""
+    levels = homogeneity(image) * (HOMOGENEITY_LEVELS - 1)
+    own = levels.astype(np.intp)
+    nearby = ndimage.uniform_filter(levels, WINDOW).astype(np.intp)
     counts = np.bincount((own * HOMOGENEITY_LEVELS + nearby).ravel(), minlength=HOMOGENEITY_LEVELS**2)
     least_own, least_nearby = entropy_thresholds(counts.reshape(HOMOGENEITY_LEVELS, -1).astype(float))
     return (own >= least_own) & (nearby >= least_nearby)
@@ -60,6 +61,7 @@ def directional_average(image: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def reduce_speckle(image: Grey) -> Grey:
+    """Average the pixels that are not homogeneous, again and again."""
     smooth = image.astype(np.float32)
     for _ in range(MAX_PASSES):
         keep = homogeneous(smooth)

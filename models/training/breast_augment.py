@@ -12,6 +12,46 @@ from ..breast.network import SHAPE, standardise
 
 Random = np.random.Generator
 
+CUT_MARGIN_SHARE = 0.04  # of the width, each side of a lesion: its rim and edge shadows go with it
+WIDEST_CUT_SHARE = 0.55
+SEAM_COLUMNS = 12
+
+
+def cut_columns(image: NDArray, start: int, stop: int) -> NDArray:
+    """Take a strip out from top to bottom, and fade what lay either side of it together."""
+    left = image[:, : max(start, 0)].astype(np.float32)
+    right = image[:, stop:].astype(np.float32)
+    if min(left.shape[1], right.shape[1]) <= SEAM_COLUMNS:
+        return left if left.shape[1] > right.shape[1] else right
+    fade = np.linspace(0, 1, SEAM_COLUMNS, dtype=np.float32)
+    seam = (1 - fade) * left[:, -SEAM_COLUMNS:] + fade * right[:, :SEAM_COLUMNS]
+    return np.hstack([left[:, :-SEAM_COLUMNS], seam, right[:, SEAM_COLUMNS:]])
+
+
+def without_lesion(image: Grey, mask: Mask) -> Grey | None:
+    """The same scan with its lesion's columns cut out, or None if too little would be left.
+
+    Most data sets have no normal images. Without these, their scanner alone would give the lesion away.
+    """
+    columns = np.flatnonzero(mask.any(0))
+    margin = round(CUT_MARGIN_SHARE * mask.shape[1])
+    start = columns[0] - margin
+    stop = columns[-1] + 1 + margin
+    if stop - start > WIDEST_CUT_SHARE * mask.shape[1]:
+        return None
+    return resize(cut_columns(image, start, stop), image.shape).astype(np.uint8)
+
+
+def with_seam(image: Grey, mask: Mask, random: Random) -> tuple[Grey, Mask]:
+    """Cut out a strip of normal tissue, so that a seam does not give `without_lesion` away."""
+    width = round(random.uniform(0.15, 0.4) * image.shape[1])
+    start = int(random.integers(image.shape[1] - width))
+    if mask[:, max(start - SEAM_COLUMNS, 0) : start + width + SEAM_COLUMNS].any():
+        return image, mask
+    cut_image = resize(cut_columns(image, start, start + width), image.shape)
+    cut_mask = resize(cut_columns(mask, start, start + width), mask.shape)
+    return cut_image.astype(np.uint8), cut_mask > 0.5
+
 
 def warp(image: Grey, mask: Mask, random: Random) -> NDArray[np.float32]:
     """Zoom, flip, tilt and bend both to (2, z, x) of the network's shape. The skin stays at the top."""
@@ -54,6 +94,8 @@ def rescan(image: NDArray, mask: NDArray, random: Random) -> NDArray:
 
 def augment(image: Grey, mask: Mask, random: Random) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """(1, z, x) features and their (z, x) target."""
+    if random.random() < 0.3:
+        image, mask = with_seam(image, mask, random)
     if random.random() < 0.5:
         image = draw_marks(image, mask, random)
     warped, target = warp(image, mask, random)

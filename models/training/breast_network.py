@@ -1,99 +1,64 @@
-"""The breast network: a ConvNeXt-Atto encoder (Liu et al. 2022) under a light top-down decoder.
+"""The whole breast network, and how it is taken from and made ready for an ONNX file."""
 
-It has no batch normalisation for the exporter to fold away, so an ONNX file holds every parameter under
-its own name and can be fine-tuned.
-"""
-
-from itertools import pairwise
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn.functional import gelu, interpolate
 
+from ..breast.network import SHIPPED
+from .breast_convnext import PixelOutliner
+from .breast_encoder import Encoder
+from .breast_heads import Reader, with_pixels
 from .export import load_weights
 
-ENCODER = "timm/convnext_atto.d2_in1k"
-DEPTHS, WIDTHS = (2, 2, 6, 2), (40, 80, 160, 320)
-DECODER_WIDTHS = (96, 64, 40, 24)
-
-
-class ChannelNorm(nn.LayerNorm):
-    def __init__(self, width: int) -> None:
-        super().__init__(width, eps=1e-6)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-
-
-class Block(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.conv_dw = nn.Conv2d(width, width, 7, padding=3, groups=width)
-        self.norm = ChannelNorm(width)
-        self.fc1, self.fc2 = nn.Conv2d(width, 4 * width, 1), nn.Conv2d(4 * width, width, 1)
-        self.gamma = nn.Parameter(torch.rand(width, 1, 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.gamma * self.fc2(gelu(self.fc1(self.norm(self.conv_dw(x)))))
-
-
-class Stage(nn.Module):
-    def __init__(self, before: int, width: int, depth: int) -> None:
-        super().__init__()
-        halve = [ChannelNorm(before), nn.Conv2d(before, width, 2, 2)] if before != width else []
-        self.downsample = nn.Sequential(*halve)
-        self.blocks = nn.Sequential(*(Block(width) for _ in range(depth)))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.blocks(self.downsample(x))
+FOLDS = 3
 
 
 class BreastNet(nn.Module):
-    """(batch, 1, z, x) standardised grey levels to (batch, z, x) lesion logits."""
+    """(batch, 1, z, x) standardised grey levels to (batch, 2, z, x) logits of the two `Maps`.
+
+    Each reader has been kept from one fold of the training groups, on which it helps to set `threshold`.
+    """
+
+    threshold: Tensor  # is taken from the readers' evidence, to give the logit of the certainty
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(1, WIDTHS[0], 4, 4), ChannelNorm(WIDTHS[0]))
-        self.stages = nn.ModuleList(map(Stage, (WIDTHS[0], *WIDTHS), WIDTHS, DEPTHS))
-        self.skips = nn.ModuleList(
-            nn.Sequential(ChannelNorm(width), nn.Conv2d(width, narrow, 1))
-            for width, narrow in zip(WIDTHS[::-1], DECODER_WIDTHS, strict=True)
-        )
-        self.merges = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(before, after, 3, padding=1), ChannelNorm(after), nn.ReLU())
-            for before, after in pairwise((*DECODER_WIDTHS, DECODER_WIDTHS[-1]))
-        )
-        self.head = nn.Conv2d(DECODER_WIDTHS[-1], 1, 3, padding=1)
-        nn.init.constant_(self.head.get_parameter("bias"), -2.5)  # lesions cover about 7% of a scan
+        self.pixel_outliner = PixelOutliner()
+        self.encoder = Encoder()
+        self.readers = nn.ModuleList(Reader() for _ in range(FOLDS))
+        self.register_buffer("threshold", torch.zeros(1, 1, 1))
 
-    def forward(self, x: Tensor) -> Tensor:
-        x, levels = self.stem(x), []
-        for stage in self.stages:
-            levels.append(x := stage(x))
-        x = self.merges[0](self.skips[0](levels.pop()))
-        for skip, merge in zip(list(self.skips)[1:], list(self.merges)[1:], strict=True):
-            x = merge(interpolate(x, scale_factor=2, mode="bilinear") + skip(levels.pop()))
-        return interpolate(self.head(x), scale_factor=4, mode="bilinear")[:, 0]
+    def forward(self, image: Tensor) -> Tensor:
+        from_pixels = (self.pixel_outliner(image) + self.pixel_outliner(image.flip(3)).flip(2)) / 2
+        packed = with_pixels(self.encoder(image), image)
+        read = torch.stack([reader(packed) for reader in self.readers]).mean(0)
+        outline = (from_pixels + read[:, 0]) / 2
+        return torch.stack([outline, read[:, 1] - self.threshold], dim=1)
 
 
-def from_imagenet() -> BreastNet:
-    """A new network with the pretrained encoder, which is downloaded once (15 MB)."""
+def from_published_encoders() -> BreastNet:
+    """A new network. Its two encoders are downloaded once."""
     network = BreastNet()
-    weights = {
-        name.replace("mlp.", ""): value.reshape(-1, 1, 1) if name.endswith("gamma") else value
-        for name, value in load_file(hf_hub_download(ENCODER, "model.safetensors")).items()
-        if not name.startswith("head.")
-    }
-    weights["stem.0.weight"] = weights["stem.0.weight"].sum(1, keepdim=True)  # grey is three equal colours
-    network.load_state_dict(network.state_dict() | weights)
+    network.pixel_outliner.take_published_weights()
+    network.encoder.take_published_weights()
     return network
 
 
 def from_onnx(path: Path) -> BreastNet:
-    """The network that was exported to `path`."""
+    """The network that was exported to `path`. One that only outlines gets the shipped one's other parts."""
     network = BreastNet()
-    load_weights(network, path, "breast")
+    try:
+        load_weights(network, path, "breast")
+    except ValueError:
+        load_weights(network, SHIPPED, "breast")
+        load_weights(network.pixel_outliner, path, "breast")
     return network
+
+
+def blend(network: BreastNet, other: Path) -> None:
+    """Average in another's pixel outliner. Runs from one start stay close, and their mean overfits less."""
+    theirs = from_onnx(other).pixel_outliner
+    with torch.no_grad():
+        for own, their in zip(network.pixel_outliner.parameters(), theirs.parameters(), strict=True):
+            own.lerp_(their, 0.5)

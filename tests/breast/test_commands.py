@@ -1,22 +1,15 @@
-import csv
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 from PIL import Image
-from support.breast import PATIENT, ellipse, region, save, save_dicom, save_set, scan
+from support.breast import PATIENT, ellipse, region, rows, save, save_dicom, save_set, scan
 
-from lesionscope.models.breast.network import SHIPPED
 from lesionscope.models.metrics import dice
-from lesionscope.models.runtime import Network
 
 LESION = ellipse()
 IMAGE = scan(LESION)
-
-
-def rows(folder):
-    return list(csv.DictReader((folder / "measurements.csv").read_text("utf-8-sig").splitlines()))
 
 
 @pytest.mark.parametrize("method", ["network", "epso"])
@@ -129,42 +122,3 @@ def test_the_benchmark_runs(cli, tmp_path, options, expected):
     status, text, _ = cli("breast-benchmark", save_set(tmp_path, 2), *options)
     assert status == 0
     assert expected in text
-
-
-def test_the_shipped_file_gives_back_its_weights():
-    torch = pytest.importorskip("torch")
-    from lesionscope.models.training.breast_network import from_onnx
-
-    features = np.random.default_rng(0).normal(size=(1, 192, 192)).astype(np.float32)
-    features[:, 50:90, 60:130] = -3
-    with torch.no_grad():
-        recovered = from_onnx(SHIPPED)(torch.from_numpy(features)[None]).sigmoid()[0].numpy()
-    assert recovered == pytest.approx(Network(SHIPPED)(features), abs=1e-3)
-
-
-def test_blending_takes_the_mean_of_the_weights():
-    pytest.importorskip("torch")
-    from lesionscope.models.training.breast import blend
-    from lesionscope.models.training.breast_network import from_onnx
-
-    network = from_onnx(SHIPPED).requires_grad_(False)
-    shipped = network.head.weight.numpy().copy()
-    network.head.weight.mul_(3)
-    blend(network, SHIPPED)
-    assert network.head.weight.numpy() == pytest.approx(2 * shipped)
-
-
-@pytest.mark.timeout(600)
-def test_fine_tuning_writes_a_scored_model_that_the_command_uses(cli, tmp_path):
-    pytest.importorskip("torch")
-    data, model = save_set(tmp_path / "ours", 8), tmp_path / "tuned.onnx"
-    status, text, errors = cli("train-breast", data, "-o", model, "--steps", 2, "--hold-out", 0.5)
-    assert status == 0, errors
-    tuned, features = Network(model), np.random.default_rng(0).normal(size=(1, 192, 192)).astype(np.float32)
-    assert not np.array_equal(tuned(features), Network(SHIPPED)(features))
-    assert tuned.card.scores["ours held-out dice"] > 0.8
-    assert str(tmp_path) not in tuned.card.command
-    assert "before" in text
-    assert not list(tmp_path.glob("*.checkpoint"))
-    assert cli("breast", data / "images", "-o", tmp_path / "out", "--model", model)[0] == 0
-    assert "--overwrite" in cli("train-breast", data, "-o", model)[2]

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydicom.data import get_testdata_file
 from pydicom.uid import JPEGBaseline8Bit, RLELossless
-from support.breast import ellipse, region, save, save_dicom, save_set, scan
+from support.breast import ellipse, region, save, save_dicom, scan
 
-from lesionscope.app.breast.batch import output_names
-from lesionscope.app.breast.dataset import read_cases
-from lesionscope.app.breast.images import list_images, read_mask, read_scan
+from lesionscope.app.breast.folders import list_images, output_names
+from lesionscope.app.breast.images import read_mask, read_scan
 
 IMAGE = scan(ellipse())
 COLOUR = np.dstack([IMAGE] * 3)
@@ -56,7 +55,7 @@ def test_pictures_read_alike(tmp_path, name, pixels, levels):
 )
 def test_dicom_files_read_alike(tmp_path, pixels, interpretation, compression):
     save_dicom(tmp_path / "IM0001", pixels, interpretation, compression)
-    (path,) = list_images([tmp_path])
+    (path,) = list_images([tmp_path]).scans
     assert differs_by(path) <= (8 if pixels.min() < 0 else 0)
 
 
@@ -120,29 +119,6 @@ def test_a_damaged_file_reads_or_is_refused_by_name(tmp_path_factory, suffix, pl
 def test_output_names_never_collide(tmp_path_factory, files):
     names = output_names([tmp_path_factory.getbasetemp() / file for file in files])
     assert len({name.casefold() for name in names}) == len(files)
-
-
-def test_a_spreadsheets_cases_file_reads_the_same(tmp_path):
-    plain = read_cases(save_set(tmp_path, 3))
-    (tmp_path / "cases.csv").write_bytes(
-        b"\xef\xbb\xbfName, Split_Group\r\n0, p0\r\n1.png,p0\r\n2,p1\r\n,\r\n"
-    )
-    assert read_cases(tmp_path) == plain
-    assert [case.group for case in plain] == ["p0", "p0", "p1"]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"name;split_group\n0;a\n", "with commas"),
-        (b"name,split_group\n0,a\n", "no split_group for 1"),
-        ("name,split_group\n".encode("utf-16"), "UTF-8"),
-    ],
-)
-def test_a_bad_cases_file_is_explained(tmp_path, content, cause):
-    (save_set(tmp_path, 2) / "cases.csv").write_bytes(content)
-    with pytest.raises(ValueError, match=cause):
-        read_cases(tmp_path)
 
 
 def test_lossless_jpeg_in_dicom_needs_no_plug_in():

@@ -1,5 +1,7 @@
 """Drawn breast scans whose lesion is known, and DICOM files of them."""
 
+import csv
+
 import numpy as np
 import pydicom
 from PIL import Image
@@ -38,6 +40,10 @@ def save(path, pixels):
     return path
 
 
+def rows(folder, name="measurements.csv"):
+    return list(csv.DictReader((folder / name).read_text("utf-8-sig").splitlines()))
+
+
 def save_set(folder, count):
     """Images, masks and groups; the last image is normal."""
     for index in range(count):
@@ -50,8 +56,13 @@ def save_set(folder, count):
     return folder
 
 
-def region(z_cm, x_cm, units=3, spatial_format=1):
+def region(z_cm, x_cm, units=3, spatial_format=1, box=None, data_type=1):
+    """`box` is the first and last column, then the first and last row."""
     item = pydicom.Dataset()
+    if box:
+        item.RegionLocationMinX0, item.RegionLocationMaxX1 = box[:2]
+        item.RegionLocationMinY0, item.RegionLocationMaxY1 = box[2:]
+    item.RegionDataType = data_type
     item.RegionSpatialFormat = spatial_format
     item.PhysicalUnitsXDirection = item.PhysicalUnitsYDirection = units
     item.PhysicalDeltaY, item.PhysicalDeltaX = z_cm, x_cm

@@ -1,10 +1,10 @@
-"""`lesionscope breast`: outline lesions in breast ultrasound images."""
+"""`lesionscope breast`: outline, measure and correct lesions in breast ultrasound images."""
 
 import argparse
 import sys
 from pathlib import Path
 
-from ..options import Subparsers, between
+from ..options import Subparsers, add_overwrite_option, between
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -15,48 +15,64 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add = parser.add_argument
     add("images", nargs="*", type=Path, metavar="IMAGE_OR_FOLDER")
-    target = parser.add_mutually_exclusive_group(required=True).add_argument
-    target("-o", "--output", type=Path, metavar="DIR", help="for masks/, overlays/ and measurements.csv")
-    target("--view", action="store_true", help="show the stages and both methods' outlines in a window")
-    add("--method", choices=("network", "epso"), default="network", help="default: network")
+    add("-o", "--output", type=Path, metavar="DIR", help="for the results; with --view, for your corrections")
+    add("--view", action="store_true", help="step through the images in a window, and correct their outlines")
+    add("--method", choices=("network", "epso"), help="default: network")
     add("--model", type=Path, metavar="FILE", help="a network from train-breast, for the shipped one")
-    add("--confidence", type=between(float, 0.45, 0.99), help="higher outlines fewer regions (default 0.7)")
-    add("--truth", type=Path, metavar="FOLDER", help="score against the masks of the same names here")
-    add("--pixel-mm", type=between(float, 0.001, 5, "mm"), metavar="MM", help="default: from DICOM headers")
-    add("--overwrite", action="store_true", help="replace results that are already in DIR")
+    add("--confidence", type=between(float, 0.01, 0.99), help="higher outlines fewer regions (default 0.7)")
+    add("--masks", type=Path, metavar="FOLDER", help="measure the masks here, instead of outlining")
+    add("--truth", type=Path, metavar="FOLDER", help="score against the masks here")
+    add(
+        "--pixel-mm",
+        type=between(float, 0.001, 5, "mm"),
+        metavar="MM",
+        help="a pixel's width (default: from cases.csv, or else the DICOM header)",
+    )
+    add_overwrite_option(parser, "each result in DIR")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ...breast.batch import TABLE, Batch
-    from ...breast.images import list_images
-
-    paths = list_images(args.images)
     if args.view:
-        if args.truth or args.confidence:
-            raise ValueError("--truth and --confidence go with -o DIR, not with --view")
-        return view(paths, args.model, args.pixel_mm)
-    if not paths:
+        if args.truth or args.masks:
+            raise ValueError("--truth and --masks do not go with --view")
+        return view(args)
+    if not args.output:
+        raise ValueError("give -o DIR for the results, or --view for a window")
+    if not args.images:
         raise ValueError("name an image or a folder of images")
-    if (args.model or args.confidence) and args.method != "network":
-        raise ValueError("--model and --confidence go with --method network")
-    batch = Batch(
-        args.output,
-        args.method,
-        warn,
+    if args.masks and (args.method or args.model or args.confidence):
+        raise ValueError("--masks outlines nothing, so it takes no --method, --model or --confidence")
+    return write_results(args)
+
+
+def write_results(args: argparse.Namespace) -> int:
+    from ...breast.batch import Batch, Options, Status
+    from ...breast.folders import RESULTS_TABLE, list_scans
+    from ...breast.outlining import Method
+
+    listing = list_scans(args.images)
+    options = Options(
+        method=Method(args.method or Method.NETWORK),
         model=args.model,
         confidence=args.confidence,
+        masks=args.masks,
         truth=args.truth,
         pixel_mm=args.pixel_mm,
+        overwrite=args.overwrite,
     )
-    batch.run(paths, overwrite=args.overwrite)
+    batch = Batch(listing.scans, args.output, options, warn)
+    batch.run()
     counts = [row["lesions"] for row in batch.rows if "lesions" in row]
     print(f"Images read: {len(counts)} of {len(batch.rows)}; with an outline: {sum(map(bool, counts))}")
+    if listing.masks:
+        print(f"Taken for masks, and not outlined: {len(listing.masks)}, such as {listing.masks[0].name}")
     if args.truth:
         print(f"Against the truth: {batch.score}")
-    print("It outlines; it does not diagnose. Normal tissue is often outlined too.")
-    print(f"Measurements: {args.output / TABLE}")
-    return int(any(row["status"] != "ok" for row in batch.rows))
+    if not args.masks:
+        print("It outlines; it does not diagnose. It misses some lesions, and outlines some normal tissue.")
+    print(f"Measurements: {args.output / RESULTS_TABLE}")
+    return int(any(row["status"] is not Status.OK for row in batch.rows))
 
 
 def warn(message: str) -> None:
@@ -65,14 +81,19 @@ def warn(message: str) -> None:
     tqdm.write(f"lesionscope: {message}", sys.stderr)  # above the progress bar
 
 
-def view(paths: list[Path], model: Path | None, pixel_mm: float | None) -> int:
-    from ...breast.batch import load_method
+def view(args: argparse.Namespace) -> int:
+    from ...breast.folders import list_scans
+    from ...breast.outlining import Outliner
     from ...gui.application import create_application
 
+    scans = list_scans(args.images).scans
+    outliner = Outliner(args.model, args.confidence)
     application = create_application()
     from ...gui.breast.window import BreastWindow
 
-    window = BreastWindow(load_method("network", model), pixel_mm)
-    window.open(paths)
+    window = BreastWindow(outliner, args.pixel_mm)
+    if args.output:
+        window.save_in(args.output)
+    window.open(scans)
     window.show()
     return application.exec()

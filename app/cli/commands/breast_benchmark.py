@@ -18,7 +18,7 @@ def add_parser(subparsers: Subparsers) -> None:
         metavar="SHARE",
         help="score the groups that train-breast holds out at this share; 1 scores all (default 0.2)",
     )
-    add("--confidence", type=between(float, 0.45, 0.99), help="as for the breast command")
+    add("--confidence", type=between(float, 0.01, 0.99), help="as for the breast command")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--swarms", action="store_true", help="compare EPSO with standard PSO and k-means instead")
     instead("--fit-ranking", action="store_true", help="fit EPSO's ranking on the other groups instead")
@@ -27,10 +27,10 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ...breast import benchmark
-    from ...breast.batch import load_method
-    from ...breast.dataset import read_cases
+    from ...breast.dataset import read_sets
+    from ...breast.outlining import Outliner
 
-    sets = {folder: read_cases(folder) for folder in args.folders}
+    sets = read_sets(args.folders)
     if args.fit_ranking:
         rest = [case for cases in sets.values() for case in cases if not case.held_out(args.hold_out)]
         for name, weight in benchmark.fit_ranking(rest).items():
@@ -43,5 +43,5 @@ def run(args: argparse.Namespace) -> None:
         if args.swarms:
             lines = benchmark.compare_swarms(held)
         else:
-            lines = benchmark.compare_methods(held, load_method("network", args.model, args.confidence))
+            lines = benchmark.compare_methods(held, Outliner(args.model, args.confidence))
         print(*(f"  {line}" for line in lines), sep="\n")

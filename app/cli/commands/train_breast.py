@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from ...common.extras import require_extra
-from ..options import Subparsers, between, seed
+from ...common.writing import check_output
+from ..options import Subparsers, add_overwrite_option, between, seed
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -14,12 +15,14 @@ def add_parser(subparsers: Subparsers) -> None:
         description="Fine-tune the breast network. Run an interrupted command again to resume it.",
     )
     add = parser.add_argument
-    add("folders", nargs="+", type=Path, metavar="FOLDER", help="with images/, masks/ and maybe cases.csv")
+    add("folders", nargs="+", type=Path, metavar="FOLDER", help="with scans, masks and maybe cases.csv")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the ONNX model to write")
     start = parser.add_mutually_exclusive_group().add_argument
     start("--start", type=Path, metavar="FILE", help="the model to fine-tune (default: the shipped one)")
-    start("--imagenet", action="store_true", help="start from the ImageNet encoder, which is downloaded")
-    add("--blend", type=Path, metavar="FILE", help="average the result with this model of the same start")
+    start(
+        "--imagenet", action="store_true", help="start from the two published encoders, which are downloaded"
+    )
+    add("--blend", type=Path, metavar="FILE", help="average the pixel outliner with this model's")
     add("--steps", type=between(int, 1, 10**6), default=300, help="of 8 images each (default 300)")
     add("--learning-rate", type=between(float, 1e-7, 0.01), default=1e-4, metavar="RATE", help="default 1e-4")
     add(
@@ -31,7 +34,7 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add("--credit", default="", metavar="TEXT", help="whose images these are, for the model card")
     add("--seed", type=seed, default=0)
-    add("--overwrite", action="store_true", help="replace FILE if it exists")
+    add_overwrite_option(parser, "FILE")
     parser.set_defaults(run=run)
 
 
@@ -40,10 +43,7 @@ def run(args: argparse.Namespace) -> None:
     from ....models.breast.network import SHIPPED
     from ...breast.training import Recipe, train_model
 
-    if args.output.is_dir() or not args.output.parent.is_dir():
-        raise ValueError(f"cannot write {args.output}: name a file in a folder that exists")
-    if args.output.exists() and not args.overwrite:
-        raise FileExistsError(f"{args.output} exists: choose another name, or pass --overwrite")
+    check_output(args.output, overwrite=args.overwrite)
     start = None if args.imagenet else args.start or SHIPPED
     recipe = Recipe(
         args.folders, start, args.steps, args.learning_rate, args.hold_out, args.seed, args.credit, args.blend

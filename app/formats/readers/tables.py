@@ -35,6 +35,7 @@ def read_energies(path: Path, notes: Notes) -> Energies:
         table = read_table(path, _find_heading)
         if table is None:
             raise ValueError('found no numbers under a heading such as "energy_mJ"')
+        table = table._replace(rows=[row for row in table.rows if not row.is_comment])
         energy_column = table.column(ENERGY)
         wavelength_column = table.column(WAVELENGTH)
         if energy_column is None or energy_column == wavelength_column:

@@ -1,134 +1,145 @@
-"""A window on one breast image: the EPSO method's four stages, and both methods' outlines."""
+"""A window that steps through breast images, least certain first, to see and correct their outlines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
-import pyqtgraph as pg
 from PyQt6.QtCore import QTimer
-from PyQt6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMainWindow, QSizePolicy, QWidget
+from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QHideEvent, QKeySequence, QShowEvent
+from PyQt6.QtWidgets import QFileDialog, QHeaderView, QMainWindow, QTabWidget, QWidget
 
-from ....models.breast.epso import Stages
-from ....models.breast.frame import Grey, Mask, paste
-from ....models.metrics import dice
-from ...breast.batch import COLOURS, Method, load_method, overlay
-from ...breast.images import SUFFIXES, Spacing, list_images, read_scan
-from ...breast.measure import measure
+from ...breast.cases import NearbyCases, row_key
+from ...breast.corrections import Corrections, Entry, Review
+from ...breast.folders import list_scans, output_names
+from ...breast.images import SUFFIXES
+from ...breast.outlining import Outliner
+from ..study.widgets import Message, ask_path, button, fit_screen
 from ..theme import console_style
-from ..widgets import Card, button, column, label, row
+from ..widgets import Table, column, label, row
+from .corrector import Corrector
+from .findings import Findings, examine
+from .stages import StagesPage
 
-STAGES = ("Original", "Speckle reduced", "Mammary gland", "Darkest cluster")
-METHODS = {"network": "Network", "epso": "EPSO"}
-NOTICE = "Research software. It outlines; it does not diagnose."
-
-
-def describe(mask: Mask, spacing_mm: Spacing | None) -> str:
-    values = measure(mask, spacing_mm)
-    if not values["lesions"]:
-        return "No lesion found"
-    unit, area, digits = ("mm", "mm2", 1) if spacing_mm else ("px", "px", 0)
-    count = f"Largest of {values['lesions']} lesions\n" if values["lesions"] > 1 else ""
-    return (
-        f"{count}Area {values[f'area_{area}']:.{digits}f} {area.replace('2', '²')}\n"
-        f"Axes {values[f'major_axis_{unit}']:.{digits}f} × {values[f'minor_axis_{unit}']:.{digits}f} {unit}\n"
-        f"Depth to width {values['depth_to_width']:.2f}"
-    )
+POLL_MS = 10
+UNREADABLE = 2.0  # in place of a sureness, which sorts such an image last
 
 
-class Findings(NamedTuple):
-    stages: tuple[Grey, ...]  # the first is the image
-    spacing_mm: Spacing | None
-    masks: dict[str, Mask]
-    readouts: dict[str, str]
-    notes: list[str]
+@dataclass(eq=False)
+class Listed:
+    path: Path
+    name: str
+    sureness: float | None = None  # until the network has seen it
+    review: Review | None = None
 
-
-def examine(path: Path, network: Method, spacing_mm: Spacing | None) -> Findings:
-    image, stored_mm, frames = read_scan(path)
-    stages, spacing_mm = Stages(image), spacing_mm or stored_mm
-    smooth = paste(stages.smooth, stages.box, image.shape)
-    gland, darkest = stages.full_size(stages.gland), stages.full_size(stages.darkest_cluster)
-    masks = {"network": network(image), "epso": stages.result()}
-    notes = [f"The first of {frames} frames"] if frames > 1 else []
-    if all(mask.any() for mask in masks.values()):
-        notes.append(f"Dice between the two: {dice(*masks.values()):.2f}")
-    pictures = image, smooth, np.where(gland, smooth, smooth // 5), darkest * np.uint8(255)
-    readouts = {name: describe(mask, spacing_mm) for name, mask in masks.items()}
-    return Findings(pictures, spacing_mm, masks, readouts, notes)
-
-
-class Panel(Card):
-    """A titled picture that the wheel zooms and a drag pans."""
-
-    def __init__(self, title: str) -> None:
-        super().__init__()
-        self.item = pg.ImageItem(axisOrder="row-major", autoDownsample=True)
-        self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
-        self.box.addItem(self.item)
-        view = pg.GraphicsView(background="k")
-        view.setCentralItem(self.box)
-        view.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.fill(label(title, "title"), view, grow=view)
-
-    def draw(self, picture: Grey, spacing_mm: Spacing | None) -> None:
-        z, x = spacing_mm or (1, 1)
-        self.item.setImage(picture, levels=(0, 255))
-        self.item.setRect(0, 0, picture.shape[1] * x, picture.shape[0] * z)
+    @property
+    def status(self) -> str:
+        if self.review:
+            return self.review
+        if self.sureness is None:
+            return ""
+        return "unreadable" if self.sureness == UNREADABLE else f"{self.sureness:.0%} sure"
 
 
 class BreastWindow(QMainWindow):
-    """Another thread does the work, since this one may be a console's."""
+    """Another thread does the work, since this one may be a console's. It rests while this is hidden."""
 
-    def __init__(self, network: Method | None = None, pixel_mm: float | None = None) -> None:
+    def __init__(self, outliner: Outliner | None = None, pixel_mm: float | None = None) -> None:
         super().__init__()
-        self._network, self._spacing_mm = network, (pixel_mm, pixel_mm) if pixel_mm else None
+        self.images: list[Listed] = []
+        self.current: Listed | None = None
         self.findings: Findings | None = None
-        self._worker, self._timer = ThreadPoolExecutor(1), QTimer(self)
-        self._examining: Future[Findings] | None = None
-        self._timer.timeout.connect(self._collect)
-        self.files = QComboBox()
-        self.files.setPlaceholderText("Open images, or drop them here")
-        self.files.currentIndexChanged.connect(self._examine_current)
-        (ask := button("Open…", self._ask)).setShortcut(QKeySequence.StandardKey.Open)
-        self.message = label(wrap=True)
-        self.stages = [Panel(f"{number}  {title}") for number, title in enumerate(STAGES, 1)]
-        self.outlines = Panel("Outlines")
-        self.switches = {name: QCheckBox(title) for name, title in METHODS.items()}
-        self.readouts = {name: label() for name in METHODS}
-        for name, switch in self.switches.items():
-            switch.setChecked(True)
-            switch.setStyleSheet(f"color: rgb{COLOURS[name]}; font-weight: bold")
-            switch.toggled.connect(self._draw_outlines)
-        results = (column(self.switches[name], self.readouts[name], label()) for name in METHODS)
-        (side := Card()).fill(*results, self.message, None, label(NOTICE, "muted", wrap=True))
-        stages, outcome = row(*self.stages), row(self.outlines, side)
-        layout = column(row(ask, self.files, grow=self.files), stages, outcome)
-        for box, shares in ((stages, (1, 1, 1, 1)), (outcome, (3, 1)), (layout, (0, 3, 5))):
-            for index, share in enumerate(shares):
-                box.setStretch(index, share)
-        layout.setContentsMargins(8, 8, 8, 8)
-        self.setCentralWidget(content := QWidget())
-        content.setLayout(layout)
+        self._given_outliner = outliner
+        self._pixel_mm = pixel_mm
+        self._cases = NearbyCases()
+        self._worker = ThreadPoolExecutor(1)
+        self._job: tuple[Future[Any], Callable[[Future[Any]], None]] | None = (
+            None  # and what takes its result
+        )
+        self._awaited: Listed | None = None  # chosen, but not yet examined
+        self._has_begun = False  # whether the user has chosen or changed anything in this list
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._work)
+        self._timer.start(POLL_MS)
+        self._lay_out()
         self.setStyleSheet(console_style())
         self.setWindowTitle("Breast ultrasound · LesionScope")
         self.setAcceptDrops(True)
-        self.resize(1240, 700)
+        fit_screen(self, 1320, 760)
+
+    @cached_property
+    def _outliner(self) -> Outliner:
+        return self._given_outliner or Outliner()
+
+    def _lay_out(self) -> None:
+        self.message = Message()
+        self.progress = label(style="muted", squeeze=True)
+        self.list = Table("Image", "Status", even=False)
+        if header := self.list.header():
+            header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.list.currentItemChanged.connect(self._take_choice)
+        self.corrector = Corrector(lambda scan, z, x: self._outliner.outline_at(scan, z, x))
+        self.corrector.clear("Open images or a folder, or drop them here")
+        self.corrector.saved.connect(self._note_review)
+        self.corrector.judged.connect(self._go_to_unreviewed)
+        self.stages = StagesPage()
+        self.pages = QTabWidget()
+        self.pages.addTab(self.corrector, "Correct")
+        self.pages.addTab(self.stages, "EPSO's stages")
+        top = row(
+            button("Open images…", self._ask_for_images, key=QKeySequence.StandardKey.Open),
+            button("Open folder…", self._ask_for_folder),
+            button("Save corrections in…", self._ask_where_to_save),
+            self.message,
+            grow=self.message,
+        )
+        steps = row(
+            button("Previous", lambda: self._step(-1), key="PgUp"),
+            button("Next", lambda: self._step(1), key="PgDown"),
+        )
+        side = QWidget()
+        side.setLayout(column(self.list, self.progress, steps, grow=self.list))
+        side.setFixedWidth(17 * self.fontMetrics().height())
+        body = row(side, self.pages, grow=self.pages)
+        layout = column(top, body, grow=body)
+        layout.setContentsMargins(8, 8, 8, 8)
+        content = QWidget()
+        content.setLayout(layout)
+        self.setCentralWidget(content)
 
     def open(self, sources: Sequence[Path]) -> None:
-        """List these files and folders' images, and show the first."""
-        try:
-            paths = list_images(sources)
-        except (ValueError, OSError) as error:
-            self.message.setText(str(error))
-            return
-        if paths:
-            self.files.clear()
-            for path in paths:
-                self.files.addItem(path.name, path)
-            self.files.setCurrentIndex(0)
+        """List these files and folders' scans, and show the first."""
+        with self.message.reporting():
+            paths = list_scans(sources).scans
+            if paths and self.corrector.pen.may_leave(self):
+                self.corrector.clear()
+                self.images = list(map(Listed, paths, output_names(paths)))
+                self._cases = NearbyCases()
+                self._has_begun = False
+                self._show(self.images[0])
+                self._recall_reviews()
+
+    def save_in(self, folder: Path) -> None:
+        """Keep corrections in this folder from now on, and show those that it has."""
+        if self.corrector.pen.may_leave(self):
+            corrections = Corrections(folder)
+            if self.current:
+                self._show(self.current)
+            self.corrector.corrections = corrections
+            self.message.say(f"Corrections are saved in {folder}")
+            self._recall_reviews()
+
+    def closeEvent(self, a0: QCloseEvent | None) -> None:
+        if a0:
+            a0.setAccepted(self.corrector.pen.may_leave(self))
+
+    def hideEvent(self, a0: QHideEvent | None) -> None:
+        self._timer.stop()
+
+    def showEvent(self, a0: QShowEvent | None) -> None:
+        self._timer.start(POLL_MS)
 
     def dragEnterEvent(self, a0: QDragEnterEvent | None) -> None:
         if a0 and (data := a0.mimeData()) and data.hasUrls():
@@ -138,7 +149,7 @@ class BreastWindow(QMainWindow):
         if a0 and (data := a0.mimeData()):
             self.open([Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()])
 
-    def _ask(self) -> None:
+    def _ask_for_images(self) -> None:
         patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in SUFFIXES)
         dialog = QFileDialog(self, "Open images", "", f"Images ({patterns});;All files (*)")
         dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
@@ -146,43 +157,119 @@ class BreastWindow(QMainWindow):
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()  # which blocks this window alone, so a console's Stop still works
 
-    def _examine_current(self) -> None:
-        if self._examining:
-            self._examining.cancel()
-        self.findings = self._examining = None  # the last image must not stay under a new name
-        for panel in (*self.stages, self.outlines):
-            panel.item.clear()
-        for each in (*self.readouts.values(), self.message):
-            each.clear()
-        if path := self.files.currentData():
-            self.message.setText("Working…")
-            self._examining = self._worker.submit(self._examine, path)
-            self._timer.start(10)
+    def _ask_for_folder(self) -> None:
+        if folder := ask_path(self, "Open a folder of images", kind="folder"):
+            self.open([folder])
 
-    def _examine(self, path: Path) -> Findings:
-        self._network = self._network or load_method("network")
-        return examine(path, self._network, self._spacing_mm)
+    def _ask_where_to_save(self) -> None:
+        if folder := ask_path(self, "A new folder for corrections, or one to go on with", kind="folder"):
+            with self.message.reporting():
+                self.save_in(folder)
 
-    def _collect(self) -> None:
-        if not (self._examining and self._examining.done()):
-            return
-        self._timer.stop()
+    def _recall_reviews(self) -> None:
+        corrections = self.corrector.corrections
+        reviews = corrections.reviews() if corrections else {}
+        for image in self.images:
+            image.review = reviews.get(row_key(image.name))
+        self._draw_list()
+
+    def _note_review(self, review: Review) -> None:
+        self._has_begun = True
+        if self.current:
+            self.current.review = review
+        self._draw_list()
+
+    def _draw_list(self) -> None:
+        self.list.blockSignals(True)
+        self.list.show_rows([(image.name, image.status) for image in self.images])
+        if self.current:
+            self.list.setCurrentItem(self.list.topLevelItem(self.images.index(self.current)))
+        self.list.blockSignals(False)
+        self._draw_progress()
+
+    def _draw_progress(self) -> None:
+        ranked = sum(image.sureness is not None for image in self.images)
+        checked = sum(image.review is not None for image in self.images)
+        if ranked < len(self.images):
+            self.progress.setText(f"Sorting by certainty: {ranked} of {len(self.images)}")
+        elif self.images:
+            self.progress.setText(f"{checked} of {len(self.images)} checked")
+
+    def _take_choice(self) -> None:
+        self.go_to(self.list.currentIndex().row())
+
+    def _step(self, by: int) -> None:
+        if self.current:
+            self.go_to(self.images.index(self.current) + by)
+
+    def _go_to_unreviewed(self) -> None:
+        """The next one down the list, and then from its top."""
+        start = self.images.index(self.current) if self.current else 0
+        for index in (*range(start, len(self.images)), *range(start)):
+            if not self.images[index].review and self.images[index].sureness != UNREADABLE:
+                self.go_to(index)
+                return
+        self.corrector.message.say("Every image is checked and saved.")
+
+    def go_to(self, index: int) -> None:
+        """Show the image at this place in the list."""
+        if 0 <= index < len(self.images) and self.images[index] is not self.current:
+            self._has_begun = True
+            if self.corrector.pen.may_leave(self):
+                self._show(self.images[index])
+            self._draw_list()
+
+    def _show(self, image: Listed) -> None:
+        self.corrector.clear("Working…")
+        self.stages.clear()
+        self.current = self._awaited = image
+        self.findings = None
+
+    def _work(self) -> None:
+        """One job at a time, so that the chosen image never waits behind the sorting."""
+        if self._job:
+            future, take_result = self._job
+            if not future.done():
+                return
+            self._job = None
+            take_result(future)
+        if chosen := self._awaited:
+            self._awaited = None
+            future = self._worker.submit(self._examine, chosen)
+            self._job = future, lambda done: self._take_findings(chosen, done)
+        elif unranked := next((image for image in self.images if image.sureness is None), None):
+            future = self._worker.submit(self._rank, unranked)
+            self._job = future, lambda done: self._take_sureness(unranked, done.result())
+
+    def _examine(self, image: Listed) -> Findings:
+        scan = self._cases.read_scaled(image.path, self._pixel_mm)
         try:
-            self.findings = findings = self._examining.result()
-        except (ValueError, OSError) as error:
-            self.message.setText(str(error))
-            return
-        for panel, picture in zip(self.stages, findings.stages, strict=True):
-            panel.draw(picture, findings.spacing_mm)
-        for name, text in findings.readouts.items():
-            self.readouts[name].setText(text)
-        self.message.setText("\n".join(findings.notes))
-        self._draw_outlines()
-        for panel in (*self.stages, self.outlines):
-            panel.box.enableAutoRange()
+            group = self._cases.group(image.path)
+        except (ValueError, OSError):
+            group = None  # the scan's missing size tells what is wrong with the table
+        return examine(Entry(image.name, image.path.name, group or image.name, scan), self._outliner)
 
-    def _draw_outlines(self) -> None:
-        if findings := self.findings:
-            masks = reversed(findings.masks.items())
-            shown = {name: mask for name, mask in masks if self.switches[name].isChecked()}
-            self.outlines.draw(np.array(overlay(findings.stages[0], shown)), findings.spacing_mm)
+    def _rank(self, image: Listed) -> float:
+        try:
+            return self._outliner.outline(self._cases.read_scaled(image.path)).sureness
+        except (ValueError, OSError):
+            return UNREADABLE  # choosing it says why
+
+    def _take_findings(self, image: Listed, done: Future[Findings]) -> None:
+        if image is self.current and not self._awaited:
+            self.corrector.clear()
+            with self.corrector.message.reporting():
+                findings = done.result()
+                self.stages.show_findings(findings)
+                self.corrector.show_findings(findings)
+                self.findings = findings
+
+    def _take_sureness(self, image: Listed, sureness: float) -> None:
+        image.sureness = sureness
+        if image in self.images and all(each.sureness is not None for each in self.images):
+            self.images.sort(key=lambda each: (each.review is not None, each.sureness))
+            is_untouched = not self._has_begun and not self.corrector.pen.is_busy
+            if is_untouched and self.images[0] is not self.current:
+                self._show(self.images[0])
+            self._draw_list()
+        self._draw_progress()
