@@ -15,12 +15,13 @@ from ..control.endings import EndReason
 from ..control.messages import Arm, Event, EventKind, Image, Move, PlanFinished, Start, State
 from ..control.plan import Plan, check_plan_file
 from ..control.rig import Imaging, Rig
-from ..imaging.records import Shot
+from ..imaging.drawing import Point
+from ..imaging.records import Setup, Shot
 from ..pipeline.client import Client, RigFaultError
 from ..pipeline.session import launch
-from .gather import Gatherer
+from .gather import Gatherer, warm_up
 from .schedule import Step, lesion_state, record_lesion
-from .status import disk_bytes, require_disk, scan_length
+from .status import USUAL_APERTURES, disk_bytes, require_disk, scan_length
 from .store import Acquisition, Study, list_nm
 
 FIRST_IMAGE_S = 15.0  # from the first shot
@@ -43,10 +44,14 @@ class Collector:
         study: Study,
         rig: Rig,
         say: Callable[[str], object],
-        on_shot: Callable[[], object],
+        on_frame: Callable[[], object],
         connect: Callable[[Rig, Path, Path | None], AbstractContextManager[Client]] = _connected,
     ) -> None:
-        self._study, self._rig, self._say, self._on_shot, self._connect = study, rig, say, on_shot, connect
+        self._study = study
+        self._rig = rig
+        self._say = say
+        self._on_frame = on_frame
+        self._connect = connect
         self._laser_left_s = rig.limits.max_laser_on_s
         self._tuner_can_scan = hasattr(driver_class("tuner", rig.tuner["driver"]), "start_scan")
 
@@ -105,15 +110,15 @@ class Collector:
         wavelength_s = self._apertures * averages / self._rig.timing.rate_hz
         while wavelengths_nm:
             self._require_laser(wavelength_s)
-            count = min(scan_length(averages), int(self._laser_left_s / wavelength_s))
+            count = min(scan_length(averages, self._apertures), int(self._laser_left_s / wavelength_s))
             self._scan(acquisition, wavelengths_nm[:count])
             wavelengths_nm = wavelengths_nm[count:]
 
     @property
     def _apertures(self) -> int:
-        """The shots in one frame. Without a description from the scanner, it allows for two."""
+        """The shots in one frame. Without a description from the scanner, it allows for the usual."""
         setup = self._client.status.setup
-        return setup.apertures if setup else 2
+        return setup.apertures if setup else USUAL_APERTURES
 
     def _require_laser(self, seconds: float) -> None:
         if self._laser_left_s < seconds:
@@ -131,52 +136,74 @@ class Collector:
         return client.status.time_s
 
     def _scan(self, acquisition: Acquisition, wavelengths_nm: tuple[float, ...]) -> None:
-        client, design, min_snr_db = self._client, self._study.design, self._rig.imaging.min_snr_db
-        gatherer = Gatherer(wavelengths_nm, design.averages, min_snr_db)
+        """Take these wavelengths in one start of the laser, and save whichever get finished."""
+        client = self._client
+        averages = self._study.design.averages
+        min_snr_db = self._rig.imaging.min_snr_db
         # A tuner that cannot scan dwells for as long as the live average takes; the margin covers lost shots.
         scans = self._tuner_can_scan and not client.status.laser_off_switch
-        live = 1 if scans else min(math.ceil(1.05 * design.averages), 1000)
-        patience_s = PATIENCE_S + self._apertures * live * len(wavelengths_nm) / self._rig.timing.rate_hz
+        dwell_frames = 1 if scans else min(math.ceil(1.05 * averages), 1000)
+        imaging = Imaging(wavelengths_nm=wavelengths_nm, averages=dwell_frames, min_snr_db=min_snr_db)
         self._say(f"{acquisition}: {list_nm(wavelengths_nm)}")
-        shot_s = kept_s = None
+        warm_up()
+        gatherer = None
         try:
-            began_s = self._light(
-                Imaging(wavelengths_nm=wavelengths_nm, averages=live, min_snr_db=min_snr_db)
+            began_s = self._light(imaging)
+            setup = replace(
+                self._setup(), wavelengths_nm=wavelengths_nm, averages=averages, min_snr_db=min_snr_db
             )
-            for news in client.follow(lambda: gatherer.done):
-                if not isinstance(news, Shot) or news.time_s < began_s:
-                    continue
-                self._laser_left_s -= news.time_s - (shot_s or news.time_s)
-                shot_s, kept_s = news.time_s, kept_s or news.time_s
-                if client.status.operator_tasks:  # a person may take any time to set a wavelength
-                    kept_s = shot_s
-                if gatherer.add(news):
-                    kept_s = shot_s
-                    self._on_shot()
-                if not gatherer.done:
-                    self._require_laser(0)
-                if shot_s - kept_s > patience_s:
-                    short_nm = [nm for nm in wavelengths_nm if nm not in gatherer.complete_nm]
-                    causes = ", ".join(problem for problem, _ in gatherer.rejected.most_common(2))
-                    raise RigFaultError(f"no usable shots at {list_nm(short_nm)}: {causes or 'none came'}")
+            gatherer = Gatherer(setup)
+            self._gather(gatherer, began_s, patience_s=PATIENCE_S + dwell_frames * setup.sweep_s)
         finally:
             try:
                 client.stop()
             finally:
-                self._save(acquisition, gatherer)
+                if gatherer and gatherer.complete_nm:
+                    self._save(acquisition, gatherer)
+
+    def _setup(self) -> Setup:
+        client = self._client
+        client.wait(lambda: client.status.setup is not None)
+        assert client.status.setup
+        return client.status.setup
+
+    def _gather(self, gatherer: Gatherer, began_s: float, patience_s: float) -> None:
+        """Follow the shots from `began_s` on, until there are enough, or none is kept for `patience_s`."""
+        client = self._client
+        last_shot_s = None
+        last_kept_s = None
+        for shot in client.follow(lambda: gatherer.done):
+            if not isinstance(shot, Shot) or shot.time_s < began_s:
+                continue
+            if last_shot_s is not None:
+                self._laser_left_s -= shot.time_s - last_shot_s
+            last_shot_s = shot.time_s
+            frames = gatherer.frames
+            kept = gatherer.add(shot)
+            if gatherer.frames > frames:
+                self._on_frame()
+            # A person may take any time to set a wavelength.
+            if kept or last_kept_s is None or client.status.operator_tasks:
+                last_kept_s = shot.time_s
+            if not gatherer.done:
+                self._require_laser(0)
+            if shot.time_s - last_kept_s > patience_s:
+                short_nm = [nm for nm in gatherer.setup.wavelengths_nm if nm not in gatherer.complete_nm]
+                causes = ", ".join(problem for problem, _ in gatherer.rejected.most_common(2))
+                raise RigFaultError(f"no usable shots at {list_nm(short_nm)}: {causes or 'none came'}")
 
     def _save(self, acquisition: Acquisition, gatherer: Gatherer) -> None:
-        if not (status := self._client.status).setup:
-            return
-        setup = replace(status.setup, grid=self._study.grid)
+        study = self._study
+        study.adopt_grid(gatherer.setup.grid)
+        acquisition = study.acquisition(acquisition.block, acquisition.name)  # on that grid
         notes = {
             "unix_time_s": time.time(),
-            "stage_mm": status.stage_mm,
-            "focusing": msgspec.to_builtins(setup.focusing),
+            "stage_mm": self._client.status.stage_mm,
+            "focusing": msgspec.to_builtins(gatherer.setup.focusing),
             "shots_rejected_in_scan": {problem.value: count for problem, count in gatherer.rejected.items()},
         }
         for nm in gatherer.complete_nm:
-            images, bmode = gatherer.images(setup, nm, self._study.design.all_averages)
+            images, bmode = gatherer.images(nm, study.grid, study.design.all_averages)
             if bmode is not None and acquisition.bmode() is None:
                 acquisition.add_bmode(bmode, **notes)
             acquisition.add_images(nm, images, **notes)
@@ -201,12 +228,20 @@ class Collector:
         self._laser_left_s -= client.now_s() - lit_s
         self._conclude(acquisition, plan, events)
 
+    def _focus_in_tissue(self) -> list[Point]:
+        """Where the HIFU is aimed now: one point, or none if the rig does not know its focus."""
+        status = self._client.status
+        if status.focus_mm is None:
+            return []
+        x_mm, z_mm = status.focus_mm
+        return [(x_mm + status.stage_mm, z_mm)]
+
     def _conclude(self, acquisition: Acquisition, plan: Plan, events: list[Event]) -> None:
         """Record the lesion if HIFU was fired, and raise unless its plan went as planned."""
         name = acquisition.name
         ended = next((each for each in events if each.kind == EventKind.SONICATION_ENDED), None)
         if ended:
-            record_lesion(acquisition, "made", plan)
+            record_lesion(acquisition, "made", plan, self._focus_in_tissue())
             self._say(ended.text.replace("Sonication 1", f"Sonication {name}"))
             if (reason := EndReason.of(ended.details)).ends_plan:
                 raise RigFaultError(f"the plan ended at lesion {name}: {reason}")

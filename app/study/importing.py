@@ -8,17 +8,22 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from ...sim.head import PAPER
 from ..formats.readers.planning import Imaging
 from ..formats.readers.reconstruction import Images, reconstruct, select
 from ..formats.readers.source import Source
+from ..imaging.drawing import Point
 from ..imaging.grid import Grid
 from ..recording.reader import Recording
 from ..recording.render import Renderer
+from ..recording.sonications import deliveries
 from .masks import read_mask
+from .schedule import record_lesion
 from .status import disk_bytes, require_disk
-from .store import Acquisition, Design, Study, list_nm
+from .store import PAPER_GRID, Acquisition, Design, Study, list_nm
 
 
 def _frames(source: Source) -> int:
@@ -26,13 +31,24 @@ def _frames(source: Source) -> int:
     return min(min(Counter(frame.wavelength for frame in scene).values()) for scene in source.scenes)
 
 
-def design_for(source: Source, first: int, averages: int | None) -> Design:
-    """A study that this file fits. Channel data gets the live grid, so that its models run live."""
-    if isinstance(source.layout, Grid):
-        grid = source.layout
-    else:
-        x_mm = source.layout.array.positions_mm[:, 0]
-        grid = Grid(centre_x_mm=round(float(x_mm.min() + x_mm.max()) / 2, 6))
+def _grid_for(source: Source, imaging: Imaging) -> Grid:
+    """Ready images keep their grid. Channel data gets the paper's if its probe is like the paper's."""
+    layout = source.layout
+    if isinstance(layout, Grid):
+        return layout
+    x_mm = layout.array.positions_mm[:, 0]
+    probe = PAPER.probe
+    same_pitch = math.isclose(layout.array.pitch_mm, probe.pitch_mm, rel_tol=0.05)
+    same_band = not layout.band_mhz or probe.band_mhz[0] <= sum(layout.band_mhz) / 2 <= probe.band_mhz[1]
+    if layout.array.flat and len(x_mm) <= probe.elements and same_pitch and same_band:
+        return replace(PAPER_GRID, centre_x_mm=round(float(x_mm.min() + x_mm.max()) / 2, 6))
+    images, *_ = reconstruct(source, imaging, source.wavelengths_nm[:1])
+    centre_x_mm = images.grid.centre_x_mm - images.stage_mm
+    return replace(images.grid, centre_x_mm=centre_x_mm)
+
+
+def design_for(source: Source, imaging: Imaging, first: int, averages: int | None) -> Design:
+    """A study that this file fits."""
     return Design(
         simulated=source.simulated,
         blocks=1,
@@ -40,7 +56,7 @@ def design_for(source: Source, first: int, averages: int | None) -> Design:
         wavelengths_nm=tuple(float(f"{nm:g}") for nm in source.wavelengths_nm),
         averages=min(averages or _frames(source), 1000),
         fewer_averages=() if averages else Design().fewer_averages,
-        grid=grid,
+        grid=_grid_for(source, imaging),
     )
 
 
@@ -90,7 +106,7 @@ def import_file(
     if np.isnan(source.wavelengths_nm).any():
         raise ValueError(f"{source.path} does not give its wavelengths: add --wavelengths")
     study = Study(path) if (path / "study.json").exists() else None
-    design = study.design if study else design_for(source, first, averages)
+    design = study.design if study else design_for(source, imaging, first, averages)
     _check(source, design, first)
     names = range(first, first + len(source.scenes))
     if masks and len(masks) != len(names):
@@ -100,26 +116,44 @@ def import_file(
         if study and study.acquisition(block, name).wavelengths_nm and not retake:
             raise FileExistsError(f"{block}/{name} exists: add --retake to put a new take beside the old one")
 
-    def images(frames: tuple[int, int] | None) -> list[Images]:
-        settings = dataclasses.replace(imaging, grid=design.grid, frames=frames)
-        return list(reconstruct(source, settings, design.wavelengths_nm))
-
-    # A file of one frame may have been averaged elsewhere, and then has no noisier images to give.
-    count = _frames(source)
-    most = averages or (design.averages if count == 1 else count)
-    made = {most: images(None)}
-    made |= {fewer: images((1, fewer)) for fewer in design.fewer_averages if fewer < count == most}
+    made = _images_by_averages(source, dataclasses.replace(imaging, grid=design.grid), design, averages)
     study = study or Study.create(path, design)
     require_disk(study, len(names) * disk_bytes(design, len(design.wavelengths_nm)))
     study.admit(source.simulated, source.path)
     acquisitions = [study.acquisition(block, name) for name in names]
     for pose, acquisition in enumerate(acquisitions):
-        notes = {"file": source.path.name, "focusing": msgspec.to_builtins(made[most][pose].focusing)}
+        by_averages = made[pose]
+        best = by_averages[max(by_averages)]
+        notes = {
+            "file": source.path.name,
+            "focusing": msgspec.to_builtins(best.focusing),
+        }
         for index, nm in enumerate(design.wavelengths_nm):
-            acquisition.add_images(nm, {n: poses[pose].image[index] for n, poses in made.items()}, **notes)
+            acquisition.add_images(nm, {n: each.image[index] for n, each in by_averages.items()}, **notes)
         if labels:
             acquisition.add_labels(labels[pose])
     return acquisitions
+
+
+def _images_by_averages(
+    source: Source, imaging: Imaging, design: Design, averages: int | None
+) -> list[dict[int, Images]]:
+    """Each pose's images, by the number of frames in them. `averages` is that of data averaged elsewhere."""
+    count = _frames(source)
+    if count == 1:  # it may have been averaged elsewhere, and has no noisier images to give
+        averages = averages or design.averages
+
+    def poses(frames: tuple[int, int] | None) -> list[Images]:
+        return list(reconstruct(source, dataclasses.replace(imaging, frames=frames), design.wavelengths_nm))
+
+    made = [{averages or images.averaged: images} for images in poses(None)]
+    for fewer in design.fewer_averages:
+        if fewer < count and averages in (None, count):
+            # The last frames, since the tissue may have changed after the first.
+            for by_averages, images in zip(made, poses((count - fewer + 1, count)), strict=True):
+                if fewer < max(by_averages):
+                    by_averages[fewer] = images
+    return made
 
 
 def import_bmode(study: Study, source: Source, imaging: Imaging, block: str, first: int) -> list[Acquisition]:
@@ -142,11 +176,20 @@ def import_bmode(study: Study, source: Source, imaging: Imaging, block: str, fir
     return acquisitions
 
 
+def _fired(recording: Recording) -> list[tuple[float, Point]]:
+    """When each sonication began, and its (x, z) in the tissue."""
+    focus_mm = recording.status_at(recording.end_s).focus_mm
+    if focus_mm is None:
+        return []
+    return [(each.began_s, (each.began.x_mm, focus_mm[1])) for each in deliveries(recording)]
+
+
 def add_frames(
     study: Study, recording: Recording, block: str, times_s: Sequence[float]
 ) -> Iterator[Acquisition]:
     """The newest map at each time from the recording's start, as seen live. Yields the new ones."""
-    summaries, length_s = {}, recording.end_s - recording.start_s
+    summaries = {}
+    length_s = recording.end_s - recording.start_s
     for time_s in sorted(times_s):
         if time_s > length_s:
             raise ValueError(
@@ -155,6 +198,7 @@ def add_frames(
         if summary := recording.summary_at(recording.start_s + time_s, valid=True):
             setup = recording.period_of(summary.shot).setup
             study.require_wavelengths(setup.wavelengths_nm)
+            study.adopt_grid(setup.grid)
             _require_grid(study.design, setup.grid, recording.folder)
             summaries[summary.shot] = summary, setup
     if not summaries:
@@ -164,6 +208,7 @@ def add_frames(
     )
     study.admit(recording.simulated, recording.folder)
     renderer = Renderer(recording)
+    fired = _fired(recording)
     for summary, setup in summaries.values():
         acquisition = study.acquisition(
             block, f"frame-{recording.date(recording.start_s):%Y%m%d-%H%M%S}-{summary.shot}"
@@ -177,6 +222,8 @@ def add_frames(
         notes = {"recording": recording.folder.name, "shot": summary.shot, "stage_mm": summary.stage_mm}
         # Just after a move, the running average is not yet full.
         averages = min(int((summary.time_s - summary.oldest_s) / setup.sweep_s) + 1, setup.averages)
+        if foci_mm := [focus_mm for began_s, focus_mm in fired if began_s <= summary.time_s]:
+            record_lesion(acquisition, "made", foci_mm=foci_mm)
         if made.bmode is not None:
             acquisition.add_bmode(made.bmode, **notes)
         for nm in missing_nm:

@@ -58,6 +58,7 @@ class Stored:
         self, block: str, wavelengths_nm: Sequence[float], live: bool = False, averages: int | None = None
     ) -> Iterator[Sample]:
         """As for any source or, given `averages`, only the images that are kept at that number."""
+        references: dict[float | None, Reference | None] = {None: None}  # by the stage's position
         for acquisition in self.blocks[block]:
             labels = acquisition.labels()
             assert labels is not None
@@ -65,12 +66,14 @@ class Stored:
             if truth is None and not (labels == UNLABELLED).any():
                 truth = labels == ABLATED
             bmode = acquisition.bmode()
-            reference = reference_of(acquisition, wavelengths_nm)
+            stage_mm = None if acquisition == acquisition.before else acquisition.stage_mm
+            if stage_mm not in references:
+                references[stage_mm] = reference_of(acquisition, wavelengths_nm)
             counts = acquisition.averages
             for count in counts:
                 if live or count == (averages or counts[-1]):
                     images = acquisition.images(wavelengths_nm, count)
-                    yield Sample(images, labels, truth, bmode=bmode, reference=reference)
+                    yield Sample(images, labels, truth, bmode=bmode, reference=references[stage_mm])
 
     def reference_notes(self, wavelengths_nm: Sequence[float]) -> list[str]:
         """Sentences on the labelled acquisitions that have no usable reference."""

@@ -1,6 +1,7 @@
 """What may be collected next. Ablation cannot be undone, so each lesion is on record before it is made."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,7 @@ import msgspec
 
 from ..control.plan import Plan
 from ..formats.readers.source import blaming
+from ..imaging.drawing import Point
 from .store import Acquisition, Study, list_nm
 from .takes import add_take, latest
 
@@ -15,32 +17,54 @@ LesionState = Literal["begun", "made"]
 
 
 class LesionRecord(msgspec.Struct, kw_only=True):
+    """The lesion that comes before an acquisition or, for a recording's frame, all that come before it."""
+
     version: Literal[1] = 1
     state: LesionState
     unix_time_s: float
     plan: Plan | None  # None where the operator made it
+    foci_mm: tuple[Point, ...] = ()  # (x, z) in the tissue at which the HIFU fired, where that is known
 
 
 @dataclass(frozen=True)
 class Step:
+    """One acquisition to take, or to finish."""
+
     acquisition: Acquisition
     wavelengths_nm: tuple[float, ...]
     sonicate: Plan | None = None  # beforehand
 
 
-def record_lesion(acquisition: Acquisition, state: LesionState, plan: Plan | None = None) -> None:
-    record = LesionRecord(state=state, unix_time_s=time.time(), plan=plan)
+def record_lesion(
+    acquisition: Acquisition, state: LesionState, plan: Plan | None = None, foci_mm: Sequence[Point] = ()
+) -> None:
+    record = LesionRecord(state=state, unix_time_s=time.time(), plan=plan, foci_mm=tuple(foci_mm))
     add_take(acquisition.folder, "lesion", ".json", msgspec.json.encode(record))
 
 
-def lesion_state(acquisition: Acquisition) -> LesionState | None:
-    """Of the lesion that comes before this acquisition."""
-    if acquisition.name == "0" or acquisition.wavelengths_nm:
-        return "made"
+def _lesion_record(acquisition: Acquisition) -> LesionRecord | None:
     if not (path := latest(acquisition.folder, "lesion")):
         return None
     with blaming(path):
-        return msgspec.json.decode(path.read_bytes(), type=LesionRecord).state
+        return msgspec.json.decode(path.read_bytes(), type=LesionRecord)
+
+
+def lesion_state(acquisition: Acquisition) -> LesionState | None:
+    """The state of the lesion that comes before this acquisition, or None if it has not been begun."""
+    if acquisition.name == "0" or acquisition.wavelengths_nm:
+        return "made"
+    record = _lesion_record(acquisition)
+    return record.state if record else None
+
+
+def fired_at_mm(study: Study, acquisition: Acquisition) -> list[Point]:
+    """The (x, z) in this acquisition's images of each place where the HIFU is known to have fired by then."""
+    so_far = [acquisition]
+    if not acquisition.is_frame:
+        so_far = study.steps(acquisition.block)[: int(acquisition.name) + 1]
+    records = filter(None, map(_lesion_record, so_far))
+    stage_mm = acquisition.stage_mm
+    return [(x_mm - stage_mm, z_mm) for record in records for x_mm, z_mm in record.foci_mm]
 
 
 def present_step(study: Study, block: str) -> int:

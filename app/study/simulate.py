@@ -55,6 +55,7 @@ class Settled(NamedTuple):
     images: dict[int, NDArray[np.float32]]  # (wavelength, z, x) envelopes per mJ, by number of averages
     bmode: NDArray[np.float32]  # linear envelope
     truth: NDArray[np.bool_]
+    focus_mm: tuple[float, float] | None  # (x, z) at which the newest lesion was made
 
 
 def _beamformer(echo: bool = False) -> Beamformer:
@@ -146,10 +147,11 @@ def settled_frames(
     exposures = rng.uniform((7, 2), (17, 3.5), (3, 2))
     gain = rng.normal(1, METER_ERROR, (len(wavelengths_nm), 1, 1)).astype(np.float32)
 
-    def settled() -> Settled:
+    def settled(focus_mm: tuple[float, float] | None = None) -> Settled:
         world.stage_mm = 0.0
         images = {count: acquire(world, wavelengths_nm, count, shot_s=0) * gain for count in averages}
-        return Settled(images, _beamformer(echo=True)(world.echo()), world.lesion(GRID.x_mm, GRID.z_mm))
+        bmode = _beamformer(echo=True)(world.echo())
+        return Settled(images, bmode, world.lesion(GRID.x_mm, GRID.z_mm), focus_mm)
 
     yield settled()
     for position_mm, (seconds, power_w) in zip((-5.0, 0.0, 5.0), exposures, strict=True):
@@ -158,7 +160,7 @@ def settled_frames(
         world.advance(12)
         # An acquisition takes minutes, so the tissue is cold. No dose accrues, and one long step will do.
         world.heat.advance(240, 0, position_mm)
-        yield settled()
+        yield settled((position_mm + float(world.focus_mm[0]), float(world.focus_mm[1])))
 
 
 def with_unlabelled_band(truth: NDArray[np.bool_]) -> NDArray[np.int8]:

@@ -21,6 +21,7 @@ from .takes import add_take, latest, takes, write_durably
 
 VERSION = 1
 PAPER_WAVELENGTHS_NM = tuple(float(nm) for nm in range(690, 951, 5))
+PAPER_GRID = Grid()
 MAX_PIXELS = 4_000_000
 MAX_MEMBER_BYTES = 9 * MAX_PIXELS
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -39,7 +40,7 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     )
     averages: Averages = 100
     fewer_averages: tuple[Averages, ...] = (1, 8)  # kept as well, to train for live frames
-    grid: Grid = Grid()
+    grid: Grid = PAPER_GRID  # until the first images bring their own: see `Study.adopt_grid`
 
     def __post_init__(self) -> None:
         if len({_stem(nm) for nm in self.wavelengths_nm}) < len(self.wavelengths_nm):
@@ -240,8 +241,18 @@ class Study:
             self.design = msgspec.convert(fields, Design)
         except (ValueError, msgspec.MsgspecError) as error:
             raise ValueError(f"{file}: {error}") from error
-        self.wavelengths_nm, self.grid = self.design.wavelengths_nm, self.design.grid
-        self.simulated = self.design.simulated
+
+    @property
+    def wavelengths_nm(self) -> tuple[float, ...]:
+        return self.design.wavelengths_nm
+
+    @property
+    def grid(self) -> Grid:
+        return self.design.grid
+
+    @property
+    def simulated(self) -> bool:
+        return self.design.simulated
 
     @classmethod
     def create(cls, path: Path, design: Design) -> "Study":
@@ -263,8 +274,16 @@ class Study:
                 f"{source} is {kinds[simulated]} and the study is {kinds[self.simulated]}: "
                 "the two are never mixed"
             )
-        self.design, self.simulated = msgspec.structs.replace(self.design, simulated=simulated), simulated
-        _write_design(self.path, self.design)
+        self._redesign(msgspec.structs.replace(self.design, simulated=simulated))
+
+    def adopt_grid(self, grid: Grid) -> None:
+        """Take a rig's grid, unless the study was given one of its own or already holds images."""
+        if self.grid == PAPER_GRID != grid and not any(each.wavelengths_nm for each in self.acquisitions()):
+            self._redesign(msgspec.structs.replace(self.design, grid=grid))
+
+    def _redesign(self, design: Design) -> None:
+        _write_design(self.path, design)
+        self.design = design
 
     def require_wavelengths(self, wavelengths_nm: Sequence[float]) -> None:
         if unknown_nm := [nm for nm in wavelengths_nm if nm not in self.wavelengths_nm]:
@@ -312,7 +331,7 @@ class Study:
         self.require_wavelengths(wavelengths_nm or ())
         labelled = [each for each in self.acquisitions() if each.labels() is not None]
         if not labelled:
-            raise ValueError(f"no labels in {self.path}: paint some with lesionscope study label")
+            raise ValueError(f"no labels in {self.path}: label some first")
         blocks: dict[str, list[Acquisition]] = {}
         usable = [each for each in labelled if not (each.is_frame and each.missing_nm(wavelengths_nm))]
         for each in usable or labelled:

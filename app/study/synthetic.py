@@ -1,13 +1,15 @@
 """A whole labelled study from the simulator, in virtual time."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from .simulate import FAMILIES, require_tunable, settled_frames, with_unlabelled_band
+from .schedule import record_lesion
+from .simulate import FAMILIES, Settled, require_tunable, settled_frames, with_unlabelled_band
 from .status import disk_bytes, require_disk
-from .store import Design, Study
+from .store import Acquisition, Design, Study
 
 STUDY_SEEDS = 2**96  # above every seed of the shipped models' training blocks
 
@@ -27,15 +29,21 @@ def simulate_study(path: Path, design: Design, seed: int = 0, family: str = "usu
             frames = settled_frames(block_seed, design.wavelengths_nm, design.all_averages, FAMILIES[family])
             for acquisition, frame in zip(study.steps(block), frames, strict=False):
                 if acquisition.labels() is None:
-                    for nm in acquisition.missing_nm():
-                        index = design.wavelengths_nm.index(nm)
-                        images = {count: cube[index] for count, cube in frame.images.items()}
-                        acquisition.add_images(nm, images, **made_by)
-                    acquisition.add_bmode(frame.bmode, **made_by)
-                    acquisition.add_truth(frame.truth)
-                    acquisition.add_labels(with_unlabelled_band(frame.truth))  # last: it marks the end
+                    _store(acquisition, frame, made_by)
                 bar.update()
     return study
+
+
+def _store(acquisition: Acquisition, frame: Settled, made_by: Mapping[str, object]) -> None:
+    if frame.focus_mm:
+        record_lesion(acquisition, "made", foci_mm=[frame.focus_mm])
+    for nm in acquisition.missing_nm():
+        index = acquisition.design.wavelengths_nm.index(nm)
+        images = {count: cube[index] for count, cube in frame.images.items()}
+        acquisition.add_images(nm, images, **made_by)
+    acquisition.add_bmode(frame.bmode, **made_by)
+    acquisition.add_truth(frame.truth)
+    acquisition.add_labels(with_unlabelled_band(frame.truth))  # last: it marks the end
 
 
 def _resumed(path: Path, design: Design, made_by: dict[str, object]) -> Study | None:

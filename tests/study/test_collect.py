@@ -39,6 +39,7 @@ class ScriptedClient(Client):
     """A controller in virtual time. The source's strength per mJ is a tenth of its wavelength."""
 
     lost = False
+    _secret = None  # so that nobody is asked to set anything by hand
 
     def __init__(self, spoil=lambda shot: shot, reason="the time cap was reached"):
         self.status, self.spoil, self.reason = Status(time_s=0, state=State.SAFE), spoil, reason
@@ -125,6 +126,25 @@ def failing_at(number):
         return shot
 
     return spoil
+
+
+def test_a_new_study_takes_the_grid_of_a_rig_with_one_aperture(tmp_path):
+    def whole_frame(shot):
+        samples = (BURST * 70 * shot.energy_mj).astype(np.int16)
+        return replace(shot, aperture=0, samples=samples)
+
+    class OneAperture(ScriptedClient):
+        def send(self, command):
+            super().send(command)
+            if self.status.setup:
+                self._set(setup=replace(self.status.setup, apertures=1, grid=GRID))
+
+    study = Study.create(tmp_path / "study", Design(wavelengths_nm=(700.0,), averages=9))
+    client = collect(study, OneAperture(whole_frame))
+    image = Study(study.path).acquisition("a", 0).images()[0]
+    unit = Beamformer(L7_4, SAMPLING, GRID, BathFocusing())(BURST.astype(np.float32))
+    assert Study(study.path).grid == GRID and len(client.shots) == 9
+    np.testing.assert_allclose(image, 70 * unit, atol=unit.max())
 
 
 def test_only_sound_shots_are_averaged_and_divided_by_their_energy(study):

@@ -77,6 +77,19 @@ def test_channel_data_goes_on_the_live_grid_at_each_average(cli, tmp_path):
     assert acquisition.images(averages=1)[0][quiet].mean() / image[quiet].mean() == pytest.approx(4, rel=0.3)
 
 
+def test_a_file_whose_frames_change_gives_its_end_and_counts_only_those_frames(cli, tmp_path):
+    frames = np.stack([files.record((-2, 0, 7))] * 12 + [files.record((2, 0, 7))] * 4, axis=-1)
+    noise = np.random.default_rng(0).normal(0, 5, (32, 400, 1, 16))
+    files.write_ipasc(tmp_path / "a.hdf5", frames[:, :, None] + noise)
+    assert cli("study", "import", tmp_path / "study", tmp_path / "a.hdf5", "--block", "a")[0] == 0
+    study = Study(tmp_path / "study")
+    (acquisition,) = study.acquisitions()
+    assert acquisition.averages[0] == 1 < acquisition.averages[-1] <= 4
+    for count in acquisition.averages:
+        column = acquisition.images(averages=count)[0].max(axis=0).argmax()
+        assert study.grid.x_mm[column] == pytest.approx(2, abs=0.15)
+
+
 def test_label_attaches_a_mask_and_a_photograph(run, cli, tmp_path):
     run(CUBE)
     label, photo = ("study", "label", tmp_path / "study", "--block", "a"), tmp_path / "photo.JPG"
@@ -96,12 +109,12 @@ def test_a_recordings_frames_are_the_images_that_were_seen_live(cli, tmp_path):
         seen[number] = processor.map()
         messages += [recordings.status_at(shot.time_s - 0.01), shot, seen[number]]
     folder = recordings.record(tmp_path / "run", messages)
-    study = Study.create(tmp_path / "study", Design(grid=recordings.TINY.grid))
+    study = Study.create(tmp_path / "study", Design())  # which takes the recording's grid
     add = ("study", "add", study.path, folder, "--block", "a")
     assert "s long" in cli(*add, "--at", "1,9")[2]
     assert "2 new" in cli(*add, "--at", "1.02,0.52")[1]
     assert "0 new" in cli(*add, "--at", "1.02")[1]
-    for frame, number in zip(study.acquisitions("a"), (10, 20), strict=True):
+    for frame, number in zip(Study(study.path).acquisitions("a"), (10, 20), strict=True):
         assert (frame.images([780, 775]) == seen[number].images).all()
         assert (frame.averages, frame.stage_mm) == ((2,), 2.5)
     assert Study(study.path).simulated

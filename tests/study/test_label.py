@@ -9,17 +9,21 @@ from PIL import Image
 from PyQt6.QtCore import QPoint, QPointF, Qt
 from PyQt6.QtGui import QWheelEvent
 from PyQt6.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton, QToolBar
+from support.toy_study import speckled_study
 
 from lesionscope.app.cli import supervised
 from lesionscope.app.cli.main import INTERRUPTED, build_parser
 from lesionscope.app.gui.study import Labeller, StudyWindow, dialogs
 from lesionscope.app.gui.study.canvas import COLOURS
 from lesionscope.app.gui.study.forms import Form
+from lesionscope.app.gui.study.job import in_words
 from lesionscope.app.gui.widgets import stop_button
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.study import takes
+from lesionscope.app.study.changes import Change, changes_of
 from lesionscope.app.study.labelling import Sheet, previous_labels
 from lesionscope.app.study.photograph import add_photograph, load_photograph
+from lesionscope.app.study.schedule import record_lesion
 from lesionscope.app.study.store import Design, Study
 from lesionscope.models.card import METADATA_KEY, Card
 
@@ -207,6 +211,30 @@ def test_the_newest_edit_counts_even_with_two_labellers_open(study):
         assert (study.acquisition("a", 0).labels() == value).all()
 
 
+def test_the_changes_since_before_ablation_lie_over_the_lesion_with_a_mark_at_the_focus(qtbot, tmp_path):
+    study = speckled_study(tmp_path / "speckled", 1, moved_pixels=20)
+    after = study.acquisition("b0", 1)
+    record_lesion(after, "made", foci_mm=[(2.0, 7.0)])
+    x_mm = 2.0 - after.stage_mm
+    changes = changes_of(after)
+    row = abs(changes.grid.z_mm - 7.2).argmin()
+    inside, outside = (abs(changes.grid.x_mm - mm).argmin() for mm in (x_mm, -6))
+    # The gains are 1.6 and 1.2, and the echo doubles.
+    for change, expected in {Change.SPECTRUM: 28, Change.LEVEL: 2.9, Change.ECHO: 6}.items():
+        assert changes.values[change][row, inside] == pytest.approx(expected, rel=0.25)
+        assert abs(changes.values[change][row, outside]) < change.value.faintest
+
+    qtbot.addWidget(window := Labeller(study))
+    window.show()
+    window.strength.setValue(0)
+    assert "before ablation" in window.changes.reason.text() and not window.bmode.foci.data.size
+    press(window, "Next")
+    assert np.ravel(window.bmode.foci.getData()) == pytest.approx((x_mm, 7))
+    for index in range(window.changes.chooser.count()):
+        window.changes.chooser.setCurrentIndex(index)
+        assert (np.ptp(colour_at(window.bmode, x_mm + 1, 7.5)) > 10) == (index > 0)
+
+
 def test_a_proposal_is_the_models_sure_pixels(study, labeller, tmp_path, monkeypatch):
     onnx = pytest.importorskip("onnx")
     model = onnx.parser.parse_model(  # its probability is the first wavelength over the brighter one
@@ -280,9 +308,20 @@ def test_the_window_makes_a_study_and_shows_a_commands_error(qtbot, window, tmp_
     assert window.job.message.text().startswith(f"no labels in {tmp_path / 'my étude'}")
 
 
+def test_the_window_calls_an_option_by_its_label(qtbot, window, tmp_path, monkeypatch):
+    answer(monkeypatch, {"study": tmp_path / "study", "--blocks": 0})
+    press(window, "New…")
+    qtbot.waitUntil(lambda: not window.job.busy, timeout=100_000)
+    assert window.job.message.text().startswith("“Blocks of tissue”: ")
+    assert "--" not in window.job.log.toPlainText()
+    assert in_words("a--b has none: add --skip (--rate-mhz)", {"--skip": "Leave"}) == (
+        "a--b has none: add “Leave” (“rate mhz”)"
+    )
+
+
 def test_the_window_imports_images_of_any_size_with_no_study_open(qtbot, window, tmp_path, monkeypatch):
     np.savez(tmp_path / "cubes.npz", **{"my cube": np.ones((2, 20, 30)), "other": np.ones((2, 9, 9))})
-    hints = {"--wavelengths": "780,775", "--pixel-mm": 0.1, "": '--variable "my cube"'}
+    hints = {"--wavelengths": "780,775", "--pixel-mm": 0.1, "--variable": "my cube"}
     answer(monkeypatch, {"study": tmp_path / "study", "file": tmp_path / "cubes.npz", **hints})
     press(window, "Import a file…")
     qtbot.waitUntil(lambda: not window.job.busy, timeout=100_000)

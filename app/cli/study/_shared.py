@@ -24,7 +24,7 @@ def add_design_options(parser: argparse.ArgumentParser) -> None:
     add("--blocks", type=options.between(int, 1, 10_000), metavar="N", help="of tissue (default: 19)")
     text = "a list, or FIRST:LAST:STEP (default: 690:950:5)"
     add("--wavelengths", dest="wavelengths_nm", type=options.wavelength_list, metavar="NM,NM", help=text)
-    add("--averages", type=count, metavar="N", help="shots of each wavelength and half (default: 100)")
+    add("--averages", type=count, metavar="N", help="frames of each wavelength (default: 100)")
     add(
         "--fewer-averages",
         type=lambda text: () if text == "none" else options.numbers(count)(text),
@@ -55,6 +55,6 @@ def run_steps(study: "Study", rig_file: Path, steps: list["Step"], settle_s: flo
     from ...study.collect import Collector
 
     rig = load_rig(rig_file)
-    shots = 2 * study.design.averages * sum(len(step.wavelengths_nm) for step in steps)
-    with tqdm(desc="Collecting", total=shots, unit="shot", mininterval=1, smoothing=0) as bar:
+    frames = study.design.averages * sum(len(step.wavelengths_nm) for step in steps)
+    with tqdm(desc="Collecting", total=frames, unit="frame", mininterval=1, smoothing=0) as bar:
         Collector(study, rig, lambda text: bar.write(text, sys.stderr), bar.update).carry_out(steps, settle_s)

@@ -11,6 +11,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser = study_parser(subparsers, "status", text)
     rate = options.between(float, 1, 200, "Hz")
     parser.add_argument("--rate-hz", type=rate, default=20.0, metavar="HZ", help="the laser's (default: 20)")
+    text = "shots that the scanner needs for one frame (default: 2, as on a Vantage 64 LE)"
+    parser.add_argument("--apertures", type=options.between(int, 1, 64), default=2, metavar="N", help=text)
     parser.set_defaults(run=run)
 
 
@@ -18,4 +20,4 @@ def run(args: argparse.Namespace) -> None:
     from ...study.status import Status
     from ...study.store import Study
 
-    print(Status.of(Study(args.study), args.rate_hz))
+    print(Status.of(Study(args.study), args.rate_hz, apertures=args.apertures))

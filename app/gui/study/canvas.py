@@ -34,6 +34,11 @@ def tint(labels: Labels, strength: float) -> NDArray[np.uint8]:
     return picture
 
 
+def _rectangle(extent: Extent) -> QRectF:
+    left, right, bottom, top = extent
+    return QRectF(left, top, right - left, bottom - top)
+
+
 class Canvas(pg.PlotWidget):
     """The left button paints, the wheel zooms, and a drag with another button pans."""
 
@@ -45,14 +50,17 @@ class Canvas(pg.PlotWidget):
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         super().__init__(viewBox=self.box)
         self._panning: QPointF | None = None
-        self.picture, self.photo, self.labels = (pg.ImageItem(axisOrder="row-major") for _ in range(3))
+        self.picture = pg.ImageItem(axisOrder="row-major")
+        self.change = pg.ImageItem(axisOrder="row-major")
+        self.photo = pg.ImageItem(axisOrder="row-major")
+        self.labels = pg.ImageItem(axisOrder="row-major")
+        self.foci = pg.ScatterPlotItem(symbol="+", size=15, brush=TEXT, pen="black")
         self.outline = pg.PlotDataItem(pen=TEXT, symbol="o", symbolSize=5, symbolBrush=TEXT)
         self.notice = pg.TextItem(color=MUTED, anchor=(0.5, 0.5))
         self.ring = QGraphicsEllipseItem()
         self.ring.setPen(pg.mkPen(TEXT))
-        for layer, item in enumerate(
-            (self.picture, self.photo, self.labels, self.outline, self.ring, self.notice)
-        ):
+        pictures = (self.picture, self.change, self.photo, self.labels)
+        for layer, item in enumerate((*pictures, self.foci, self.outline, self.ring, self.notice)):
             self.box.addItem(item, ignoreBounds=True)
             item.setZValue(layer)
         self.hideButtons()
@@ -61,8 +69,7 @@ class Canvas(pg.PlotWidget):
 
     def place(self, extent: Extent, unit: str) -> None:
         """Say where the next pictures lie, and show all of that."""
-        left, right, bottom, top = extent
-        self._rect = QRectF(left, top, right - left, bottom - top)
+        self._rect = _rectangle(extent)
         self.notice.setPos(self._rect.center())
         self.setLabels(bottom=f"x ({unit})", left=f"z ({unit})")
         self.fit()
@@ -81,6 +88,15 @@ class Canvas(pg.PlotWidget):
     def show_labels(self, tinted: NDArray[np.uint8]) -> None:
         self.labels.setImage(tinted, levels=(0, 255))
         self.labels.setRect(self._rect)
+
+    def show_change(self, overlay: NDArray[np.uint8], extent: Extent) -> None:
+        """A (z, x, RGBA) picture with pixels of its own size."""
+        self.change.setImage(overlay, levels=(0, 255))
+        self.change.setRect(_rectangle(extent))
+
+    def show_foci(self, points: Sequence[Point]) -> None:
+        """Mark where the HIFU fired."""
+        self.foci.setData(pos=np.reshape(points, (-1, 2)))
 
     def show_photo(self, photo: NDArray[np.uint8] | None) -> None:
         if photo is None:

@@ -6,13 +6,27 @@ from pathlib import Path
 from PyQt6.QtWidgets import QWidget
 
 from ....models.catalogue import listed
-from ...study.recipe import METHODS, PAPER_ORDER_NM, PRESETS, default_pair_nm
+from ...study.recipe import METHODS, PAPER_ORDER_NM, default_pair_nm
 from ...study.schedule import lesion_state, remaining, unfinished_blocks
 from ...study.status import collecting_s, duration
 from ...study.store import Study
 from .forms import Form
 
 WAVELENGTHS = "Wavelengths (nm)", "--wavelengths"
+UNLESS_STATED = "if the file does not say"
+FILE_HINTS = (
+    (*WAVELENGTHS, UNLESS_STATED),
+    ("Pixel size (mm)", "--pixel-mm", "if it holds ready images"),
+    ("Array's name", "--variable", "if it holds several arrays"),
+    ("Axes", "--axes", "such as wavelength,z,x or time,element,wavelength"),
+    ("Element pitch (mm)", "--pitch-mm", UNLESS_STATED),
+    ("Sampling rate (MHz)", "--rate-mhz", UNLESS_STATED),
+    ("Centre frequency (MHz)", "--centre-mhz", UNLESS_STATED),
+    ("Sound speed (m/s)", "--sound-speed", UNLESS_STATED),
+    ("Averages", "--averages", "if it was averaged elsewhere"),
+)
+MODES = {"": "As the file says", "photoacoustic": "Photoacoustic", "echo": "Echoes"}
+BUDGETS = {"quick": "Quick", "standard": "Standard", "paper": "As in the paper", "gpu": "For a GPU"}
 
 
 def new(parent: QWidget) -> Form:
@@ -78,11 +92,12 @@ def import_file(parent: QWidget, study: Study | None, block: str) -> Form:
     form.text("Block", "--block", block or (study.new_block_name() if study else "block-01"), needed=True)
     form.text("Lesions so far", "--acquisition", 0)
     form.path("Mask", "--mask", hint="optional PNG", needed=False)
-    form.text(*WAVELENGTHS, hint="if the file does not say")
-    form.text("Pixel size (mm)", "--pixel-mm", hint="if it holds ready images")
+    for label, option, hint in FILE_HINTS:
+        form.text(label, option, hint=hint)
+    form.path("Pulse energies", "--energies", hint="optional table", needed=False)
+    form.choice("Channel data is", "--mode", MODES, "")
     form.flag("It is the B-mode of an imported acquisition", "--bmode")
     form.flag("Supersede an acquisition that exists", "--retake")
-    form.text("Other options", "", hint="as for lesionscope study import, such as --pitch-mm 0.3")
     return form
 
 
@@ -96,18 +111,22 @@ def add(parent: QWidget, study: Study, block: str) -> Form:
 
 def train(parent: QWidget, study: Study) -> Form:
     pair_nm = default_pair_nm(study.wavelengths_nm)
-    form = Form(parent, "Train", "Train on the labelled blocks, and score on some that are held out.")
+    text = (
+        "Train on the labelled blocks, and score on some that are held out. Fine-tuning the shipped live "
+        "network takes a minute or two, and suits a few blocks. A time estimate comes first."
+    )
+    form = Form(parent, "Train", text)
     form.choice("Method", "--method", METHODS, "live")
     form.text(*WAVELENGTHS, listed(pair_nm), "in firing order, or: all", needed=True)
-    form.choice("Budget", "--preset", {name: name for name in PRESETS}, "standard")
-    form.path("Fine-tune", "--start", hint="optional: a model file, or: shipped", needed=False)
+    form.choice("Budget", "--preset", BUDGETS, "standard")
+    form.path("Fine-tune", "--start", hint="optional: a model file, or the word shipped", needed=False)
     form.path("Model to write", "--output", _fresh(study, "model", ".onnx"), kind="save")
     return form
 
 
 def report(parent: QWidget, study: Study) -> Form:
     form = Form(parent, "Report", "Train and compare every method, and write one HTML page.")
-    form.choice("Budget", "--preset", {name: name for name in PRESETS}, "quick")
+    form.choice("Budget", "--preset", BUDGETS, "quick")
     form.flag("Use this study's best wavelengths, not the paper's", "--own-order")
     form.path("Page to write", "--output", _fresh(study, "report", ".html"), kind="save")
     return form

@@ -1,6 +1,5 @@
 """Dialogs that fill in a command's options. The command itself checks them."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from .widgets import Message, PathKind, ask_path, button, check_box, row
 
 
 class Form(QDialog):
-    """An empty option is left out. One without a leading - is a path, and "" is free words."""
+    """An empty option is left out. One without a leading - is a path."""
 
     def __init__(self, parent: QWidget, title: str, explanation: str) -> None:
         super().__init__(parent)
@@ -31,9 +30,13 @@ class Form(QDialog):
         self.setWindowModality(Qt.WindowModality.WindowModal)  # the console's Stop must still work
         self.setMinimumWidth(560)
         self.fields: dict[str, QLineEdit | QComboBox | QCheckBox] = {}
-        self._required: dict[str, str] = {}
-        self._rows, self._message = QFormLayout(), Message()
-        buttons, self._go, self._cancel = QDialogButtonBox(), QPushButton(title), QPushButton("Cancel")
+        self.labels: dict[str, str] = {}  # what the form calls each option
+        self._required: list[str] = []
+        self._rows = QFormLayout()
+        self._message = Message()
+        self._go = QPushButton(title)
+        self._cancel = QPushButton("Cancel")
+        buttons = QDialogButtonBox()
         buttons.addButton(self._go, QDialogButtonBox.ButtonRole.AcceptRole)
         buttons.addButton(self._cancel, QDialogButtonBox.ButtonRole.RejectRole)
         self._go.setDefault(True)
@@ -69,6 +72,7 @@ class Form(QDialog):
         self._rows.addRow(label, row(line, browse))
 
     def choice(self, label: str, option: str, titles: Mapping[str, str], value: str) -> None:
+        self.labels[option] = label
         self.fields[option] = box = QComboBox()
         for each, title in titles.items():
             box.addItem(title, each)
@@ -76,13 +80,14 @@ class Form(QDialog):
         self._rows.addRow(label, box)
 
     def flag(self, label: str, option: str) -> None:
+        self.labels[option] = label
         self.fields[option] = box = check_box(label)
         self._rows.addRow("", box)
 
     def value(self, option: str) -> str:
         field = self.fields[option]
         if isinstance(field, QCheckBox):
-            return option * field.isChecked()
+            return option if field.isChecked() else ""
         return field.currentData() if isinstance(field, QComboBox) else field.text().strip()
 
     def arguments(self) -> list[str]:
@@ -91,12 +96,10 @@ class Form(QDialog):
             if value := self.value(option):
                 if isinstance(field, QCheckBox):
                     words.append(option)
-                elif not option:
-                    words += shlex.split(value.replace("\\", "/"))  # in a Windows path, it is no escape
+                elif option.startswith("-"):
+                    words.append(f"{option}={value}")
                 else:
-                    words.append(
-                        f"{option}={value}" if option.startswith("-") else str(Path(value).absolute())
-                    )
+                    words.append(str(Path(value).absolute()))
         return words
 
     def showEvent(self, a0: QShowEvent | None) -> None:
@@ -106,14 +109,15 @@ class Form(QDialog):
         next(empty, self._cancel if "--rig" in self.fields else self._go).setFocus()
 
     def accept(self) -> None:
-        if empty := [label for option, label in self._required.items() if not self.value(option)]:
+        if empty := [self.labels[option] for option in self._required if not self.value(option)]:
             self._message.say(f"Fill in: {', '.join(empty)}", error=True)
         else:
             super().accept()
 
     def _line(self, label: str, option: str, value: object, hint: str, needed: bool) -> QLineEdit:
+        self.labels[option] = label
         self.fields[option] = line = QLineEdit(str(value))
         line.setPlaceholderText(hint)
         if needed:
-            self._required[option] = label
+            self._required.append(option)
         return line

@@ -1,9 +1,8 @@
 """A `lesionscope` command in a process of its own, with its progress, its output and a Stop."""
 
-import codecs
 import re
-import shlex
 import sys
+from collections.abc import Mapping
 
 import msgspec
 from PyQt6.QtCore import (
@@ -11,7 +10,6 @@ from PyQt6.QtCore import (
     QEvent,
     QObject,
     QProcess,
-    QProcessEnvironment,
     Qt,
     QTimer,
     pyqtSignal,
@@ -20,44 +18,57 @@ from PyQt6.QtGui import QFontDatabase, QKeyEvent
 from PyQt6.QtWidgets import QPlainTextEdit, QProgressBar, QVBoxLayout, QWidget
 
 from ...common import jobs
+from ...study.status import duration
 from .widgets import Message, button, row
 
 BEAT_MS = 200
 STOPPING_MS = 5000
-BAR = re.compile(
-    r"(?P<name>.*?):? *(?P<percent>\d+)%\|.*\| *(?P<count>\S+) \[[^<]*<(?P<left>[^,\]]*)"
-)  # tqdm's
+OPTION = re.compile(r"(?<![^\s(])(?:argument )?(--[a-z][a-z-]*)")
 STOP_STYLE = "QPushButton:enabled { background: #a01818; color: white; font-weight: bold }"
 
 
+def in_words(text: str, labels: Mapping[str, str]) -> str:
+    """A command's message, with each option called by its label in the form, or else by its own words."""
+
+    def label(match: re.Match[str]) -> str:
+        option = match[1]
+        return f"“{labels.get(option) or option.removeprefix('--').replace('-', ' ')}”"
+
+    return OPTION.sub(label, text)
+
+
 class JobPanel(QWidget):
+    """Runs one command at a time."""
+
     busy_changed = pyqtSignal(bool)
     succeeded = pyqtSignal()
 
     def __init__(self) -> None:
         super().__init__()
-        self.bar, self.message, self.log = QProgressBar(), Message(), QPlainTextEdit()
+        self.bar = QProgressBar()
+        self.message = Message()
+        self.log = QPlainTextEdit()
         self.stop_button = button("Stop", self.stop, "Whatever is finished is kept. Esc also stops the rig.")
         self.stop_button.setStyleSheet(STOP_STYLE)
         self.stop_button.setMinimumSize(120, 34)
         self.log.setReadOnly(True)
         self.log.setMaximumBlockCount(5000)
         self.log.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-        self.log.setPlaceholderText("Each button runs a lesionscope command. Its output appears here.")
+        self.log.setPlaceholderText("What each step does, and its results, appear here.")
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addLayout(row(self.bar, self.stop_button))
         layout.addWidget(self.message)
         layout.addWidget(self.log)
-        self._partial = self._last_line = ""
-        self._stopped = self.watched = self._emits = False
-        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        self._process, self._beat = QProcess(self), QTimer(self)
-        environment = QProcessEnvironment.systemEnvironment()
-        environment.insert("PYTHONIOENCODING", "utf-8")
-        self._process.setProcessEnvironment(environment)
-        self._process.setProcessChannelMode(QProcess.ProcessChannelMode.MergedChannels)
-        self._process.readyRead.connect(self._read)
+        self.watched = False
+        self._emits = False
+        self._stopped = False
+        self._failure: str | None = None
+        self._labels: Mapping[str, str] = {}
+        self._beat = QTimer(self)
+        self._process = QProcess(self)
+        self._process.readyReadStandardOutput.connect(self._read)
+        self._process.readyReadStandardError.connect(self._read_stray)
         self._process.finished.connect(self._finish)
         self._beat.timeout.connect(lambda: self._process.write(b"\n"))
         self._set_busy(False)
@@ -66,11 +77,24 @@ class JobPanel(QWidget):
     def busy(self) -> bool:
         return self._process.state() != QProcess.ProcessState.NotRunning
 
-    def start(self, *arguments: object, watched: bool = False, emits: bool = False) -> None:
-        """One that `emits` is stopped by Escape in any window, and a `watched` one also if this one hangs."""
+    def start(
+        self,
+        *arguments: object,
+        title: str = "",
+        labels: Mapping[str, str] | None = None,
+        watched: bool = False,
+        emits: bool = False,
+    ) -> None:
+        """Run the command with these arguments. `labels` gives what its form calls each option.
+
+        One that `emits` is stopped by Escape in any window, and a `watched` one also if this one hangs.
+        """
         job = jobs.Job([str(each) for each in arguments], watched)
-        self.log.appendPlainText(f"> lesionscope {shlex.join(job.arguments)}")
-        self._partial, self._last_line, self._stopped, self.watched = "", "", False, watched
+        self.log.appendPlainText(f"> {title}")
+        self.watched = watched
+        self._labels = labels or {}
+        self._failure = None
+        self._stopped = False
         self._process.start(sys.executable, ["-P", "-u", "-m", jobs.RUNNER])
         if not self._process.waitForStarted():
             raise OSError(f"cannot start {sys.executable}: {self._process.errorString()}")
@@ -115,35 +139,49 @@ class JobPanel(QWidget):
         self.busy_changed.emit(busy)
 
     def _read(self) -> None:
-        text = self._partial + self._decode(self._process.readAll().data())
-        *lines, self._partial = re.split(r"[\r\n]|\x1b\[A", text)
-        for line in lines:
-            if not self._progress(line) and line.strip():
-                self._last_line = line
-                self.log.appendPlainText(line)
-                self.message.say(line)
-        self._progress(self._partial)
+        while self._process.canReadLine():
+            line = self._process.readLine().data()
+            try:
+                report = msgspec.json.decode(line, type=jobs.Report)
+            except msgspec.DecodeError:  # a library wrote past Python
+                report = jobs.Said(line.decode(errors="replace").rstrip())
+            match report:
+                case jobs.Progress():
+                    self._show_progress(report)
+                case jobs.Said(text):
+                    self.message.say(self._log(text))
+                case jobs.Failed(reason):
+                    self._failure = self._log(reason)
 
-    def _progress(self, line: str) -> bool:
-        if match := BAR.match(line):
-            self.bar.setRange(0, 100)
-            self.bar.setValue(int(match["percent"]))
-            left = "" if "?" in match["left"] else f", {match['left']} left"
-            self.bar.setFormat(f"{match['name']}  {match['count']}{left}")
-        return bool(match)
+    def _read_stray(self) -> None:
+        """What the command's own child processes print."""
+        self._log(self._process.readAllStandardError().data().decode(errors="replace").rstrip())
+
+    def _log(self, text: str) -> str:
+        text = in_words(text, self._labels)
+        self.log.appendPlainText(text)
+        return text
+
+    def _show_progress(self, progress: jobs.Progress) -> None:
+        if not progress.total:
+            self.bar.setRange(0, 0)
+            return
+        self.bar.setRange(0, 100)
+        self.bar.setValue(round(100 * progress.done / progress.total))
+        left = "" if progress.remaining_s is None else f", {duration(progress.remaining_s)} left"
+        self.bar.setFormat(f"{progress.task}: %p%{left}")
 
     def _finish(self, code: int, status: QProcess.ExitStatus) -> None:
         self._read()
         if application := QCoreApplication.instance():
             application.removeEventFilter(self)
         clean = status == QProcess.ExitStatus.NormalExit
-        _, failed, reason = self._last_line.partition(": error: ")
         if clean and code == 0:
             self.message.say("Finished.")
         elif clean and code == jobs.INTERRUPTED:
             self.message.say("Stopped. What was finished is saved.")
-        elif failed:
-            self.message.say(reason, error=True)
+        elif self._failure:
+            self.message.say(self._failure, error=True)
         else:
             ended = "It had to be ended" if self._stopped else "It ended unexpectedly"
             self.message.say(f"{ended}. If it was using the rig, check that the laser is off.", error=True)

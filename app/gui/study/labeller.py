@@ -18,9 +18,11 @@ from ...recording.shading import BMODE_RANGE_DB, PHOTOACOUSTIC_RANGE_DB
 from ...study.labelling import Sheet, previous_labels, propose
 from ...study.masks import ABLATED, NOT_ABLATED, UNLABELLED, describe, read_mask
 from ...study.photograph import add_photograph
+from ...study.schedule import fired_at_mm
 from ...study.status import step_title
 from ...study.store import Acquisition, Study
 from .canvas import COLOURS, Canvas, tint
+from .changes import ChangeControls
 from .pen import Pen, Tool, choice
 from .photo import PhotoControls
 from .widgets import Message, ask_path, button, fit_screen, number, row, slider
@@ -53,7 +55,12 @@ class Labeller(QMainWindow):
         self._open()
 
     def _lay_out(self) -> None:
-        self.message, self.chooser, self.wavelength = Message(), QComboBox(), QComboBox()
+        self.message = Message()
+        self.chooser = QComboBox()
+        self.wavelength = QComboBox()
+        self.changes = ChangeControls(self.bmode)
+        self.fired = Message()
+        self.fired.setWordWrap(False)
         self.areas = Message()
         self.areas.setWordWrap(False)
         self.chooser.addItems([f"{each.block} · {step_title(each.name)}" for each in self.acquisitions])
@@ -66,7 +73,8 @@ class Labeller(QMainWindow):
             states[-1].setIcon(QIcon(swatch))
         self.states = choice(self, states)
         self.tools = choice(self, [button(name, self._take_tool, key=name[0]) for name in TOOLS.values()])
-        self.diameter, self.margin = number(0.1, 20, 1, 0.2, " mm"), number(0, 10, 1, 0.1, " mm")
+        self.diameter = number(0.1, 20, 1, 0.2, " mm")
+        self.margin = number(0, 10, 1, 0.1, " mm")
         self.strength = slider(40)
         self.strength.valueChanged.connect(self._draw_labels)
         self.aligner = aligner = PhotoControls(self.study, self.photo, self.canvases[:2], self.message)
@@ -85,6 +93,7 @@ class Labeller(QMainWindow):
         form.addRow("Brush size", row(self.diameter, None, self.undo, self.redo))
         form.addRow("Start from", row(copy, proposal, mask))
         form.addRow("The rest", row(fill, "if over", self.margin, "from the lesions", None))
+        form.addRow("Over B-mode", self.changes)
         form.addRow("Label tint", self.strength)
         form.addRow("Photo width", row(aligner.width, "Angle", aligner.angle, aligner.mirrored, None))
         form.addRow("Photo overlay", self.aligner.overlay)
@@ -95,7 +104,7 @@ class Labeller(QMainWindow):
         self.setCentralWidget(content := QWidget())
         grid = QGridLayout(content)
         grid.addLayout(row("<b>B-mode</b>", None, back, self.chooser, onward), 0, 0)
-        grid.addLayout(row("<b>Photoacoustic</b>", self.wavelength, None, fit), 0, 1)
+        grid.addLayout(row("<b>Photoacoustic</b>", self.wavelength, None, self.fired, fit), 0, 1)
         grid.addWidget(self.bmode, 1, 0)
         grid.addWidget(self.photoacoustic, 1, 1)
         grid.addLayout(row("<b>Cross-section</b>", None, button("Add photograph…", self._add_photo)), 2, 0)
@@ -143,17 +152,20 @@ class Labeller(QMainWindow):
             return
         self.sheet = self.pen.drawing = None
         self.areas.clear()
+        self.fired.clear()
+        self.changes.load(None)
         self.aligner.clear()
         self._take_tool()
         for canvas in self.canvases:  # the last acquisition must not stay under a new name
-            for item in (canvas.picture, canvas.labels):
+            for item in (canvas.picture, canvas.labels, canvas.foci):
                 item.clear()
         with self.message.reporting():
             bmode = acquisition.bmode()
             if bmode is not None:
                 self.bmode.show_envelope(bmode, BMODE_RANGE_DB)
-            self.bmode.notice.setText("No B-mode image" * (bmode is None))
-            shown_nm, have_nm = self.wavelength.currentData() or 780, acquisition.wavelengths_nm
+            self.bmode.notice.setText("No B-mode image" if bmode is None else "")
+            shown_nm = self.wavelength.currentData() or 780
+            have_nm = acquisition.wavelengths_nm
             self.wavelength.clear()
             for nm in have_nm:
                 self.wavelength.addItem(f"{nm:g} nm", nm)
@@ -161,7 +173,15 @@ class Labeller(QMainWindow):
             self.sheet = self.pen.drawing = Sheet(acquisition)
             self._draw_photoacoustic()
             self._draw_labels()
+            self.changes.load(acquisition)
             self.aligner.load(acquisition)
+            self._draw_foci(acquisition)
+
+    def _draw_foci(self, acquisition: Acquisition) -> None:
+        foci_mm = fired_at_mm(self.study, acquisition)
+        for canvas in self.canvases:
+            canvas.show_foci(foci_mm)
+        self.fired.say("+ marks where the HIFU fired" if foci_mm else "")
 
     def _take_tool(self) -> None:
         self.pen.take(list(TOOLS)[self.tools.checkedId()])

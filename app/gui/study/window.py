@@ -1,6 +1,6 @@
 """A study's status grid, and a button for each of its commands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from PyQt6.QtCore import QTimer, QUrl
@@ -32,10 +32,13 @@ class StudyWindow(QMainWindow):
         self._awaited: Path | None = None  # the study that the running command is making
         self._then: Callable[[], object] | None = None
         self._labeller_put_away = False
-        self.title, self.design, self.outlook = label("No study is open"), Message(), Message()
+        self.title = label("No study is open")
+        self.design = Message()
+        self.outlook = Message()
         self.title.setStyleSheet("font-size: 16pt; font-weight: bold")
         self.design.say(WELCOME)
-        self.table, self.job = StatusTable(), JobPanel()
+        self.table = StatusTable()
+        self.job = JobPanel()
         self.buttons: dict[str, QPushButton] = {}
         self._lay_out()
         self.table.cellDoubleClicked.connect(self.buttons["Label…"].click)
@@ -50,7 +53,9 @@ class StudyWindow(QMainWindow):
             self.open(path)
 
     def _lay_out(self) -> None:
-        block, side, main = self.table.block, QVBoxLayout(), QVBoxLayout()
+        block = self.table.block
+        side = QVBoxLayout()
+        main = QVBoxLayout()
         for heading, actions in {
             "Study": {
                 "New…": lambda: self._ask("new", dialogs.new(self)),
@@ -67,7 +72,7 @@ class StudyWindow(QMainWindow):
             },
             "2  Label": {"Label…": self._label},
             "3  Learn": {
-                "Select wavelengths": lambda: self._run("select", self._opened.path),
+                "Select wavelengths": lambda: self._run("Select wavelengths", "select", self._opened.path),
                 "Train…": lambda: self._ask("train", dialogs.train(self, self._opened)),
                 "Report…": self._report,
             },
@@ -133,7 +138,7 @@ class StudyWindow(QMainWindow):
                 self.outlook.say(status.outlook, error=status.free_bytes < status.remaining_bytes)
 
     def closeEvent(self, a0: QCloseEvent | None) -> None:
-        question = "A command is still running. Stop it and close?"
+        question = "A step is still running. Stop it and close?"
         if self.job.busy and not confirm(self, question):
             if a0:
                 a0.ignore()
@@ -151,9 +156,13 @@ class StudyWindow(QMainWindow):
         with self.job.message.reporting():
             action()
 
-    def _run(self, command: str, *arguments: object) -> None:
-        self._then, emits = None, command in ("collect", "retake")
-        self.job.start("study", command, *arguments, watched="--arm" in arguments, emits=emits)
+    def _run(
+        self, title: str, command: str, *arguments: object, labels: Mapping[str, str] | None = None
+    ) -> None:
+        self._then = None
+        watched = "--arm" in arguments
+        emits = command in ("collect", "retake")
+        self.job.start("study", command, *arguments, title=title, labels=labels, watched=watched, emits=emits)
 
     def _ask(self, command: str, form: Form) -> bool:
         """Run the command unless its form is cancelled: on the study that it names, or the open one."""
@@ -161,11 +170,11 @@ class StudyWindow(QMainWindow):
             return False
         if "--rig" in form.fields:
             self._rig = form.value("--rig")
-        if "study" in form.fields:
-            self._run(command, *form.arguments())
+        names_study = "study" in form.fields
+        arguments = form.arguments() if names_study else [self._opened.path, *form.arguments()]
+        self._run(form.windowTitle(), command, *arguments, labels=form.labels)
+        if names_study:
             self._awaited = Path(form.value("study"))
-        else:
-            self._run(command, self._opened.path, *form.arguments())
         return True
 
     def _ask_open(self) -> None:
