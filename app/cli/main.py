@@ -14,6 +14,8 @@ from ..common.system import interrupt_when_terminal_closes
 from . import commands
 from .discovery import add_commands
 
+USERS_ERRORS = (ValueError, OSError, ImportError)  # whose words say what is wrong, so no traceback is shown
+
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -24,7 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="lesionscope",
         description="Live photoacoustic lesion maps for HIFU ablation. For research, not clinical use.",
-        epilog="New here? Try: lesionscope demo",
+        epilog="New here? Try: lesionscope demo. With no command, a window offers the main ones.",
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     parser.add_argument("--traceback", action="store_true", help="show where an error was raised")
@@ -48,14 +50,36 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"lesionscope {version('lesionscope')}")
         return 0
     if "run" not in args:
-        parser.print_help()
-        return 2
+        from ..gui.application import has_screen
+
+        if not has_screen():
+            parser.print_help()
+            return 2
+        args.run = lambda _: _offer_commands(parser)
     try:
         return args.run(args) or 0
     except KeyboardInterrupt:
         return INTERRUPTED
-    except (ValueError, OSError, ImportError) as error:
+    except USERS_ERRORS as error:
         if args.traceback:
             raise
         print("lesionscope: error:", *str(error).split(), file=sys.stderr)
         return 1
+
+
+def _offer_commands(parser: argparse.ArgumentParser) -> None:
+    """Run each command that is chosen in the first window, which comes back afterwards with any error."""
+    from ..gui.application import create_application
+
+    create_application()
+    from ..gui.start.window import StartWindow
+
+    window = StartWindow()
+    problem = None
+    while arguments := window.choose(problem):
+        args = parser.parse_args(arguments)
+        try:
+            args.run(args)
+            problem = None
+        except USERS_ERRORS as error:
+            problem = str(error)

@@ -38,6 +38,13 @@ def require_display() -> None:
         raise OSError(f"cannot open a window: {where} (demo, run and replay also work with --headless)")
 
 
+def has_screen() -> bool:
+    """Whether a window would open where somebody can see it."""
+    if os.environ.get("QT_QPA_PLATFORM") in ("offscreen", "minimal"):
+        return False
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
 def _loads(library: str) -> bool:
     try:
         ctypes.CDLL(library)

@@ -1,11 +1,12 @@
 """Small parts that the panels share. All text in them is plain text."""
 
 import html
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QWheelEvent
+from PyQt6.QtGui import QBrush, QColor, QWheelEvent
 from PyQt6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -27,11 +28,15 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
+from .theme import MUTED
+
 Part = QWidget | QLayout | None  # None is empty space that stretches
+ERROR_NUMBER = re.compile(r"\[(Errno|WinError) -?\d+\] ")
 
 
 def sentence(text: str) -> str:
-    """With a capital, unless it begins with a key of a file."""
+    """For people: without the system's error numbers, and with a capital unless it begins with a key."""
+    text = ERROR_NUMBER.sub("", text)
     return text if "_" in text.partition(" ")[0] else text[:1].upper() + text[1:]
 
 
@@ -206,8 +211,11 @@ class Table(QTreeWidget):
             header.setMinimumSectionSize(self.fontMetrics().height())
         self.rows: list[Sequence[str]] = []
 
+    def selected_rows(self) -> set[int]:
+        return {self.indexOfTopLevelItem(item) for item in self.selectedItems()}
+
     def show_rows(self, rows: list[Sequence[str]]) -> None:
-        """Keeps the selection and the scroll position. A row of one text spans the columns."""
+        """Keeps the selection and the scroll position. A row of one text is a remark across the columns."""
         if rows != self.rows:
             self.rows = rows
             while self.topLevelItemCount() > len(rows):
@@ -215,21 +223,47 @@ class Table(QTreeWidget):
             for index, texts in enumerate(rows):
                 item = self.topLevelItem(index) or QTreeWidgetItem(self)
                 item.setFirstColumnSpanned(len(texts) == 1)
+                item.setForeground(0, QColor(MUTED) if len(texts) == 1 else QBrush())
                 for place, text in enumerate(texts):
                     item.setText(place, text)
 
 
-def ask_path(parent: QWidget, title: str, suffix: str, then: Callable[[Path], object], *, save: bool) -> None:
+def _file_dialog(parent: QWidget, title: str, then: Callable[[Path], object]) -> QFileDialog:
     """Not modal, so the console's Stop still works; it has its own in case it covers that one."""
     dialog = QFileDialog(parent, title)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    dialog.setNameFilters([f"*.{suffix}", "*"])
+    dialog.fileSelected.connect(lambda name: then(Path(name)))
+    window = parent.window()
+    stop = window.findChild(QPushButton, "stop") if window else None
+    if stop and isinstance(grid := dialog.layout(), QGridLayout):
+        grid.addWidget(stop_button(stop.click), grid.rowCount(), 0, 1, -1)
+    return dialog
+
+
+def ask_path(
+    parent: QWidget,
+    title: str,
+    suffix: str,
+    then: Callable[[Path], object],
+    *,
+    save: bool,
+    suggestion: Path | None = None,
+) -> None:
+    """Returns at once, and calls `then` if a file is chosen. To `save`, it asks before replacing one."""
+    dialog = _file_dialog(parent, title, then)
+    dialog.setNameFilters([f"*.{suffix}", "*"] if suffix else ["*"])
     dialog.setDefaultSuffix(suffix)
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave if save else QFileDialog.AcceptMode.AcceptOpen)
     dialog.setFileMode(QFileDialog.FileMode.AnyFile if save else QFileDialog.FileMode.ExistingFile)
-    dialog.fileSelected.connect(lambda name: then(Path(name)))
-    if (stop := getattr(parent.window(), "stop", None)) and isinstance(grid := dialog.layout(), QGridLayout):
-        grid.addWidget(stop_button(stop), grid.rowCount(), 0, 1, -1)
+    if suggestion:
+        dialog.setDirectory(str(suggestion.parent))
+        dialog.selectFile(suggestion.name)
+    dialog.show()
+
+
+def ask_folder(parent: QWidget, title: str, then: Callable[[Path], object]) -> None:
+    dialog = _file_dialog(parent, title, then)
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
     dialog.show()
 
 

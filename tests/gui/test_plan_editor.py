@@ -24,7 +24,8 @@ def test_a_click_is_in_tissue_coordinates(console):
     assert window.view.canvas.box.viewRect().center().x() == pytest.approx(6)
     use_tool(window, "Target", (8.5, 20))
     assert places_mm(window) == pytest.approx([8.5], abs=0.11)
-    assert window.editor.focus.text() == "Focus at z = 9 mm, 2.0 mm under the surface"
+    true_mm = 2.0 * window.setup.depth_scale
+    assert window.editor.focus.text() == f"Focus at z = 9 mm, {true_mm:.1f} mm under the surface"
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_from_an_empty_plan_to_a_line_of_lesions(console):
     advance(window, 1)
     assert window.banner.state.text() == "ARMED" and not window.source.lab.bursts
     press(window, "Start")
-    assert window.banner.state.text() == "SONICATING"
+    advance(window, until=lambda: window.banner.state.text() == "SONICATING")
     advance(window, until=lambda: state(window) is State.IMAGING)
 
     assert window.path.step == "Review" and [row[-1] for row in window.editor.table.rows] == ["done"] * 3
@@ -122,7 +122,7 @@ def test_escape_stops_from_anywhere(console, qtbot, where):
     window = sonicate(console(plan=operator.plan()))
     focus = window.log.entry if where == "note" else window
     if where == "menu":
-        (focus := window.toolbox.menu).popup(QPoint(10, 10))
+        (focus := window.tools_menu).popup(QPoint(10, 10))
     elif where == "file dialog":
         window.editor.buttons["Save"].click()
         focus = window.findChild(QFileDialog)
@@ -259,7 +259,7 @@ def test_a_note_stays_text(console, qtbot):
 def test_the_demo_injects_faults_from_a_menu(console):
     simulator = Simulator()
     window = console(simulator=simulator, faults={"laser": ["cut", "blocked_beam"], "hifu": ["stall"]})
-    clear, _, laser, _ = window.faults_menu.actions()
+    _, clear, _, laser, _ = window.demo_menu.actions()
     laser.menu().actions()[1].trigger()
     clear.trigger()
     assert simulator.injected == [("laser", "blocked_beam"), ("laser", None), ("hifu", None)]
@@ -267,15 +267,19 @@ def test_the_demo_injects_faults_from_a_menu(console):
 
 def test_tools_open_only_while_nothing_is_armed(console, qtbot):
     window = image(console(plan=operator.plan()))
-    for action in window.toolbox.menu.actions():
+    for action in window.tools_menu.actions():
         action.trigger()
-    qtbot.waitUntil(lambda: window.refresh() or len(window.toolbox.windows) == 2, timeout=100_000)
+    qtbot.waitUntil(lambda: window.refresh() or len(window.toolbox.windows) == 3, timeout=100_000)
     tools = list(window.toolbox.windows.values())
-    assert [type(each).__name__ for each in tools if each.isVisible()] == ["BreastWindow", "StudyWindow"]
+    assert {type(each).__name__ for each in tools if each.isVisible()} == {
+        "CollectWindow",
+        "StudyWindow",
+        "BreastWindow",
+    }
     assert all(each.findChild(QPushButton, "stop") for each in tools)
     press(window, "Arm")
     assert not any(each.isVisible() for each in tools)
-    assert not any(action.isEnabled() for action in window.toolbox.menu.actions())
+    assert not any(action.isEnabled() for action in window.tools_menu.actions())
 
 
 def test_it_closes_by_itself_after_its_seconds_of_shots(console):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from ...control.messages import Arm, Command, Confirm, Disarm, Image, Move, Start, State, Stop
+from ...control.rig import Imaging
 from ...pipeline.client import Client, RefusedError, RigFaultError
 from .draft import Draft
 
@@ -19,7 +20,12 @@ class Commands:
     def __init__(
         self, client: Client, draft: Draft, complain: Callable[[str], None], *, guided: bool
     ) -> None:
-        self._client, self._draft, self._complain, self.guided = client, draft, complain, guided
+        self.client = client
+        self.guided = guided
+        self.imaging: Imaging = draft.rig.imaging  # the settings with which Image begins
+        self.occupied: str | None = None  # why the rig is not the operator's just now, but for Stop
+        self._draft = draft
+        self._complain = complain
         self._steps: list[type] = []  # that a guided Start has still to take
         self._stop_sent_s: float | None = None  # until the controller has shown that it heard
         self._confirmed_s = client.now_s()
@@ -31,7 +37,7 @@ class Commands:
     def send(self, command: Command) -> bool:
         """Returns False if it was refused."""
         try:
-            self._client.send(command, REPLY_S)
+            self.client.send(command, REPLY_S)
         except RefusedError as error:
             self.refused(str(error))
             return False
@@ -45,12 +51,17 @@ class Commands:
 
     def stop(self) -> None:
         self._steps = []
-        self._stop_sent_s = self._stop_sent_s or self._client.now_s()
+        self._stop_sent_s = self._stop_sent_s or self.client.now_s()
         self.send(Stop())
 
     def disarm(self) -> None:
         self._steps = []
         self.send(Disarm())
+
+    def image(self, imaging: Imaging | None = None) -> None:
+        """Begin imaging, with other settings if they are given."""
+        if self.send(Image(imaging or self.imaging)) and imaging:
+            self.imaging = imaging
 
     def home(self) -> None:
         """Home the stage, and leave it as near to its zero as its travel allows."""
@@ -59,7 +70,7 @@ class Commands:
 
     def confirm(self) -> None:
         """The operator has done what the banner asks."""
-        if tasks := self._client.status.operator_tasks:
+        if tasks := self.client.status.operator_tasks:
             self.send(Confirm(tasks[0]))
 
     def arm(self) -> None:
@@ -69,9 +80,11 @@ class Commands:
             self.send(self._draft.to_arm())
 
     def start(self) -> None:
-        status = self._client.status
+        status = self.client.status
         if self.guided and status.state is not State.ARMED:
-            self._steps = [Image, Arm, Start] if self._draft.remaining else [Image]
+            self._steps = [] if status.state is State.IMAGING else [Image]
+            if self._draft.remaining:
+                self._steps += [Arm, Start]
         elif status.plan and self._draft.edited_since_arming:
             self.disarm()
             self.refused("the plan was edited while it was being armed: arm it again")
@@ -80,23 +93,26 @@ class Commands:
 
     def step(self) -> None:
         """Call after each poll."""
-        client, status = self._client, self._client.status
+        client = self.client
+        status = client.status
         if status.state in OFF and status.time_s > (self._stop_sent_s or math.inf):
             self._stop_sent_s = None
-        if (
-            not status.unconfirmed or self._confirmed_s == -math.inf
-        ):  # the clock is unknown until the first status
+        clock_was_unknown = self._confirmed_s == -math.inf  # as it is until the first status
+        if not status.unconfirmed or clock_was_unknown:
             self._confirmed_s = client.now_s()
         if status.state is State.FAULT or (client.lost and status.health):
             self._steps = []
         if self._steps and client.ready_for(self._steps[0]):
-            {Image: lambda: self.send(Image()), Arm: self.arm, Start: self.start}[self._steps.pop(0)]()
+            actions = {Image: self.image, Arm: self.arm, Start: self.start}
+            actions[self._steps.pop(0)]()
 
     def refusal(self, name: str) -> str | None:
-        """Why this command cannot be given now."""
-        status = self._client.status
-        if self._client.lost or not status.health:
+        """Why the button or command of this name cannot be used now."""
+        status = self.client.status
+        if self.client.lost or not status.health:
             return "the controller is not answering" if status.health else "the controller is starting"
+        if self.occupied and name not in ("Confirm", "Reset"):
+            return self.occupied
         if name == "Home":
             return status.refusals.get("Move") or ("it is homing already" if status.homing else None)
         if name == "Start" and self.starting:
@@ -108,9 +124,11 @@ class Commands:
         return status.refusals.get(name) or (self._draft.problem() if name == "Arm" else None)
 
     def unknown(self) -> str | None:
-        now_s, status = self._client.now_s(), self._client.status
-        if self._client.lost or (self._stop_sent_s and now_s - self._stop_sent_s > MOMENT_S):
+        """Why the state of the output is not known, if it is not."""
+        now_s = self.client.now_s()
+        unconfirmed = self.client.status.unconfirmed
+        if self.client.lost or (self._stop_sent_s and now_s - self._stop_sent_s > MOMENT_S):
             return "the controller is not answering"
-        if status.unconfirmed and now_s - self._confirmed_s > MOMENT_S:
-            return f"no confirmation from: {', '.join(status.unconfirmed)}"
+        if unconfirmed and now_s - self._confirmed_s > MOMENT_S:
+            return f"no confirmation from: {', '.join(unconfirmed)}"
         return None

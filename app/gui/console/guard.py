@@ -38,7 +38,8 @@ class _Escape(QObject):
 @contextmanager
 def guarding(window: Window) -> Iterator[None]:
     """Left alone, PyQt aborts on an exception in a slot, and pyqtgraph carries on as if all were well."""
-    interrupted, printed = False, set()
+    interrupted = False
+    printed: set[str] = set()
 
     def caught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         nonlocal interrupted
@@ -52,12 +53,13 @@ def guarding(window: Window) -> Iterator[None]:
             printed.add(text)
             print(text, file=sys.stderr)
 
-    application, escape, hook = QApplication.instance(), _Escape(window), sys.excepthook
+    application = QApplication.instance()
     assert application
+    escape = _Escape(window)
+    hook = sys.excepthook
     application.installEventFilter(escape)
-    application.setAttribute(
-        Qt.ApplicationAttribute.AA_DontUseNativeDialogs
-    )  # they keep Escape to themselves
+    # The system's own dialogs keep Escape to themselves.
+    application.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
     sys.excepthook = caught
     try:
         with warnings.catch_warnings():

@@ -1,7 +1,10 @@
 """Open the operator's console, on a live rig or on a recording."""
 
 import gc
+from collections.abc import Callable
 from typing import Any
+
+from PyQt6.QtCore import QEventLoop
 
 from ...pipeline.client import Client
 from ...pipeline.figures import Figures
@@ -14,13 +17,20 @@ from .window import Window
 def run_console(client: Client, **options: Any) -> Figures:
     """Show a `Console`. Closing it stops everything; this raises unless each instrument confirms that."""
     create_application()
-    show_until_closed(window := Console(client, **options))
-    client.stop()
+    window = Console(client, **options)
+    show_until_closed(window, then=client.stop)
     return window.figures
 
 
-def show_until_closed(window: Window) -> None:
+def show_until_closed(window: Window, then: Callable[[], None] = lambda: None) -> None:
+    """Call `then` as soon as the window closes, and return once its tools have finished their work too."""
+    application = create_application()
+    loop = QEventLoop()
+    window.closed.connect(loop.quit)
     with guarding(window):
         window.show()
         gc.freeze()  # a full collection of all that was imported would hold up the window
-        create_application().exec()
+        loop.exec()
+        then()
+        if any(each.isVisible() for each in application.topLevelWidgets()):
+            application.exec()

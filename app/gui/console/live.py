@@ -3,15 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-from PyQt6.QtGui import QAction, QCloseEvent
-from PyQt6.QtWidgets import QMenu, QSizePolicy
+from PyQt6.QtGui import QCloseEvent
+from PyQt6.QtWidgets import QSizePolicy
 
-from ...control.messages import Event, EventKind, Image, Note, PlanFinished, Reset, State
-from ...control.plan import KeepOut, Plan, Sonication
+from ...control.line import fill_the_gaps
+from ...control.messages import Event, EventKind, NewBlock, Note, PlanFinished, Reset, State
+from ...control.plan import Plan, Sonication
 from ...control.rig import Rig
 from ...control.sight_checks import check_target
 from ...imaging.records import LesionMap, Setup
@@ -19,23 +18,22 @@ from ...pipeline.client import Client
 from ...pipeline.condition import connected
 from ...pipeline.figures import Figures
 from ..widgets import allow, button, sentence, stop_button
-from .banner import Path
+from .banner import Steps
+from .block_bar import BlockBar, BlockForm
 from .commands import OFF, UNHOMED, Commands
-from .draft import Draft, Target
+from .demo_menu import Simulator, add_demo_menu, line_to_try
+from .draft import Draft
+from .guidance import guide
 from .history import focus_x_mm
+from .marks import Planned
 from .mouse import Tool
-from .panels import role_name
 from .plan_editor import PlanEditor
+from .results import describe
 from .rig_panel import RigPanel
 from .toolbox import Toolbox
 from .window import Window
 
-COMPLAINT_S = 8.0
-
-
-class Simulator(Protocol):
-    def truth(self) -> NDArray[np.bool_]: ...
-    def inject(self, role: str, fault: str | None) -> None: ...
+NOTICE_S = 8.0
 
 
 class Console(Window):
@@ -56,26 +54,26 @@ class Console(Window):
         if autostart and not rig.simulated:
             raise ValueError("only a simulated rig may start by itself")
         super().__init__(client, "SIMULATION" if rig.simulated else "", tuple(Tool))
-        self.figures, self._simulator, self._on_map = Figures(), simulator, on_map
-        self._seconds, self._end_s = seconds, math.inf
-        self._complaint, self._complained_s = "", -math.inf
+        self.figures = Figures()
+        self._first_plan = plan
+        self._simulator = simulator
+        self._on_map = on_map
+        self._seconds = seconds
+        self._end_s = math.inf
+        self._notice = ""
+        self._noticed_s = -math.inf
+        self._wants_line = False  # the demo's, which is planned once the fresh block has been imaged
+        self._recordings_folder = Path.cwd()
         self.draft = Draft(rig, self._focus_depth_mm, self._check_in_view)
         if plan:
             self.draft.load(plan)
-        self.commands = Commands(client, self.draft, self._notice, guided=autostart or simulator is not None)
-        self.editor, self.rig_panel = PlanEditor(self.draft), RigPanel(rig, self.commands, client.status)
-        self.add_tab("Plan", self.editor, 0)
-        self.add_tab("Rig", self.rig_panel, 1)
-        self.editor.editing.connect(self._editing)
-        self.editor.refused.connect(self.complain)
-        self.tools.aimed.connect(lambda *ends_mm: self._homed() and self.editor.add_line(*ends_mm))
-        self.tools.fenced.connect(lambda area: self._homed() and self.editor.add_zone(area))
-        self.log.entry.returnPressed.connect(self._note)
+        self.commands = Commands(client, self.draft, self.notice, guided=autostart or simulator is not None)
+        self._add_panels(rig)
         self._add_controls()
-        self.toolbox = Toolbox(self)
+        self._add_days_work(rig)
         if simulator:
             self.view.show_truth.show()
-            self._add_faults(simulator, faults or {})
+            self.demo_menu = add_demo_menu(self, simulator, faults or {}, self._begin_demo_line)
         if autostart:
             self.commands.start()
 
@@ -97,45 +95,48 @@ class Console(Window):
         if self._simulator and self.view.show_truth.isChecked() and not lesion_map.summary.problem:
             self.view.draw_truth(self._simulator.truth(), setup.grid, lesion_map.summary.stage_mm)
 
-    def planned(self) -> tuple[Sequence[Target], Sequence[KeepOut]]:
-        return self.draft.targets, self.draft.zones
+    def planned(self) -> Planned:
+        draft = self.draft
+        drafted = {each.number for each in draft.targets}
+        others = [target for number, target in self.ledger.targets.items() if number not in drafted]
+        return Planned([*others, *draft.targets], [each.line for each in draft.lines], draft.zones)
 
     def take_event(self, event: Event) -> None:
         super().take_event(event)
         self.draft.follow(event)
         if event.kind == EventKind.REFUSED:
             self.commands.refused(event.text)
+        elif event.kind == EventKind.LINE_FINISHED:
+            self.show_tab(self.results)
         fell_short = event.kind == EventKind.PLAN_FINISHED and not PlanFinished.of(event).as_planned
         if event.kind == EventKind.WARNING or fell_short:
-            self._notice(event.text, lasting=True)
+            self.notice(event.text, lasting=True)
+
+    def forget_block(self) -> None:
+        super().forget_block()
+        self.draft.clear()
+        self.show_tab(self.editor)
 
     def refresh(self) -> None:
         super().refresh()
-        status, refusal = self.source.status, self.commands.refusal
-        armed = status.state in (State.ARMED, State.SONICATING)
-        refusals = {name: refusal(name) for name in self.buttons}
-        if status.state not in OFF:
-            refusals["Image"] = refusals["Image"] or "it is imaging already"
-        step, next_button, hint = self._next(refusals)
-        for name, each in self.buttons.items():
-            allow(each, refusals[name])
-            if each.property("next") != (name == next_button):
-                each.setProperty("next", name == next_button)
-                each.setStyleSheet("")  # makes Qt read the property again
-        needs_home = status.unhomed and connected(status) and not armed
-        self.buttons["Confirm"].setVisible(bool(status.operator_tasks))
-        self.buttons["Home"].setVisible(needs_home and not status.operator_tasks)
-        self.buttons["Arm"].setVisible(not (armed or needs_home or status.operator_tasks))
-        self.buttons["Disarm"].setVisible(armed)
-        self.buttons["Image"].setVisible(status.state is not State.FAULT)
-        self.buttons["Reset"].setVisible(status.state is State.FAULT)
-        complaining = time.perf_counter() - self._complained_s < COMPLAINT_S
-        self.path.refresh(step, self._complaint if complaining else hint, warning=complaining)
-        self.editor.refresh(
-            "a plan is running: disarm it to edit" if status.state is State.SONICATING else None
-        )
+        status = self.source.status
+        is_running = status.state is State.SONICATING
+        if status.recording_folder:
+            self._recordings_folder = Path(status.recording_folder).parent
+        self.draft.follow_block(status.block)
+        self._refresh_controls()
+        self.editor.refresh("a plan is running: disarm it to edit" if is_running else None)
+        self.editor.advise(self.history.image and self.history.image.summary.sight)
         self.rig_panel.refresh(status)
-        self.toolbox.refresh(armed)
+        self.block_bar.refresh(status)
+        self.fill_gaps.setVisible(any(each.gaps for each in status.block.lines))
+        allow(self.fill_gaps, "a plan is running" if is_running else None)
+        allow(
+            self.measure, None if status.card and self.condition.live else "it needs live maps, and a model"
+        )
+        self.toolbox.refresh(armed=is_running or status.state is State.ARMED)
+        if self._wants_line:
+            self._plan_demo_line()
 
     def unknown(self) -> str | None:
         return self.commands.unknown()
@@ -145,85 +146,71 @@ class Console(Window):
         self.toolbox.stop()
 
     def fail(self, reason: str) -> None:
-        fresh = reason != self._failure
-        if fresh or self.source.status.state not in OFF or self.commands.starting:
+        is_fresh = reason != self._failure
+        if is_fresh or self.source.status.state not in OFF or self.commands.starting:
             super().fail(reason)
-            if fresh:  # or the recording would put this stop down to the operator
+            if is_fresh:  # or the recording would put this stop down to the operator
                 self.commands.send(Note(sentence(reason)))
-            self._notice(reason, lasting=True)
+            self.notice(reason, lasting=True)
 
     def complain(self, reason: str) -> None:
         super().complain(reason)
-        self._notice(reason)
+        self.notice(reason)
+
+    def notice(self, words: str, *, lasting: bool = False) -> None:
+        """Show this in place of the advice. A lasting one stays until the next command or edit."""
+        self._notice = words
+        self._noticed_s = math.inf if lasting else time.perf_counter()
+
+    def ask_new_block(self) -> None:
+        if why := self.commands.refusal("NewBlock"):
+            self.complain(why)
+        else:
+            BlockForm(self, self.source.status.block, self.begin_block, self.stop).show()
+
+    def begin_block(self, command: NewBlock) -> bool:
+        """Returns False if it was refused."""
+        if why := self.commands.refusal("NewBlock"):
+            self.complain(why)
+            return False
+        self._clear_notice()
+        if self._simulator:
+            self._simulator.new_block()
+        return self.commands.send(command)
+
+    def use_model(self, path: Path, wavelengths_nm: Sequence[float]) -> None:
+        """Make maps with this model: at once if the rig is imaging, and otherwise from the next Image."""
+        self.rig_panel.use_model(path, wavelengths_nm)
+        self.show_tab(self.rig_panel)
+        self.raise_()
 
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         self.stop()
         super().closeEvent(a0)
         self.toolbox.close()
 
-    def _notice(self, reason: str, *, lasting: bool = False) -> None:
-        """A lasting one stays until the next command or edit."""
-        self._complaint, self._complained_s = reason, math.inf if lasting else time.perf_counter()
-
-    def _next(self, refusals: dict[str, str | None]) -> tuple[str, str, str]:
-        """The step of the path, the button to press, and advice."""
-        status, draft = self.source.status, self.draft
-        go = "Start" if self.commands.guided else ""
-        if status.state is State.FAULT:
-            why = refusals["Reset"]
-            return (
-                "Check",
-                "Reset",
-                f"Reset must wait: {why}" if why else "remove the cause, then press Reset",
-            )
-        if status.operator_tasks:
-            return self.path.step, "Confirm", f"{status.operator_tasks[0]}, then press Confirm"
-        if status.state is State.SONICATING:
-            stopped = "HIFU" if status.laser_off_switch else "everything"
-            return (
-                "Sonicate",
-                "",
-                f"Stop or Esc turns {stopped} off. Disarm ends the plan and goes on imaging.",
-            )
-        if status.state is State.ARMED:
-            return (
-                "Sonicate",
-                "Start",
-                "press Start to sonicate. Editing the plan or moving the stage disarms.",
-            )
-        if status.state is State.SAFE and refusals["Image"]:
-            return "Connect", "", refusals["Image"]
-        if status.homing:
-            return "Home", "", "the stage is homing, and imaging waits until it has finished"
-        if status.unhomed:
-            return "Home", "Home", "home the stage first: clear its whole travel, then press Home"
-        if self.commands.starting:
-            return "Image", "", "the demo images the block, then arms and starts its plan"
-        if draft.targets and not draft.remaining:
-            if short := sum(each.outcome.fell_short for each in draft.targets):
-                return "Review", "", f"{short} of {len(draft.targets)} targets fell short: see the Plan tab"
-            return "Review", "", "every target is done. For more, choose Target and click on the lesion map."
-        if status.state is State.SAFE:
-            advice = (
-                "press Start to go on with the plan"
-                if go
-                else "check the beam path and the water, then press Image"
-            )
-            return "Check", go or "Image", advice
-        if "Arm" in status.refusals:
-            return "Image", "", f"Arm must wait: {status.refusals['Arm']}"
-        if not draft.targets:
-            return "Plan", "", "choose Target, then click on the lesion map or drag a line"
-        if refusals["Arm"]:
-            return "Plan", "", f"cannot arm: {refusals['Arm']}"
-        return "Arm", go or "Arm", f"check the plan, then press {go or 'Arm'}"
+    def _add_panels(self, rig: Rig) -> None:
+        self.editor = PlanEditor(self.draft)
+        self.rig_panel = RigPanel(rig, self.commands)
+        self.add_tab("Plan", self.editor, 0)
+        self.add_tab("Rig", self.rig_panel, 2)
+        self.editor.editing.connect(self._editing)
+        self.editor.refused.connect(self.complain)
+        self.tools.aimed.connect(lambda *ends_mm: self._may_place() and self.editor.add_row(*ends_mm))
+        self.tools.line_drawn.connect(lambda *ends_mm: self._may_place() and self.editor.add_line(*ends_mm))
+        self.tools.fenced.connect(lambda area: self._may_place() and self.editor.add_zone(area))
+        self.log.entry.returnPressed.connect(self._send_note)
+        self.fill_gaps = button("Fill the gaps", self._fill_gaps, "primary")
+        self.measure = button("Measure now", self._measure_now)
+        self.results.line_buttons.addWidget(self.fill_gaps)
+        self.results.buttons.addWidget(self.measure)
 
     def _add_controls(self) -> None:
         commands = self.commands
         actions = {
             "Confirm": commands.confirm,
             "Home": commands.home,
-            "Image": lambda: commands.send(Image()),
+            "Image": commands.image,
             "Reset": lambda: commands.send(Reset()),
             "Arm": commands.arm,
             "Disarm": commands.disarm,
@@ -233,37 +220,102 @@ class Console(Window):
         self.stop_button = stop_button(self.stop)
         for each in (*self.buttons.values(), self.stop_button):
             each.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Expanding)
-            each.pressed.connect(lambda: setattr(self, "_complained_s", -math.inf))
+            each.pressed.connect(self._clear_notice)
             self.banner.controls.addWidget(each)
-        self.path = Path(self.banner)
+        self.path = Steps(self.banner)
 
-    def _add_faults(self, simulator: Simulator, faults: Mapping[str, Sequence[str]]) -> None:
-        def inject(role: str, fault: str) -> None:
-            simulator.inject(role, fault)
-            self.log.add("injected", f"Simulated fault: {role_name(role)}, {fault.replace('_', ' ')}")
+    def _add_days_work(self, rig: Rig) -> None:
+        """Blocks, recordings, and the windows that open beside this one."""
+        self.block_bar = BlockBar(self.commands, self.ask_new_block)
+        self.add_beside_menus(self.block_bar)
+        self.toolbox = tools = Toolbox(self, self.stop)
+        recordings = tools.add_recordings(lambda: self._recordings_folder)
+        study = tools.add("Study…", "..study", lambda module: module.StudyWindow())
+        collect = tools.add(
+            "Collect for a study…", ".collecting", lambda module: module.CollectWindow(self.commands, rig)
+        )
+        breast = tools.add("Breast ultrasound…", "..breast.window", lambda module: module.BreastWindow())
+        self.add_actions(self.file_menu, {"New block…\tCtrl+N": self.ask_new_block})
+        self.file_menu.insertAction(self.file_menu.actions()[1], recordings)
+        self.tools_menu = self.add_menu("&Tools", {})
+        self.tools_menu.addActions([collect, study, breast])
+        self.results.buttons.addWidget(tools.button("Report…", recordings))
 
-        def clear() -> None:
-            for role in faults:
-                simulator.inject(role, None)
-            self.log.add("injected", "Simulated faults cleared")
+    def _refresh_controls(self) -> None:
+        status = self.source.status
+        refusals = {name: self.commands.refusal(name) for name in self.buttons}
+        if status.state not in OFF:
+            refusals["Image"] = refusals["Image"] or "it is imaging already"
+        guidance = guide(status, self.draft, self.commands, refusals)
+        is_armed = status.state in (State.ARMED, State.SONICATING)
+        is_asking = bool(status.operator_tasks)
+        needs_home = status.unhomed and connected(status) and not is_armed
+        hidden = {
+            "Confirm": not is_asking,
+            "Home": is_asking or not needs_home,
+            "Arm": is_armed or needs_home or is_asking,
+            "Disarm": not is_armed,
+            "Image": status.state is State.FAULT,
+            "Reset": status.state is not State.FAULT,
+        }
+        for name, each in self.buttons.items():
+            allow(each, refusals[name])
+            each.setHidden(hidden.get(name, False))
+            if each.property("next") != (name == guidance.button):
+                each.setProperty("next", name == guidance.button)
+                each.setStyleSheet("")  # makes Qt read the property again
+        has_notice = time.perf_counter() - self._noticed_s < NOTICE_S
+        hint = self._notice if has_notice else guidance.advice
+        self.path.refresh(guidance.step or self.path.step, hint, warning=has_notice)
 
-        self.faults_menu = self.add_menu("&Simulate a fault", {"Clear all faults": clear})
-        self.faults_menu.addSeparator()
-        for role, names in faults.items():
-            self.faults_menu.addMenu(menu := QMenu(role_name(role), self))
-            for fault in names:
-                menu.addAction(action := QAction(sentence(fault.replace("_", " ")), self))
-                action.triggered.connect(lambda _, role=role, fault=fault: inject(role, fault))
+    def _clear_notice(self) -> None:
+        self._noticed_s = -math.inf
+
+    def _fill_gaps(self) -> None:
+        """Only a draft: the operator arms it."""
+        if plan := fill_the_gaps(self.source.status.block.lines):
+            self.editor.add_lines(plan.line)
+            self.show_tab(self.editor)
+
+    def _measure_now(self) -> None:
+        """The lesion of the selected row, or else at the focus. The note keeps it in the recording."""
+        status = self.source.status
+        x_mm = self.results.selected_x_mm
+        if x_mm is None:
+            x_mm = focus_x_mm(status, status.stage_mm)
+        measured = self.setup and self.measurer.measure_now(x_mm, self.setup.grid, self.source.now_s())
+        if not measured:
+            self.complain("no recent map shows that place: move the stage there, and wait for the image")
+            return
+        words = describe(measured, x_mm, self.time_text(measured.summary.time_s))
+        self.results.show_on_demand(words)
+        self.commands.send(Note(words))
+
+    def _begin_demo_line(self) -> None:
+        if self.begin_block(NewBlock(sample="demo line")):
+            self._wants_line = True
+            if self.source.status.state is State.SAFE:
+                self.commands.image()
+
+    def _plan_demo_line(self) -> None:
+        status = self.source.status
+        is_fresh = not (status.burnt or self.draft.items) and self.condition.live
+        if is_fresh and self.setup and (depth_mm := self._focus_depth_mm(0.0)) is not None:
+            self._wants_line = False
+            self.editor.use(line_to_try(self.editor.next_sonication(), self.setup.grid, depth_mm))
 
     def _focus_depth_mm(self, x_mm: float | None) -> float | None:
-        """Under the surface at this place, or where the focus is now."""
+        """The focus's true depth under the surface at this place, or where it is now."""
         status = self.source.status
         surface_mm = self.history.surface_at_mm(focus_x_mm(status, status.stage_mm) if x_mm is None else x_mm)
-        return None if surface_mm is None or not status.focus_mm else status.focus_mm[1] - surface_mm
+        if surface_mm is None or not (status.focus_mm and self.setup):
+            return None
+        return (status.focus_mm[1] - surface_mm) * self.setup.depth_scale
 
     def _check_in_view(self, sonication: Sonication) -> None:
         """The controller's own check of a target, made early so that the operator hears of it at once."""
-        status, image = self.source.status, self.history.image
+        status = self.source.status
+        image = self.history.image
         if not (image and status.setup and status.focus_mm) or self.draft.test_lesion:
             return
         imaged_mm = focus_x_mm(status, image.summary.stage_mm)
@@ -271,21 +323,20 @@ class Console(Window):
         if abs(x_mm - imaged_mm) <= status.setup.reference_reach_mm:
             check_target(sonication, (x_mm, status.focus_mm[1]), image.summary.sight)
 
-    def _homed(self) -> bool:
+    def _may_place(self) -> bool:
         """Homing shifts the coordinates, so a place picked before it would be somewhere else after."""
-        if unhomed := self.source.status.unhomed:
+        if self.source.status.unhomed:
             self.complain(UNHOMED)
-        return not unhomed
+            return False
+        self.show_tab(self.editor)
+        return True
 
     def _editing(self) -> None:
-        self._complained_s = -math.inf
+        self._clear_notice()
         if self.source.status.state in (State.ARMED, State.SONICATING):
             self.commands.disarm()
 
-    def _note(self) -> None:
-        if (
-            (text := self.log.entry.text().strip())
-            and not self.source.lost
-            and self.commands.send(Note(text))
-        ):
+    def _send_note(self) -> None:
+        text = self.log.entry.text().strip()
+        if text and not self.source.lost and self.commands.send(Note(text)):
             self.log.entry.clear()

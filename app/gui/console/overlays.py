@@ -9,12 +9,11 @@ from PyQt6.QtGui import QBrush, QPen, QPolygonF
 from PyQt6.QtWidgets import QGraphicsPolygonItem
 
 from ...imaging.records import Thermometry, Views
-from ...recording.curves import View
+from ...recording.curves import MOST_OPACITY, View
 
 CLEAR, HOTTER = 0, 255  # the bytes at the ends of a colour table; a view's scale lies between them
 HOTTER_COLOUR = "#ffffff"
 HATCH_COLOUR = "#a9b4c6"
-FADED_IN_AT = 0.25  # of the scale. Fainter values let B-mode through, so that noise does not catch the eye.
 
 
 def strongest(view: View, thermometry: Thermometry) -> float:
@@ -23,10 +22,11 @@ def strongest(view: View, thermometry: Thermometry) -> float:
 
 
 def scale_colours(view: View) -> pg.ColorMap:
-    """From the faintest value that is shown to the strongest."""
+    """From the faintest value that is shown to the strongest, fading in as in reports."""
+    look = view.value
     shares = np.linspace(0, 1, HOTTER - 1)
-    colours = colormaps[view.value.colours](shares, bytes=True)
-    colours[:, 3] = np.interp(shares, (0, FADED_IN_AT), (110, 255))
+    colours = colormaps[look.colours](shares, bytes=True)
+    colours[:, 3] = 255 * look.opacity(np.linspace(look.faintest, look.strongest, len(shares))) / MOST_OPACITY
     return pg.ColorMap(shares, colours)
 
 

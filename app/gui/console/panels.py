@@ -190,7 +190,7 @@ class Instruments(Card):
 class Log(Card):
     """The newest events, and a line for the operator's notes."""
 
-    def __init__(self) -> None:
+    def __init__(self, title: str = "Events") -> None:
         super().__init__()
         self.text = QTextEdit()
         self.entry = QLineEdit()
@@ -204,11 +204,18 @@ class Log(Card):
         self.text.setMinimumHeight(3 * self.fontMetrics().height())
         self.entry.setPlaceholderText("Type a note, then press Enter")
         self.entry.setMaxLength(2000)
-        self.fill(label("Events", "title"), self.text, self.entry, grow=self.text)
+        self.fill(label(title, "title"), self.text, self.entry, grow=self.text)
 
     def add(self, kind: str, text: str, when: str | None = None) -> None:
-        colour = LOG_COLOURS.get(kind, theme.TEXT)
-        if kind != EventKind.NOTE:  # which stays as it was typed
+        self.add_line(
+            when or time.strftime("%H:%M:%S"),
+            text,
+            LOG_COLOURS.get(kind, theme.TEXT),
+            as_typed=kind == EventKind.NOTE,
+        )
+
+    def add_line(self, margin: str, text: str, colour: str, *, as_typed: bool = False) -> None:
+        if not as_typed:
             text = BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", sentence(text))
         bar = self.text.verticalScrollBar()
         cursor = self.text.textCursor()
@@ -218,7 +225,7 @@ class Log(Card):
             cursor.insertBlock()
         cursor.setBlockFormat(self._block)
         for words, shade in (
-            (f"{when or time.strftime('%H:%M:%S')}\t", theme.MUTED),
+            (f"{margin}\t", theme.MUTED),
             (text, colour),
         ):
             style = QTextCharFormat()

@@ -1,29 +1,50 @@
 """The console on a recording: a timeline in place of the rig's controls."""
 
-from concurrent.futures import Future
+import bisect
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 from PyQt6.QtCore import QRectF, Qt
 from PyQt6.QtGui import QCloseEvent, QColor, QMouseEvent, QPainter, QPaintEvent, QShortcut, QTextCursor
-from PyQt6.QtWidgets import QComboBox, QLineEdit, QSlider
+from PyQt6.QtWidgets import QLineEdit, QSlider
 
-from ...control.messages import Event
+from ...control.line import LineResult
+from ...control.messages import Event, EventKind
 from ...imaging.records import LesionMap
 from ...recording.clock import clock
+from ...recording.lines import line_results
 from ...recording.player import Checked, Player
 from ...recording.reader import Recording
+from ...recording.sonications import deliveries
 from .. import theme
-from ..widgets import Card, button, fields, label, model_field, number, row, sentence
+from ..widgets import (
+    Card,
+    button,
+    choice,
+    explain,
+    fields,
+    label,
+    model_field,
+    number,
+    row,
+    sentence,
+    set_tip,
+)
 from .charts import SPANS_S
 from .history import SAMPLE_S, GrowthSample
+from .ledger import Ledger
+from .measurer import Final
 from .mouse import WATCHING_TOOLS
 from .panels import MAX_LOG_LINES
 from .region import Moment
+from .toolbox import Toolbox
 from .window import Window
 
 POLL_MS = 15
 RECALLED_AT_ONCE = 60
 SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16)
-MARKS = {"fault": theme.RED, "note": theme.ACCENT}
+MARKS: dict[str, str] = {EventKind.FAULT: theme.RED, EventKind.NOTE: theme.ACCENT}
 
 
 class Timeline(QSlider):
@@ -39,7 +60,7 @@ class Timeline(QSlider):
         self.spans: list[tuple[float, float, str]] = []
         for event in player.events:
             at_ms = 1000 * (event.time_s - player.start_s)
-            if event.kind == "sonication_ended":
+            if event.kind == EventKind.SONICATION_ENDED:
                 self.spans.append((at_ms - 1000 * event.details["elapsed_s"], at_ms, theme.ORANGE))
             elif event.kind in MARKS:
                 self.spans.append((at_ms, at_ms, MARKS[event.kind]))
@@ -59,38 +80,65 @@ class Timeline(QSlider):
         super().mousePressEvent(ev)
 
 
+def _recorded_finals(folder: Path) -> list[Final]:
+    with Recording(folder) as recording:
+        found = deliveries(recording)
+    return list({each.number: Final(each.number, each.began.x_mm, each.final) for each in found}.values())
+
+
 class ReplayConsole(Window):
+    """Its final measurements and lines are the recorded ones, as in the report, even when it reprocesses."""
+
     def __init__(self, player: Player) -> None:
         super().__init__(player, "SIMULATION" if player.simulated else "", WATCHING_TOOLS)
         self.player = player
+        self._recording = Recording(player.folder)
+        self._recalled: dict[int, tuple[GrowthSample, Moment]] = {}  # by their step along the timeline
+        self._checking: Future[Checked] | None = None
+        self._followed = 0  # how many of the events the ledger has had
+        self._lines = line_results(self._recording)
+        self._finals: Sequence[Final] = ()
+        with_its_own_thread = ThreadPoolExecutor(1, "finals")
+        self._measuring: Future[list[Final]] | None = with_its_own_thread.submit(
+            _recorded_finals, player.folder
+        )
+        with_its_own_thread.shutdown(wait=False)
         self.setWindowTitle(f"{self.windowTitle()} · REPLAY of {player.folder.name}")
         self.timer.setInterval(POLL_MS)
         self.banner.recorded = True
         self.footer.hide_figures("Rate", "Latency", "Reference")
         self.log.entry.hide()
         for event in player.events[-MAX_LOG_LINES:]:
-            self.log.add(event.kind, event.text, clock(event.time_s - player.start_s))
-        self.timeline, self.position = Timeline(player), label()
-        self.position.setFixedWidth(
-            self.fontMetrics().horizontalAdvance(f"0{clock(player.duration_s)} / " * 2)
-        )
-        self.timeline.valueChanged.connect(lambda at_ms: self._seek(at_ms / 1000))
-        self.play, self.speed = button("Pause", self._toggle, "command"), QComboBox()
-        self.play.setFixedWidth(7 * self.fontMetrics().height())
-        self.play.setMinimumHeight(2 * self.fontMetrics().height())
-        self.speed.addItems(f"{each:g}×" for each in SPEEDS)
-        self.speed.setCurrentIndex(SPEEDS.index(1))
-        self.speed.setAccessibleName("Speed")
-        self.speed.currentIndexChanged.connect(lambda: player.speed and self._run())
-        self.banner.path.addLayout(
-            row(self.play, self.speed, self.timeline, self.position, grow=self.timeline)
-        )
-        QShortcut(Qt.Key.Key_Space, self).activated.connect(self._toggle)
-        self._checking: Future[Checked] | None = None
-        self._add_reprocessing()
+            self.log.add(event.kind, event.text, self.time_text(event.time_s))
         self.log.text.moveCursor(QTextCursor.MoveOperation.Start)
-        self._recording = Recording(player.folder)
-        self._recalled: dict[int, tuple[GrowthSample, Moment]] = {}  # by their step along the timeline
+        self._add_timeline()
+        self._add_reprocessing()
+        self.toolbox = Toolbox(self)
+        recordings = self.toolbox.add_recordings(lambda: player.folder)
+        self.file_menu.insertAction(self.file_menu.actions()[0], recordings)
+        self.results.buttons.addWidget(self.toolbox.button("Report…", recordings))
+        block = self._recording.label
+        about = label(" · ".join(filter(None, (block.sample, block.operator))) + "  ", "muted", squeeze=True)
+        about.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        set_tip(about, block.notes)
+        self.add_beside_menus(about)
+
+    def time_text(self, time_s: float) -> str:
+        return clock(time_s - self.player.start_s)
+
+    def finals(self) -> Sequence[Final]:
+        if self._measuring and self._measuring.done():
+            measured = self._measuring
+            self._measuring = None
+            try:
+                self._finals = measured.result()
+            except (OSError, ValueError) as error:
+                self.complain(f"the final sizes could not be read: {explain(error)}")
+        return self._finals
+
+    def line_results(self) -> Sequence[LineResult]:
+        """Those that were finished by now."""
+        return self._lines[: self.ledger.lines_finished]
 
     def shown_at_s(self) -> float:
         """A map that is still being made is not a stale one."""
@@ -101,7 +149,9 @@ class ReplayConsole(Window):
         """The log holds them all from the start."""
 
     def refresh(self) -> None:
+        self._follow_events()
         super().refresh()
+        self.toolbox.refresh(armed=False)
         player = self.player
         if player.position_s >= player.duration_s:
             self.stop()
@@ -114,10 +164,9 @@ class ReplayConsole(Window):
         origin = f"these maps are {'reprocessed' if player.changes else 'the recorded ones'}"
         self.origin.setText(sentence("loading…" if self._checking else player.problem or origin))
         # The tab may be hidden, and a snapshot must not pass for the recorded run.
-        self.banner.mark.setText(
-            marks := " · ".join(["SIMULATION"] * player.simulated + ["REPROCESSED"] * bool(player.changes))
-        )
-        self.banner.mark.setVisible(bool(marks))
+        badges = ["SIMULATION"] * player.simulated + ["REPROCESSED"] * bool(player.changes)
+        self.banner.mark.setText(" · ".join(badges))
+        self.banner.mark.setVisible(bool(badges))
 
     def draw_curves(self) -> None:
         if not self.player.changes:
@@ -127,9 +176,40 @@ class ReplayConsole(Window):
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         super().closeEvent(a0)
         self._recording.close()
+        self.toolbox.close()
 
     def stop(self) -> None:
         self.player.speed = 0
+
+    def _add_timeline(self) -> None:
+        player = self.player
+        self.timeline = Timeline(player)
+        self.timeline.valueChanged.connect(lambda at_ms: self._seek(at_ms / 1000))
+        self.position = label()
+        self.position.setFixedWidth(
+            self.fontMetrics().horizontalAdvance(f"0{clock(player.duration_s)} / " * 2)
+        )
+        self.play = button("Pause", self._toggle, "command")
+        self.play.setFixedWidth(7 * self.fontMetrics().height())
+        self.play.setMinimumHeight(2 * self.fontMetrics().height())
+        self.speed = choice("Speed", {f"{each:g}×": each for each in SPEEDS})
+        self.speed.setCurrentIndex(SPEEDS.index(1))
+        self.speed.currentIndexChanged.connect(lambda: player.speed and self._run())
+        self.banner.path.addLayout(
+            row(self.play, self.speed, self.timeline, self.position, grow=self.timeline)
+        )
+        QShortcut(Qt.Key.Key_Space, self).activated.connect(self._toggle)
+
+    def _follow_events(self) -> None:
+        """Bring the ledger to the present position, from the start if the replay has gone back."""
+        events = self.player.events
+        due = bisect.bisect_right(events, self.player.now_s(), key=lambda event: event.time_s)
+        if due < self._followed:
+            self.ledger = Ledger()
+            self._followed = 0
+        for event in events[self._followed : due]:
+            self.ledger.follow(event)
+        self._followed = due
 
     def _recall_curves(self) -> None:
         """From the recorded measurements, so that a jump or a fast replay leaves no hole in the curves."""
@@ -158,7 +238,7 @@ class ReplayConsole(Window):
         return GrowthSample.of(summary, status), Moment.of(lesion_map, status)
 
     def _run(self) -> None:
-        self.player.speed = SPEEDS[self.speed.currentIndex()]
+        self.player.speed = self.speed.currentData()
 
     def _toggle(self) -> None:
         if self.player.speed:
@@ -174,14 +254,18 @@ class ReplayConsole(Window):
         self.pixel.samples.clear()
 
     def _add_reprocessing(self) -> None:
-        self.model, self.sound_speed = QLineEdit(), number(999, 2500, "m/s", 0, lowest_means="as recorded")
+        self.model = QLineEdit()
+        self.sound_speed = number(999, 2500, "m/s", 0, lowest_means="as recorded")
         self.model.setPlaceholderText("as recorded")
         if changes := self.player.changes:
             self.model.setText(changes.model)
             self.sound_speed.setValue(changes.sound_speed_m_per_s or 0)
-        self.origin, self.problem = label("", "title", wrap=True), label("", "warning", wrap=True)
-        self.apply, self.revert = button("Reprocess", self._reprocess), button("As recorded", self._revert)
-        (page := Card()).fill(
+        self.origin = label("", "title", wrap=True)
+        self.problem = label("", "warning", wrap=True)
+        self.apply = button("Reprocess", self._reprocess)
+        self.revert = button("As recorded", self._revert)
+        page = Card()
+        page.fill(
             self.origin,
             model_field(self.model),
             fields({"Sound speed": self.sound_speed}, 1),
@@ -190,7 +274,7 @@ class ReplayConsole(Window):
             None,
             style="page",
         )
-        self.add_tab("Reprocess", page, 0)
+        self.add_tab("Reprocess", page, 1)
 
     def _revert(self) -> None:
         self.model.clear()
@@ -207,7 +291,9 @@ class ReplayConsole(Window):
     def after_poll(self) -> None:
         if not (self._checking and self._checking.done()):
             return
-        checking, self._checking, before = self._checking, None, self.player.changes
+        checking = self._checking
+        self._checking = None
+        before = self.player.changes
         try:
             self.player.adopt(checking.result())
         except (ValueError, OSError) as error:

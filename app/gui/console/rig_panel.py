@@ -1,14 +1,15 @@
 """The imaging settings, the reference and the stage's jog."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from PyQt6.QtWidgets import QLineEdit
 
 from ....models.catalogue import WEIGHTS, find_model, listed
 from ...common.settings import checked, to_tables
-from ...control.messages import Image, Move, Status, TakeReference
+from ...control.messages import Move, State, Status, TakeReference
 from ...control.rig import Imaging, Rig
-from ..widgets import Card, allow, button, fields, label, model_field, number, row, sentence
+from ..widgets import Card, allow, button, decimal, explain, fields, label, model_field, number, row, sentence
 from .commands import Commands
 
 NOT_HOMED = "the stage is not homed: Go homes it first, which may take it to an end of its travel"
@@ -26,25 +27,29 @@ def _describe_reference(status: Status) -> str:
         return "Being taken: keep the tissue still."
     if not reference or not reference.held_at_mm:
         return "None yet. Maps compare the tissue with it."
-    places = ", ".join(f"{mm:.1f}" for mm in reference.held_at_mm)
+    places = ", ".join(decimal(mm) for mm in reference.held_at_mm)
     words = f"Taken with the stage at {places} mm{'' if reference.reaches_here else ', too far from here'}."
     return f"{words} A new one would take the lesions so far for unburnt tissue." if status.burnt else words
 
 
 class RigPanel(Card):
-    def __init__(self, rig: Rig, commands: Commands, status: Status) -> None:
+    def __init__(self, rig: Rig, commands: Commands) -> None:
         super().__init__()
-        self._imaging, self._commands, self._status = rig.imaging, commands, status
+        self._commands = commands
+        self._client = commands.client
         self.wavelengths = QLineEdit(listed(rig.imaging.wavelengths_nm, ", "))
         self.averages = number(0, 1000, "", 0, lowest_means="automatic")
         self.averages.setValue(rig.imaging.averages or 0)
         self.model = QLineEdit(_short_name(rig.imaging.model or ""))
         self.model.setPlaceholderText("none: images only")
         self.apply = button("Image with these settings", self._apply)
-        self.problem, self.in_use = label("", "warning", wrap=True), label("", "muted", wrap=True)
-        self.position, self.stage_note = label(), label("", "muted", wrap=True)
+        self.problem = label("", "warning", wrap=True)
+        self.in_use = label("", "muted", wrap=True)
+        self.position = label()
+        self.stage_note = label("", "muted", wrap=True)
         self.jogs = {
-            mm: button(f"{mm:+g}", lambda mm=mm: self._move(self._status.stage_mm + mm)) for mm in JOGS_MM
+            mm: button(f"{mm:+g}", lambda mm=mm: self._move(self._client.status.stage_mm + mm))
+            for mm in JOGS_MM
         }
         self.destination = number(*rig.travel_mm, "mm")
         self.go = button("Go", lambda: self._move(self.destination.value()))
@@ -67,8 +72,7 @@ class RigPanel(Card):
         )
 
     def refresh(self, status: Status) -> None:
-        self._status = status
-        self.position.setText(f"{status.stage_mm:.2f} mm")
+        self.position.setText(f"{decimal(status.stage_mm, 2)} mm")
         allow(self.apply, self._commands.refusal("Image"))
         allow(self.take_reference, self._commands.refusal("TakeReference"))
         self.reference.setText(_describe_reference(status))
@@ -84,19 +88,35 @@ class RigPanel(Card):
                 f"{setup.averages} averages, {setup.averages * setup.sweep_s:.1f} s of shots in a map"
             )
 
+    def use_model(self, path: Path, wavelengths_nm: Sequence[float]) -> None:
+        """Take up a model, with its wavelengths if it needs certain ones. This never turns the laser on."""
+        self.model.setText(str(path))
+        if wavelengths_nm:
+            self.wavelengths.setText(listed(wavelengths_nm, ", "))
+        if self._client.status.state is State.IMAGING:
+            self._apply()
+        elif imaging := self._read():
+            self._commands.imaging = imaging
+
     def _move(self, stage_mm: float) -> None:
         self._commands.send(Move(round(stage_mm, 3)))
 
     def _apply(self) -> None:
-        try:
-            imaging = self._read()
-        except (ValueError, OSError) as error:
-            self.problem.setText(sentence(str(error)))
-        else:
-            self.problem.clear()
-            self._commands.send(Image(imaging))
+        if imaging := self._read():
+            self._commands.image(imaging)
 
-    def _read(self) -> Imaging:
+    def _read(self) -> Imaging | None:
+        """The settings in the fields or, if they will not do, None and the reason under them."""
+        try:
+            imaging = self._parse()
+            self._check_model(imaging)
+        except (ValueError, OSError) as error:
+            self.problem.setText(sentence(explain(error)))
+            return None
+        self.problem.clear()
+        return imaging
+
+    def _parse(self) -> Imaging:
         try:
             wavelengths_nm = [float(word) for word in self.wavelengths.text().replace(",", " ").split()]
         except ValueError:
@@ -106,15 +126,15 @@ class RigPanel(Card):
             "averages": round(self.averages.value()) or None,
             "model": self.model.text().strip() or None,
         }
-        imaging = checked(to_tables(self._imaging) | changes, Imaging, "imaging")
-        if imaging.model:
-            path, setup, card = (
-                find_model(imaging.model, imaging.wavelengths_nm),
-                self._status.setup,
-                self._status.card,
-            )
-            if setup and card and str(path) == setup.model and card.wavelengths_nm != imaging.wavelengths_nm:
-                raise ValueError(
-                    f"this model is for {listed(card.wavelengths_nm)} nm: choose another, or none"
-                )
-        return imaging
+        return checked(to_tables(self._commands.imaging) | changes, Imaging, "imaging")
+
+    def _check_model(self, imaging: Imaging) -> None:
+        """That it exists and, if it is the one in use, that it takes these wavelengths."""
+        if not imaging.model:
+            return
+        path = find_model(imaging.model, imaging.wavelengths_nm)
+        setup = self._client.status.setup
+        card = self._client.status.card
+        is_in_use = setup and str(path) == setup.model
+        if is_in_use and card and card.wavelengths_nm not in ((), imaging.wavelengths_nm):
+            raise ValueError(f"this model is for {listed(card.wavelengths_nm)} nm: choose another, or none")

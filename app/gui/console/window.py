@@ -8,27 +8,39 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
-from PyQt6.QtCore import QSettings, QStandardPaths, Qt, QTimer
+from PyQt6.QtCore import QSettings, QStandardPaths, Qt, QTimer, pyqtSignal
 from PyQt6.QtGui import QAction, QCloseEvent, QImage
-from PyQt6.QtWidgets import QMainWindow, QMenu, QMenuBar, QScrollArea, QStackedWidget, QTabWidget, QWidget
+from PyQt6.QtWidgets import (
+    QMainWindow,
+    QMenu,
+    QMenuBar,
+    QScrollArea,
+    QSizePolicy,
+    QStackedWidget,
+    QTabWidget,
+    QWidget,
+)
 
 from ...common.writing import replacing
 from ...control.box import Box
-from ...control.messages import Event, EventKind, Status
-from ...control.plan import KeepOut
+from ...control.line import LineResult
+from ...control.messages import Event, EventKind, State, Status
 from ...imaging.records import LesionMap, Setup, Shot
 from ...pipeline.condition import Condition, judge
 from ..theme import console_style
-from ..widgets import column, explain, splitter, tool_button
+from ..widgets import column, explain, row, splitter, tool_button
 from .banner import Banner
 from .charts import Growth, Pixel, RegionChart
 from .draft import Target
 from .footer import Footer
 from .history import History, focus_x_mm, spacings
-from .marks import Marks, PlacedTarget, Segment
+from .ledger import Ledger
+from .marks import Geometry, Marks, Planned
+from .measurer import Final, Measurer
 from .mouse import Tool, Tools
 from .panels import Display, Instruments, Lesions, Log
 from .region import RegionHistory, region_at_focus
+from .results import Results
 from .views import LesionView, PhotoacousticView
 
 POLL_MS = 5
@@ -56,12 +68,14 @@ class Source(Protocol):
 class Window(QMainWindow):
     """Images, curves and figures of a source. `badge` is a warning, such as SIMULATION, that always shows."""
 
+    closed = pyqtSignal()
+
     def __init__(self, source: Source, badge: str, tools: Sequence[Tool]) -> None:
         super().__init__()
         self.source = source
         self.setup: Setup | None = None  # the newest, which outlasts imaging
-        self.history = History()
-        self.regions = RegionHistory()
+        self._begin_memory()
+        self._block = source.status.block.number
         self.condition = Condition.WAITING
         self.shown: LesionMap | None = None
         self._undrawn: LesionMap | None = None
@@ -88,7 +102,7 @@ class Window(QMainWindow):
         """On a live rig, this poll is the lease on output: it must come from the thread that draws."""
         source = self.source
         all_news = source.poll()
-        self._follow_setup()
+        self._follow_status()
         for news in all_news:
             if isinstance(news, Event):
                 self.take_event(news)
@@ -118,6 +132,7 @@ class Window(QMainWindow):
         """Called for every map, whether or not there is time to draw it."""
         self.history.add(lesion_map, self.source.status, setup.grid)
         self.regions.add(lesion_map, self.source.status)
+        self.measurer.add(lesion_map.summary)
         self.pixel.add(lesion_map, setup)
         self.footer.count(lesion_map.summary, self.source.now_s())
         self._undrawn = lesion_map
@@ -134,16 +149,37 @@ class Window(QMainWindow):
             self.region_chart.draw(self.regions, view, self.setup)
 
     def take_event(self, event: Event) -> None:
+        self.ledger.follow(event)
         if event.text:
             self.log.add(event.kind, event.text)
+
+    def forget_block(self) -> None:
+        """Another block is in the bath, so nothing that was seen of the last one applies."""
+        self._begin_memory()
+        self.pixel.samples.clear()
+        self.results.show_on_demand("")
+
+    def finals(self) -> Sequence[Final]:
+        """The block's final measurements. They wait for a plan's end, so that they delay no burst."""
+        if self.setup and self.source.status.state is not State.SONICATING:
+            self.measurer.update(self.setup.grid, self.source.now_s())
+        return self.measurer.finals
+
+    def line_results(self) -> Sequence[LineResult]:
+        return self.source.status.block.lines
+
+    def time_text(self, time_s: float) -> str:
+        """A time of the run, as the log shows times."""
+        return time.strftime("%H:%M:%S", time.localtime(time.time() + time_s - self.source.now_s()))
 
     def refresh(self) -> None:
         """Bring the words up to date."""
         source = self.source
-        self.banner.refresh(source.status, self.unknown())
+        self.banner.refresh(source.status, self.ledger, self.unknown())
         self.footer.refresh(source.status, source.map and source.map.summary, self.shown_at_s(), source.lost)
         self.instruments.refresh(source.status, source.lost)
-        self._mark_plan()
+        if geometry := self._geometry():
+            self.marks.plan(self.planned(), geometry)
         while self._saving and self._saving[0].done():
             try:
                 self.log.add("snapshot", f"Snapshot saved as {self._saving.pop(0).result()}")
@@ -173,11 +209,16 @@ class Window(QMainWindow):
             self._failure = reason
             self.complain(reason)
 
-    def planned(self) -> tuple[Sequence[Target], Sequence[KeepOut]]:
-        """What is marked on the map."""
-        if not (plan := self.source.status.plan):
-            return (), ()
-        return [Target(each, str(number)) for number, each in enumerate(plan.sonication, 1)], plan.keep_out
+    def planned(self) -> Planned:
+        """What has been sonicated, and what the armed plan has still to do."""
+        status = self.source.status
+        targets = list(self.ledger.targets.values())
+        lines = [each.line for each in self.line_results()]
+        plan = status.plan or self.ledger.plan
+        if plan and status.plan:
+            begun = status.progress.index + bool(status.progress.elapsed_s) if status.progress else 0
+            targets += [Target(each) for each in plan.sonication[begun:] if each.of_line is None]
+        return Planned(targets, [*lines, *plan.line] if plan else lines, plan.keep_out if plan else ())
 
     def add_tab(self, name: str, page: QWidget, place: int = -1) -> None:
         area = QScrollArea()
@@ -201,6 +242,10 @@ class Window(QMainWindow):
         self._menus.addMenu(menu)
         self.add_actions(menu, actions)
         return menu
+
+    def add_beside_menus(self, widget: QWidget) -> None:
+        """At the right of the menu bar."""
+        self._top_row.addWidget(widget, 1)
 
     def add_actions(self, menu: QMenu, actions: Actions) -> list[QAction]:
         """Put them at the top of a menu."""
@@ -235,6 +280,13 @@ class Window(QMainWindow):
         for name, each in self.splitters.items():
             settings.setValue(f"console/{name}", each.saveState())
         self._saver.shutdown()
+        self.closed.emit()
+
+    def _begin_memory(self) -> None:
+        self.history = History()
+        self.regions = RegionHistory()
+        self.ledger = Ledger()
+        self.measurer = Measurer(self.ledger)
 
     def _make_parts(self, badge: str, tools: Sequence[Tool]) -> None:
         self.banner = Banner(badge)
@@ -246,6 +298,7 @@ class Window(QMainWindow):
         self.region_chart = RegionChart()
         self.pixel = Pixel()
         self.lesions = Lesions()
+        self.results = Results(self.time_text)
         self.display = Display(self.view, self.photoacoustic)
         self.instruments = Instruments()
         self.marks = Marks(self.view.canvas)
@@ -258,7 +311,8 @@ class Window(QMainWindow):
 
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
-        self.tabs.setMinimumWidth(self.fontMetrics().horizontalAdvance("0" * 41))
+        self.tabs.setMinimumWidth(self.fontMetrics().horizontalAdvance("0" * 44))
+        self.add_tab("Results", self.results)
         self.add_tab("Display", self.display)
         self.add_tab("Instruments", self.instruments)
         self._curves = QStackedWidget()
@@ -289,7 +343,12 @@ class Window(QMainWindow):
 
     def _add_menus(self) -> None:
         self._menus = QMenuBar()
-        self.setMenuBar(self._menus)
+        self._menus.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self._top_row = row(self._menus)
+        self._top_row.setAlignment(Qt.AlignmentFlag.AlignLeft)
+        top = QWidget()
+        top.setLayout(self._top_row)
+        self.setMenuWidget(top)
         self.file_menu = self.add_menu(
             "&File", {"Save a snapshot\tF12": self.snapshot, "Close\tCtrl+Q": self.close}
         )
@@ -305,8 +364,11 @@ class Window(QMainWindow):
         self.view.tools.addSpacing(10)
         self.view.tools.addWidget(tool_button("Fit", self.fit))
 
-    def _follow_setup(self) -> None:
+    def _follow_status(self) -> None:
         status = self.source.status
+        if status.block.number != self._block:
+            self._block = status.block.number
+            self.forget_block()
         if status.setup and status.setup != self.setup:
             self.setup = status.setup
             self._undrawn = None  # a map from before may be on another grid
@@ -357,25 +419,23 @@ class Window(QMainWindow):
             self._pictured = image, wavelength
             self.photoacoustic.draw(image, self.setup)
 
-    def _mark_plan(self) -> None:
+    def _geometry(self) -> Geometry | None:
         status = self.source.status
-        targets, zones = self.planned()
-        placed = []
-        x_mm = focus_x_mm(status, status.stage_mm)
-        for target in targets:
-            if target.sonication.x_mm is not None:
-                x_mm = target.sonication.x_mm
-            placed.append(PlacedTarget(target, x_mm, self.history.surface_at_mm(x_mm)))
-        self.marks.zones(zones)
-        if self.setup and status.focus_mm:
-            self.marks.targets(placed, status.focus_mm[1], self.setup.depth_scale)
+        if not (self.setup and status.focus_mm):
+            return None
+        focus_mm = focus_x_mm(status, status.stage_mm), status.focus_mm[1]
+        return Geometry(focus_mm, self.history.surface_at_mm, self.setup.depth_scale)
 
     def _show_measurements(self) -> None:
         status = self.source.status
         self.lesions.refresh(self.history, self.condition, status)
-        between = spacings(self.history.lesions) if self.view.outline.isVisible() else []
-        self.marks.gaps([Segment(each.left_mm, each.z_mm, each.right_mm, each.z_mm) for each in between])
-        self.marks.focus(status.focus_mm and (focus_x_mm(status, status.stage_mm), status.focus_mm[1]))
+        self.results.show_lines(self.line_results())
+        self.results.show_finals(self.finals())
+        geometry = self._geometry()
+        self.marks.focus(geometry and geometry.focus_mm)
+        if geometry:
+            between = spacings(self.history.lesions) if self.view.outline.isVisible() else []
+            self.marks.gaps(between, self.line_results(), geometry)
         region = self.regions.chosen or region_at_focus(status, status.stage_mm)
         self.marks.region(region if self.view.shown_view else None)
 

@@ -1,0 +1,94 @@
+"""The Results tab: each line's length, depths and gaps, and each sonication's final measurement."""
+
+from collections.abc import Callable, Sequence
+
+from ...control.line import LineResult
+from ...recording.final import Measurement
+from ...recording.lines import open_gaps
+from .. import theme
+from ..widgets import Card, Table, decimal, label, row, set_tip, tint
+from .measurer import Final
+
+MEANING = "± is how well a size repeats from map to map. It leaves out the model's own error."
+
+
+def _runs(numbers: Sequence[int]) -> str:
+    """The numbers, with each run of them given by its ends."""
+    numbers = sorted(set(numbers))
+    firsts = [each for each in numbers if each - 1 not in numbers]
+    lasts = [each for each in numbers if each + 1 not in numbers]
+    return ", ".join(f"{a}" if a == b else f"{a}–{b}" for a, b in zip(firsts, lasts, strict=True))
+
+
+def circumstances(measurement: Measurement, when: str) -> str:
+    """When a measurement was made, and what to know before believing it."""
+    parts = [f"at {when}"]
+    if not measurement.settled:
+        parts.append("not yet settled")
+    if measurement.merged_with:
+        parts.append(f"merged with {_runs(measurement.merged_with)}")
+    return ", ".join(parts)
+
+
+def describe(measurement: Measurement, x_mm: float, when: str) -> str:
+    """A measurement in a sentence."""
+    sizes = "no lesion"
+    if measurement.lesion:
+        sizes = f"depth {measurement.depth_mm} mm, width {measurement.width_mm} mm, "
+        sizes += f"area {measurement.area_mm2} mm²"
+    how = f"{measurement.maps} maps {circumstances(measurement, when)}"
+    return f"Measured at x = {decimal(x_mm)} mm: {sizes} ({how})"
+
+
+class Results(Card):
+    """A window adds its buttons to `line_buttons` and `buttons`. `when` gives a time of the run in words."""
+
+    def __init__(self, when: Callable[[float], str]) -> None:
+        super().__init__()
+        self._when = when
+        self._finals: Sequence[Final] | None = None
+        self._row_places_mm: list[float] = []
+        self._lines_title = label("Lines", "title")
+        self.lines = label(wrap=True)
+        self.table = Table("", "x (mm)", "Depth", "Width", "Area", even=False)
+        set_tip(self.table, f"Depth and width are in mm, and area in mm². {MEANING}")
+        self.on_demand = label(wrap=True)
+        self.on_demand.hide()
+        self.line_buttons = row(self._lines_title, None)
+        self.buttons = row(spacing=4)
+        title = label("Final sizes, once the tissue has settled", "title", squeeze=True)
+        parts = self.line_buttons, self.lines, title, self.table, self.on_demand, self.buttons
+        self.fill(*parts, grow=self.table, style="page")
+
+    @property
+    def selected_x_mm(self) -> float | None:
+        rows = self.table.selected_rows()
+        return self._row_places_mm[min(rows)] if rows and self._row_places_mm else None
+
+    def show_lines(self, results: Sequence[LineResult]) -> None:
+        self.lines.setText("\n".join(f"Line {number}: {each}." for number, each in enumerate(results, 1)))
+        is_whole = not (open_gaps(results) or any(each.unseen for each in results))
+        tint(self.lines, theme.GREEN if is_whole else theme.ORANGE)
+        for each in (self._lines_title, self.lines):
+            each.setVisible(bool(results))
+
+    def show_finals(self, finals: Sequence[Final]) -> None:
+        if finals is self._finals:
+            return
+        self._finals = finals
+        rows: list[Sequence[str]] = []
+        self._row_places_mm = []
+        for number, x_mm, measured in finals:
+            if measured:
+                sizes = measured.depth_mm, measured.width_mm, measured.area_mm2
+                remark = circumstances(measured, self._when(measured.summary.time_s))
+            else:
+                sizes = "–", "–", "–"
+                remark = "no model has seen it since"
+            rows += [(str(number), decimal(x_mm), *map(str, sizes)), (f"      {remark}",)]
+            self._row_places_mm += [x_mm, x_mm]
+        self.table.show_rows(rows or [("Nothing has been sonicated on this block.",)])
+
+    def show_on_demand(self, words: str) -> None:
+        self.on_demand.setText(words)
+        self.on_demand.setVisible(bool(words))

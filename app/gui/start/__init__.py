@@ -1,0 +1,1 @@
+"""What `lesionscope` opens when it is given no command."""
