@@ -32,6 +32,7 @@ FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 UID_ROOT = b"1.2.840.10008"  # of the standard's own UIDs, one of which soon follows
 META_GROUP = 2
 MOST_BYTES = 2**28  # of a deflated file, unpacked
+UNDEFINED_LENGTH = 0xFFFFFFFF  # compressed pixel data runs to an end mark
 MOST_PANES = 16
 ASPECT_TOLERANCE = 0.02
 # By (implicit VR, little endian).
@@ -64,6 +65,9 @@ def read_header(path: Path) -> pydicom.Dataset:
     header = pydicom.dcmread(path, defer_size="1 MB", force=True)
     if "Rows" not in header or "Columns" not in header:
         raise ValueError("this DICOM file holds no image")
+    pixels = header.get_item("PixelData", keep_deferred=True)
+    if max(path.stat().st_size, MOST_BYTES) < getattr(pixels, "length", 0) < UNDEFINED_LENGTH:
+        raise ValueError("it is damaged: it declares more pixel data than it holds")
     if "TransferSyntaxUID" not in header.file_meta:
         implicit, little_endian = header.original_encoding
         header.file_meta.TransferSyntaxUID = PLAIN_SYNTAXES[bool(implicit), bool(little_endian)]
