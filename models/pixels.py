@@ -12,11 +12,14 @@ FLOOR = 1e-6  # of a normalised spectrum
 
 def balanced(labels: NDArray, rng: np.random.Generator) -> NDArray[np.intp]:
     """Flat indices of every ablated pixel, then of as many others at random, as in Wu et al."""
-    ablated, spared = np.flatnonzero(labels == 1), np.flatnonzero(labels == 0)
-    return np.r_[ablated, rng.choice(spared, min(len(ablated), len(spared)), replace=False)]
+    ablated = np.flatnonzero(labels == 1)
+    spared = np.flatnonzero(labels == 0)
+    drawn = rng.choice(spared, min(len(ablated), len(spared)), replace=False)
+    return np.concatenate([ablated, drawn])
 
 
 def normalised(spectra: NDArray) -> Floats:
+    """Each pixel's spectrum over its own maximum."""
     return max_normalised(spectra.T).T
 
 
@@ -58,15 +61,18 @@ class Correlation:
     def __init__(self, spectra: NDArray, ablated: Flags) -> None:
         if spectra.shape[1] < 3:
             raise ValueError("correlation needs three or more wavelengths: with two it is always 1 or -1")
-        native, lesion = self._shapes(class_moments(spectra, ablated)[0])
+        means, _, _ = class_moments(spectra, ablated)
+        native, lesion = self._shapes(means)
         scale, self.offset = _best_cut(self._shapes(spectra) @ (lesion - native), ablated)
         self.weights = scale * (lesion - native)
 
     def __call__(self, spectra: NDArray) -> NDArray:
+        """Each pixel's score, which is positive where it is called ablated."""
         return self._shapes(spectra) @ self.weights + self.offset
 
     @staticmethod
     def _shapes(spectra: NDArray) -> NDArray:
+        """Spectra of zero mean and unit length, whose dot products are Pearson correlations."""
         centred = spectra - spectra.mean(axis=1, keepdims=True)
         return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + FLOOR)
 
@@ -77,7 +83,9 @@ class Ratio:
     def __init__(self, spectra: NDArray, ablated: Flags) -> None:
         logs = np.log(spectra + FLOOR)
         means, covariances, _ = class_moments(logs, ablated)
-        change, covariance = means[1] - means[0], covariances.sum(axis=0)
+        change = means[1] - means[0]
+        covariance = covariances.sum(axis=0)
+        # For every pair: the variance of its log ratio, and how far ablation moves that ratio.
         variance = np.add.outer(covariance.diagonal(), covariance.diagonal()) - 2 * covariance
         separation = np.subtract.outer(change, change) / np.sqrt(variance + RIDGE)
         over, under = np.unravel_index(separation.argmax(), separation.shape)
@@ -86,6 +94,7 @@ class Ratio:
         self.weights[[over, under]] = scale, -scale
 
     def __call__(self, spectra: NDArray) -> NDArray:
+        """Each pixel's score, which is positive where it is called ablated."""
         return np.log(spectra + FLOOR) @ self.weights + self.offset
 
 

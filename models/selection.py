@@ -13,7 +13,7 @@ DARK_SHARE = 0.1
 
 
 def hold_out(pixels: int, rng: np.random.Generator) -> Flags:
-    """Wu et al. shuffle the pixels and test on a tenth."""
+    """Which pixels to test on. Wu et al. shuffle them and take a tenth."""
     return rng.permutation(pixels) < TEST_SHARE * pixels
 
 
@@ -35,11 +35,11 @@ def forward_search(spectra: NDArray, ablated: Flags, test: Flags) -> Iterator[tu
         best = int(errors.argmin())
         yield candidates.pop(best), float(errors[best])
         odds = trials[best]
+        # Condition the other candidates on the chosen one, and drop it.
         slopes = covariances[:, :, best, None] / variances[:, best, None]
         residuals = np.delete(residuals - slopes * residuals[:, None, best], best, axis=1)
-        covariances = np.delete(
-            np.delete(covariances - slopes * covariances[:, None, best], best, 1), best, 2
-        )
+        covariances = covariances - slopes * covariances[:, None, best]
+        covariances = np.delete(np.delete(covariances, best, axis=1), best, axis=2)
 
 
 def pair_errors(cells: NDArray, ablated: Flags) -> dict[tuple[int, int], float]:
@@ -51,15 +51,20 @@ def pair_errors(cells: NDArray, ablated: Flags) -> dict[tuple[int, int], float]:
     logs = np.log(cells + FLOOR)
     level = logs.mean(axis=1)
     bright = level >= np.quantile(level[ablated], DARK_SHARE)
-    logs, ablated = logs[bright], ablated[bright]
+    logs = logs[bright]
+    ablated = ablated[bright]
     means, covariances, _ = class_moments(logs, ablated)
-    columns, errors = [np.ascontiguousarray(each.T) for each in (logs[~ablated], logs[ablated])], {}
-    for a, b in itertools.combinations(range(cells.shape[1]), 2):
-        mean = means[:, a] - means[:, b]
-        variance = covariances[:, a, a] + covariances[:, b, b] - 2 * covariances[:, a, b]
-        wrong = []
-        for kind, each in enumerate(columns):
-            costs = (each[a] - each[b] - mean[:, None]) ** 2 / variance[:, None] + np.log(variance)[:, None]
-            wrong.append(np.mean(costs[kind] >= costs[1 - kind]))
-        errors[a, b] = float(np.mean(wrong))
+    by_class = [np.ascontiguousarray(each.T) for each in (logs[~ablated], logs[ablated])]
+    errors = {}
+    for first, second in itertools.combinations(range(cells.shape[1]), 2):
+        # The (class, 1) mean and variance of the pair's log ratio.
+        mean = means[:, [first]] - means[:, [second]]
+        variance = covariances[:, first, [first]] + covariances[:, second, [second]]
+        variance -= 2 * covariances[:, first, [second]]
+        wrong_shares = []
+        for true_class, class_logs in enumerate(by_class):
+            ratios = class_logs[first] - class_logs[second]
+            costs = (ratios - mean) ** 2 / variance + np.log(variance)
+            wrong_shares.append(np.mean(costs[true_class] >= costs[1 - true_class]))
+        errors[first, second] = float(np.mean(wrong_shares))
     return errors

@@ -20,11 +20,10 @@ FOUND = "#ff8a1f"
 
 
 def spectra(comparison: Comparison) -> bytes:
+    """The two classes' mean spectra, and their ratio."""
     order = np.argsort(comparison.study.wavelengths_nm)
-    nm, (native, ablated) = (
-        np.array(comparison.study.wavelengths_nm)[order],
-        comparison.mean_spectra[:, order],
-    )
+    nm = np.array(comparison.study.wavelengths_nm)[order]
+    native, ablated = comparison.mean_spectra[:, order]
     with page.styled_figure(10, 3) as figure:
         means, ratio = figure.subplots(1, 2)
         means.plot(nm, native, ".-", color=page.GREEN, label="not ablated")
@@ -46,8 +45,10 @@ def spectra(comparison: Comparison) -> bytes:
 
 
 def selection(comparison: Comparison) -> bytes:
+    """QDA's error as the forward search adds wavelengths."""
     found = comparison.selection
-    counts, errors = np.arange(1, len(found.errors) + 1), 100 * np.array(found.errors)
+    counts = np.arange(1, len(found.errors) + 1)
+    errors = 100 * np.array(found.errors)
     with page.styled_figure(10, 2.8) as figure:
         ax = figure.subplots()
         ax.plot(counts, errors, ".-", label="this study")
@@ -62,6 +63,7 @@ def selection(comparison: Comparison) -> bytes:
 
 
 def sweeps(comparison: Comparison) -> bytes:
+    """F1 against each classifier's settings."""
     panels = [(each.setting, 100 * np.array(each.f1), "F1 (%)") for each in comparison.sweeps]
     panels.append((comparison.sweeps[-1].setting, np.array(comparison.sweeps[-1].depths), "deepest tree"))
     with page.styled_figure(10, 2.4) as figure:
@@ -76,6 +78,7 @@ def sweeps(comparison: Comparison) -> bytes:
 
 
 def against_averages(comparison: Comparison, titles: dict[str, str]) -> bytes:
+    """Each figure that `titles` names, against the number of averages."""
     rows = [row for row in comparison.rows if len(row.by_averages) > 1]
     with page.styled_figure(10, 0.5 + 2.2 * len(rows)) as figure:
         lines = {}
@@ -105,7 +108,8 @@ def against_averages(comparison: Comparison, titles: dict[str, str]) -> bytes:
 
 def overlays(comparison: Comparison) -> bytes:
     """Every method, with the most wavelengths and with the fewest."""
-    example, grid = comparison.example, comparison.study.grid
+    example = comparison.example
+    grid = comparison.study.grid
     image = example.images(comparison.rows[-1].wavelengths_nm[:1])[0]
     truth = example.truth()
     outline = example.labels() == ABLATED if truth is None else truth

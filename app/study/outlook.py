@@ -9,11 +9,12 @@ from .recipe import NETWORKS, PAPER_EPOCHS, Recipe
 from .samples import Source, Stored
 from .status import counted, duration
 
-# On two cores of an AMD EPYC, with no GPU.
+# Rough costs on two cores, with no GPU.
 FIXED_S = 20.0  # to start PyTorch, export and score
 SIMULATED_BLOCK_S = 0.5
 LIVE_CELL_S = 1e-6  # for each cell of a batch
-PAPER_PIXEL_S = 1e-6  # for each pixel of a batch
+PAPER_PIXEL_S = 1e-6  # for each pixel of a batch, apart from the first layer
+PAPER_WAVELENGTH_S = 5e-8  # and in that layer, for each wavelength
 SETTLED_IMAGES = 4  # of a simulated block
 ENOUGH_BLOCKS = 10
 
@@ -30,8 +31,10 @@ def time_needed(recipe: Recipe, source: Source, blocks: Sequence[str], rehearses
         simulated_blocks = len(blocks)
     budget = recipe.budget
     crops = budget.steps * budget.batch if budget.steps else PAPER_EPOCHS * AUGMENTATIONS * images
-    crop_s = math.prod(budget.crop or source.grid.shape)
-    crop_s *= LIVE_CELL_S if recipe.method == "live" else PAPER_PIXEL_S
+    each_s = LIVE_CELL_S
+    if recipe.method == "paper":
+        each_s = PAPER_PIXEL_S + len(recipe.wavelengths_nm) * PAPER_WAVELENGTH_S
+    crop_s = math.prod(budget.crop or source.grid.shape) * each_s
     seconds = FIXED_S + simulated_blocks * SIMULATED_BLOCK_S + crops * crop_s
     return f"This takes about {duration(round(seconds, -1))} on two cores with no GPU."
 

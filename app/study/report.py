@@ -48,7 +48,9 @@ def _decreases(f1: Table) -> dict[str, dict[str, float]]:
 
 
 def write_report(comparison: Comparison, out: Path) -> None:
-    study, rows = comparison.study, {len(row.wavelengths_nm): row for row in comparison.rows}
+    """Write the page, with its pictures inside it."""
+    study = comparison.study
+    rows = {len(row.wavelengths_nm): row for row in comparison.rows}
     f1 = {count: {m: 100 * each["f1"].mean for m, each in row.figures.items()} for count, row in rows.items()}
     published_f1 = _published(PUBLISHED_F1)
     titles = {name: title for name, title in TITLES.items() if name in comparison.rows[0].figures["qda"]}

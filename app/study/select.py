@@ -14,6 +14,8 @@ PAIRS_SHOWN = 5
 
 
 class Pair(msgspec.Struct):
+    """Two wavelengths, and the share of bright cells that their ratio misjudges."""
+
     wavelengths_nm: tuple[float, float]
     error: float
 
@@ -27,6 +29,7 @@ class Selection(msgspec.Struct):
 
 
 def select(pixels: Pixels, wavelengths_nm: Sequence[float], seed: int) -> Selection:
+    """Rank the wavelengths, which name the columns of the pixels' spectra, singly and in pairs."""
     test = hold_out(len(pixels.ablated), np.random.default_rng(seed))
     order, errors = zip(*forward_search(normalised(pixels.spectra), pixels.ablated, test), strict=True)
     pairs = [

@@ -138,7 +138,7 @@ class Status:
         """The study's design, in one line."""
         design = self.study.design
         nm = design.wavelengths_nm
-        span = f"{min(nm):g} to {max(nm):g} nm" if len(nm) > 1 else f"{nm[0]:g} nm"
+        span = f"{min(nm):g} to {max(nm):g} nm" if len(nm) > 1 else f"{min(nm):g} nm"
         counts = ", ".join(map(str, design.all_averages))
         averages = f"{counts} averages" if design.averages > 1 else "1 average"
         blocks = counted(max(design.blocks, len(self.rows)), "block")

@@ -21,9 +21,12 @@ class Sweep(NamedTuple):
 
 
 def sweeps(recipe: Recipe, pixels: Pixels) -> Iterator[Sweep]:
-    """Of each setting that the recipe's method has."""
-    fitted, checked = (pixels.of(blocks) for blocks in split(np.unique(pixels.block).tolist(), recipe.seed))
-    spectra, images = normalised(fitted.spectra), [checked.image == each for each in np.unique(checked.image)]
+    """A sweep of each setting that the recipe's method has."""
+    fitted_blocks, checked_blocks = split(np.unique(pixels.block).tolist(), recipe.seed)
+    fitted = pixels.of(fitted_blocks)
+    checked = pixels.of(checked_blocks)
+    spectra = normalised(fitted.spectra)
+    images = [checked.image == each for each in np.unique(checked.image)]
     for name, setting in SETTINGS.items():
         if setting.method == recipe.method:
             sweep = Sweep(name, [], [])

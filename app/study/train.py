@@ -16,6 +16,7 @@ from ...models.runtime import Network
 from ...models.segmenter import Segmenter
 from ...models.training import ablation, live, pixel_models
 from ...models.training.batches import AUGMENTATIONS
+from ...models.training.blending import blend
 from ...models.training.examples import Example
 from ..imaging.change.cells import CELL_MM
 from . import card_scores, outlook
@@ -25,6 +26,7 @@ from .recipe import NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, Recipe
 from .samples import Pixels, Simulated, Source, Stored
 
 USUAL_CELLS = (64, 128)  # (z, x): the size at which a `live` model is exported and timed
+START_SHARE = 0.5  # of a fine-tuned `live` model's weights
 ANY_NM = (780.0, 775.0)  # at which to open a model that was trained on random wavelengths
 
 
@@ -111,7 +113,8 @@ def train_network(
 ) -> Path:
     """Write a network to `path`, and return its checkpoint, which is in `work`."""
     examples = prepare(recipe.method, source, blocks, recipe.wavelengths_nm, cache)
-    if _rehearses(recipe, source):
+    rehearses = _rehearses(recipe, source)
+    if rehearses:
         examples = with_rehearsal(examples)
     budget = recipe.budget
     checkpoint = work / f"{card.name}.{_fingerprint(recipe, examples):08x}.checkpoint"
@@ -127,6 +130,8 @@ def train_network(
         start=recipe.start,
         checkpoint=checkpoint,
     )
+    if rehearses and recipe.start:
+        blend(path, recipe.start, START_SHARE)
     return checkpoint
 
 

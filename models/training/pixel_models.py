@@ -40,18 +40,19 @@ class Rbf:
         # The classes take turns, so that the running sum stays small too.
         order = np.argsort(np.concatenate([np.linspace(0, 1, count) for count in svm.n_support_]))
         vectors = svm.support_vectors_[order] - self.centre
-        self.vectors, self.lengths = 2 * self.gamma * vectors.T, -self.gamma * (vectors**2).sum(axis=1)
-        self.weights, self.offset = svm.dual_coef_[0, order], svm.intercept_[0]
+        self.vectors = 2 * self.gamma * vectors.T
+        self.lengths = -self.gamma * (vectors**2).sum(axis=1)
+        self.weights = svm.dual_coef_[0, order]
+        self.offset = svm.intercept_[0]
 
     def __call__(self, spectra: NDArray) -> NDArray:
-        parts = np.array_split(spectra - self.centre, len(spectra) // 256 + 1)
-        return self.offset + np.concatenate(
-            [
-                np.exp(x @ self.vectors + self.lengths - self.gamma * (x**2).sum(axis=1)[:, None])
-                @ self.weights
-                for x in parts
-            ]
-        )
+        """The decision value of each (pixel, wavelength) spectrum, found a few at a time to save memory."""
+        scores = []
+        for part in np.array_split(spectra - self.centre, len(spectra) // 256 + 1):
+            own_lengths = self.gamma * (part**2).sum(axis=1, keepdims=True)
+            kernel = np.exp(part @ self.vectors + self.lengths - own_lengths)
+            scores.append(kernel @ self.weights)
+        return self.offset + np.concatenate(scores)
 
 
 PLAIN = {"qda": Qda, "correlation": Correlation, "ratio": Ratio}
@@ -101,7 +102,10 @@ def fit(
     trees: int,
     leaf: int,
 ) -> Any:
-    """The slow methods see at most `pixels`, and a forest's leaves shrink in proportion."""
+    """Fit a classifier to (pixel, wavelength) spectra.
+
+    The slow methods see at most `pixels`, and a forest's leaves shrink in proportion.
+    """
     if method in PLAIN:
         return PLAIN[method](spectra, ablated)
     kept = np.random.default_rng(seed).permutation(len(spectra))[:pixels]
@@ -118,7 +122,7 @@ def fit(
 
 
 def probability(model: Any, spectra: NDArray) -> NDArray:
-    """For an SVM and the two baselines, only the side of 0.5 has a meaning."""
+    """That each pixel is ablated. For an SVM and the two baselines, only the side of 0.5 has a meaning."""
     if type(model) in GRAPHS:
         return scipy.special.expit(model(spectra))
     return model.predict_proba(spectra)[:, 1]
@@ -126,8 +130,10 @@ def probability(model: Any, spectra: NDArray) -> NDArray:
 
 def export(model: Any, spectra: NDArray, card: Card, path: Path) -> None:
     """Export, and check the file against the model on an image tiled with some of `spectra`."""
-    (rows, columns), count = card.shape, spectra.shape[1]
-    row = (_plain_row if type(model) in GRAPHS else _sklearn_row)(model, columns, count)
+    rows, columns = card.shape
+    count = spectra.shape[1]
+    row_graph = _plain_row if type(model) in GRAPHS else _sklearn_row
+    row = row_graph(model, columns, count)
     # Row by row, or an SVM would hold a kernel value for every pixel and support vector at once.
     # Clipped, because a forest's votes can round to more than one.
     proto = _model(
@@ -142,7 +148,8 @@ def export(model: Any, spectra: NDArray, card: Card, path: Path) -> None:
             probability = Unsqueeze(bounded, batch)
         }}"""
     )
-    proto.graph.node[3].attribute.append(helper.make_attribute("body", row))
+    [scan] = (node for node in proto.graph.node if node.op_type == "Scan")
+    scan.attribute.append(helper.make_attribute("body", row))
     sample = spectra[:: len(spectra) // CHECKED_PIXELS + 1].astype(np.float32)
     tiles = np.arange(rows * columns).reshape(card.shape) % len(sample)
     save_checked(proto, card, path, sample.T[:, tiles], probability(model, sample)[tiles])
@@ -154,6 +161,7 @@ def _model(graph: str) -> onnx.ModelProto:
 
 
 def _row(columns: int, count: int, nodes: str) -> onnx.GraphProto:
+    """A graph from one image row's (column, wavelength) `spectra` to each pixel's `chance`."""
     return onnx.parser.parse_graph(
         f"row (float[{columns},{count}] spectra) => (float[{columns}] chance) {{ {nodes} }}"
     )

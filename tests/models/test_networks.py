@@ -1,5 +1,7 @@
 import numpy as np
+import onnx
 import pytest
+import scipy.special
 import torch
 
 from lesionscope.models.catalogue import LIVE, WEIGHTS, find_model
@@ -8,6 +10,7 @@ from lesionscope.models.runtime import Network
 from lesionscope.models.segmenter import Segmenter
 from lesionscope.models.training import loop
 from lesionscope.models.training.batches import Crops, degrade
+from lesionscope.models.training.blending import blend
 from lesionscope.models.training.export import load_weights
 from lesionscope.models.training.live import CellNet
 from lesionscope.models.training.losses import weighted_cross_entropy
@@ -83,6 +86,17 @@ def test_the_shipped_live_model_gives_its_weights_back():
     with torch.no_grad():
         logits = network(torch.from_numpy(features)[None])
     np.testing.assert_allclose(model(features), logits.sigmoid()[0], atol=1e-3)
+
+
+def test_blending_takes_each_weight_part_of_the_way_back(tmp_path):
+    tuned = onnx.load(LIVE)
+    [bias] = (each for each in tuned.graph.initializer if each.name.endswith("head.bias"))
+    bias.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(bias) + 4, bias.name))
+    onnx.save(tuned, path := tmp_path / "tuned.onnx")
+    blend(path, LIVE, 0.75)
+    features = np.random.default_rng(0).normal(size=(Network(LIVE).channels, 24, 24)).astype(np.float32)
+    before, after = (scipy.special.logit(Network(each)(features)) for each in (LIVE, path))
+    np.testing.assert_allclose(scipy.special.expit(after), scipy.special.expit(before + 1), 0.01, 1e-6)
 
 
 @pytest.mark.parametrize("count", [2, 5])
