@@ -9,12 +9,13 @@ import scipy.ndimage
 from ...models.catalogue import LIVE_RANGE_NM
 from ...models.runtime import Network
 from ...models.segmenter import Segmenter
+from ..common.durable import write_durably
 from ..imaging.drawing import Drawing
 from ..imaging.lesion_model import pixel_probability
 from .masks import ABLATED, NOT_ABLATED, UNLABELLED, Labels, encode_mask
 from .reference import NoReference, observe_acquisition
 from .store import Acquisition, Study
-from .takes import latest, write_durably
+from .takes import latest
 
 SURE = 0.9  # a proposal leaves unlabelled whatever its model is less sure of
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
-from ..formats.readers.source import blaming
+from ..formats.readers.source import errors_naming
 
 Labels = NDArray[np.int8]  # (z, x)
 ABLATED, NOT_ABLATED, UNLABELLED = 1, 0, -1
@@ -42,10 +42,10 @@ def check_mask_size(shape: tuple[int, ...], wanted: tuple[int, int], source: obj
 def read_mask(path: Path, shape: tuple[int, int]) -> Labels:
     """White or 1 is ablated, black is not, and mid-grey or transparent is unlabelled."""
     with path.open("rb") as file:
-        with blaming(path):
+        with errors_naming(path):
             image = PngImageFile(file)  # only its header
         check_mask_size(image.size[::-1], shape, path)
-        with blaming(path):
+        with errors_naming(path):
             image.load()
     if image.mode.startswith("I"):
         deep = np.asarray(image)

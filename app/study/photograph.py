@@ -10,9 +10,10 @@ from msgspec import Meta
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from ..formats.readers.source import blaming
+from ..common.durable import write_durably
+from ..formats.readers.source import errors_naming
 from .store import Study
-from .takes import add_take, latest, write_durably
+from .takes import add_take, latest
 
 MAX_PIXELS = 80_000_000
 SHOWN_PIXELS = 1600  # to a side
@@ -62,7 +63,7 @@ def load_photograph(study: Study, block: str) -> tuple[NDArray[np.uint8], Alignm
     left, right, bottom, top = map(float, study.grid.extent_mm)
     alignment = Alignment(x_mm=(left + right) / 2, z_mm=(top + bottom) / 2, width_mm=right - left)
     if (stored := _alignment_path(path)).exists():
-        with blaming(stored):
+        with errors_naming(stored):
             alignment = msgspec.json.decode(stored.read_bytes(), type=Alignment)
     return read_photograph(path), alignment
 

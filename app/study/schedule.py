@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from ..control.plan import Plan
-from ..formats.readers.source import blaming
+from ..formats.readers.source import errors_naming
 from ..imaging.drawing import Point
 from .store import Acquisition, Study, list_nm
 from .takes import add_take, latest
@@ -45,7 +45,7 @@ def record_lesion(
 def _lesion_record(acquisition: Acquisition) -> LesionRecord | None:
     if not (path := latest(acquisition.folder, "lesion")):
         return None
-    with blaming(path):
+    with errors_naming(path):
         return msgspec.json.decode(path.read_bytes(), type=LesionRecord)
 
 

@@ -13,11 +13,12 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from ..common.durable import write_durably
 from ..common.settings import checked
-from ..formats.readers.source import blaming
+from ..formats.readers.source import errors_naming
 from ..imaging.grid import Grid
 from .masks import UNLABELLED, Labels, check_mask_size, encode_mask, read_mask
-from .takes import add_take, latest, takes, write_durably
+from .takes import add_take, latest, takes
 
 VERSION = 1
 PAPER_WAVELENGTHS_NM = tuple(float(nm) for nm in range(690, 951, 5))
@@ -82,7 +83,7 @@ def checked_name(name: str) -> str:
 def _read(path: Path, *names: str) -> dict[str, NDArray | None]:
     """Every member's name, and the arrays of those in `names`."""
     try:
-        with path.open("rb") as file, blaming(path), np.load(file, allow_pickle=False) as members:
+        with path.open("rb") as file, errors_naming(path), np.load(file, allow_pickle=False) as members:
             if any(member.file_size > MAX_MEMBER_BYTES for member in members.zip.infolist()):
                 raise ValueError("it unpacks to more than any image needs")
             return {name: members[name] if name in names else None for name in members}
@@ -214,7 +215,7 @@ class Acquisition:
         if (image := members.get(name)) is None:
             raise ValueError(f"{path} holds images of {list(_counts(path))} averages, and no {name}")
         scale = members.get(f"{name}_scale")
-        with blaming(path), np.errstate(all="ignore"):
+        with errors_naming(path), np.errstate(all="ignore"):
             return self._checked(image if scale is None else image.astype(np.float32) * scale)
 
 

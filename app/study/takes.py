@@ -1,11 +1,10 @@
 """Numbered files that are never overwritten: STEM.take1.SUFFIX, STEM.take2.SUFFIX. The last one counts."""
 
 import itertools
-import os
 import re
 from pathlib import Path
 
-from ..common.writing import replacing
+from ..common.durable import write_durably
 
 _TAKE = re.compile(r"(?P<stem>[^.].*)\.take(?P<number>\d+)\.\w+")
 
@@ -24,14 +23,6 @@ def takes(folder: Path) -> dict[str, list[Path]]:
 
 def latest(folder: Path, stem: str) -> Path | None:
     return takes(folder).get(stem, [None])[-1]
-
-
-def write_durably(path: Path, content: bytes) -> None:
-    """After a crash or a power cut, `path` holds the old content or the new."""
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def add_take(folder: Path, stem: str, suffix: str, content: bytes) -> Path:

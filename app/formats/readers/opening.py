@@ -13,7 +13,7 @@ from . import arrays
 from .geometry import ChannelLayout
 from .ipasc import DATA, read_ipasc
 from .matlab import Mat5, Mat73
-from .source import Hints, Source, blaming, check_size
+from .source import Hints, Source, check_size, errors_naming
 from .verasonics import read_verasonics
 
 FORMATS = "IPASC HDF5, a Verasonics workspace, .mat, .npy, .npz, TIFF or a recording"
@@ -26,7 +26,7 @@ def open_file(path: str | Path, hints: Hints | None = None) -> Iterator[Source]:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     with ExitStack() as stack:
-        with blaming(path), np.errstate(all="ignore"):
+        with errors_naming(path), np.errstate(all="ignore"):
             source = _open(path, hints or Hints(), stack)
             _summarise(source)
         if hints and hints.axes and "shape" not in source.notes.understood:

@@ -133,7 +133,7 @@ class Source:
         """A frame's values, per mJ where its energy is known."""
         if self.closed.is_set():
             raise ValueError(f"{self.path} is closed: read it inside the `with` block that opened it")
-        with blaming(self.path), np.errstate(all="ignore"):
+        with errors_naming(self.path), np.errstate(all="ignore"):
             values = frame.read().astype(np.float32, order="C")
             if frame.energy_mj is not None:
                 values /= np.reshape(frame.energy_mj, (-1, 1))
@@ -158,7 +158,7 @@ def check_size(shape: tuple[int, int], wavelengths: int, frames: int) -> None:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def errors_naming(path: Path) -> Iterator[None]:
     """Turn a failure to read into a ValueError that names the file."""
     try:
         yield

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...common.tables import Cells, Heading, Table, is_number, read_table
-from .source import Notes, blaming
+from .source import Notes, errors_naming
 
 ENERGY = re.compile(r"energ|^e?[\W_]*[mμun]?j\W*$", re.IGNORECASE)
 WAVELENGTH = re.compile(r"wave[\W_]*length|lambda|λ|^(wl)?[\W_]*nm\W*$|^wl$", re.IGNORECASE)
@@ -31,7 +31,7 @@ class Energies(NamedTuple):
 def read_energies(path: Path, notes: Notes) -> Energies:
     """A column headed "energy", with its unit, and optionally one headed "wavelength". Others are ignored."""
     path.stat()  # a missing file is not a damaged one
-    with blaming(path):
+    with errors_naming(path):
         table = read_table(path, _find_heading)
         if table is None:
             raise ValueError('found no numbers under a heading such as "energy_mJ"')
