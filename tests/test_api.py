@@ -38,10 +38,14 @@ def test_the_examples_run_as_plain_scripts_without_qt_pytorch_or_the_simulator(s
         done = subprocess.run([sys.executable, "example.py"], cwd=sim.folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         printed.append(done.stdout)
-    grown, _, beamformed, segmented = printed
+    grown, _, line, rows, beamformed, segmented = printed
     areas_mm2 = [float(each) for each in re.findall(r"([\d.]+) mm2", grown)]
     assert "as planned:" in grown
     assert areas_mm2[0] == 0 and areas_mm2[-1] > 1
+    assert re.search(r"depth: (at least )?[1-9]", grown)
+    assert re.search(r"line: [\d.]+ of 1.0 mm made", line)
+    assert rows.startswith("block  1 ")
+    assert "heart 2 heart 2 1 " in rows
     assert np.load(sim.folder / "at 1 mm.npy").shape == (2, 339, 512)
     assert "(740.0, 760.0)" in beamformed and "brightest" in beamformed
     assert abs(float(re.findall(r"lesion at x (\S+)", segmented)[-1])) < 2

@@ -14,6 +14,7 @@ MAX_BACKLOG_S = 5.0  # of the processor or recorder
 MAX_UNATTENDED_S = 10.0  # of light, with nobody able to stop it
 FILLED_S = 1.2  # a map with shots over so long is averaged enough, whatever the settings
 PROCESSOR = "processor"
+RECORDER = "recorder"
 MISMATCHES = (Problem.UNREGISTERED, Problem.IMPLAUSIBLE)  # only a new reference mends these
 NO_OPERATOR = "the operator's window or script is not responding"
 

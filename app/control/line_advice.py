@@ -26,7 +26,7 @@ def advice_before(line: Line, rig: Rig, sight: Sight | None) -> str | None:
     if line.depth_mm - deepest_focus_mm < LEAST_BEYOND_FOCUS_MM:
         return (
             f"the focus is up to {deepest_focus_mm:.1f} mm deep, so lesions {line.depth_mm:g} mm deep "
-            "would be too narrow to join. Move the transducer away from the tissue, or ask for "
+            "would be too narrow to join. Lower the block, or ask for "
             f"{deepest_focus_mm + LEAST_BEYOND_FOCUS_MM:.1f} mm or more"
         )
     return None
@@ -43,18 +43,18 @@ def advice_after_first(line: Line, first: Dose, after: Summary, energy_left_j: f
     if reached_mm < least_depth_mm(line):
         return (
             f"its first lesion is only {reached_mm:.1f} mm deep after {first.spent_s:.0f} s. "
-            "Raise power_w or max_time_s, or move the transducer towards the tissue"
+            "Raise power_w or max_time_s, or raise the block"
         )
     floor_width_mm = STEP_MM * np.count_nonzero(depth_mm >= least_depth_mm(line))
     if floor_width_mm < POSITION_SPACING_MM:
         return (
             f"its first lesion is only {floor_width_mm:.1f} mm wide at that depth, too narrow to join the "
-            "next. Lower power_w, or move the transducer away from the tissue"
+            "next. Lower power_w, or lower the block"
         )
     needed_j = WARM_SHARE * first.spent_j * (line.length_mm / floor_width_mm - 1)
     if needed_j > energy_left_j:
         return (
             f"at its first lesion's rate the rest needs about {needed_j:.0f} J, and {energy_left_j:.0f} J "
-            "are left. Raise max_energy_j, or move the transducer towards the tissue"
+            "are left. Raise max_energy_j, or raise the block"
         )
     return None

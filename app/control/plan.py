@@ -117,9 +117,9 @@ class Plan(Strict, frozen=True, kw_only=True):
     def has_positions(self) -> bool:
         return bool(self.keep_out or self.line) or any(each.x_mm is not None for each in self.sonication)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         tables = to_tables(replace(self, sonication=_single_sonications(self)))
-        with replacing(path) as scratch:
+        with replacing(Path(path)) as scratch:
             scratch.write_text(tomli_w.dumps({key: it for key, it in tables.items() if it != []}), "utf-8")
 
 

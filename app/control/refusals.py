@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..imaging.records import SAME_PLACE_MM
 from .block import Dose
-from .health_monitor import HealthMonitor
+from .health_monitor import RECORDER, HealthMonitor
 from .messages import (
     Arm,
     Disarm,
@@ -51,6 +51,8 @@ def refusals(situation: Situation, rig: Rig, monitor: HealthMonitor) -> dict[str
     stopping = _unless(not situation.stopping, "not every instrument has confirmed that it stopped")
     planned = _unless(state not in (State.ARMED, State.SONICATING), "a plan is armed: disarm it first")
     recording = situation.recording
+    recorder_is_up = RECORDER not in monitor.services or monitor.services[RECORDER]
+    unready = _unless(recorder_is_up, "the recorder is still starting")
     reasons = {  # the first that applies is given
         Image: (busy, disconnected),
         Move: (busy, disconnected, _unless(rig.stage, "this rig has no stage")),
@@ -59,9 +61,9 @@ def refusals(situation: Situation, rig: Rig, monitor: HealthMonitor) -> dict[str
         Start: (busy, _unless(state is State.ARMED, "arm a plan first")),
         Disarm: (_unless(state in (State.ARMED, State.SONICATING), "nothing is armed"),),
         Reset: (_unless(state is State.FAULT, "there is no fault"), disconnected, stopping),
-        NewBlock: (planned,),
-        StartRecording: (planned, _unless(not recording.is_on, "it is being recorded already")),
-        StopRecording: (planned, _unless(recording.folder, "nothing is being recorded")),
+        NewBlock: (planned, unready),
+        StartRecording: (planned, unready, _unless(not recording.is_on, "it is being recorded already")),
+        StopRecording: (planned, unready, _unless(recording.folder, "nothing is being recorded")),
     }
     return {kind.__name__: next(filter(None, found)) for kind, found in reasons.items() if any(found)}
 

@@ -6,13 +6,26 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 import zmq
+from msgspec.structs import replace
 
 from ..control.health_monitor import HOLD_AFTER_S, PROCESSOR
 from ..control.lamp_clock import CLOCK_DRIFT
-from ..control.messages import Alive, Command, Confirm, Event, Reset, State, Status, Stop
+from ..control.messages import (
+    Alive,
+    Command,
+    Confirm,
+    Event,
+    NewBlock,
+    Reset,
+    StartRecording,
+    State,
+    Status,
+    Stop,
+)
 from ..imaging.records import LesionMap, Shot, Summary
 from . import wire
 from .child import Child
+from .folders import RecordingFolders
 from .prompt import TerminalPrompt
 
 REPLY_TIMEOUT_S = 2.0
@@ -97,6 +110,7 @@ class Client(Follower):
         self._news: list[Event | Shot | LesionMap] = []
         self._serial = 0
         self._prompt = TerminalPrompt()
+        self._folders = RecordingFolders()
 
     @property
     def lost(self) -> bool:
@@ -128,6 +142,8 @@ class Client(Follower):
             self._catch_up(timeout_s)
         if isinstance(command, Reset) and self._restartable and not self._restartable.alive:
             self._restartable.restart()
+        if isinstance(command, NewBlock | StartRecording):
+            command = self.with_folder(command)
         self._serial += 1
         self._request(command)
         deadline_s = time.perf_counter() + timeout_s
@@ -141,6 +157,20 @@ class Client(Follower):
         raise RigFaultError(
             "the controller is not answering, so the output's state is unknown: use the hardware stop"
         )
+
+    def with_folder(self, command: NewBlock | StartRecording) -> NewBlock | StartRecording:
+        """The command with its recording's folder chosen and checked, as the controller touches no disk.
+
+        `send` does this itself. Call it first to learn of a refusal before changing the tissue.
+        """
+        self._catch_up(REPLY_TIMEOUT_S)
+        if reason := self.status.refusals.get(type(command).__name__):
+            raise RefusedError(reason)
+        sample = command.sample if isinstance(command, NewBlock) else self.status.block.sample
+        try:
+            return replace(command, folder=self._folders.choose(command.folder, sample))
+        except OSError as error:
+            raise RefusedError(str(error)) from error
 
     def stop(self, why: str | None = None) -> None:
         """Stop everything, and raise unless each instrument confirms it. `why` is for the log."""
@@ -184,6 +214,11 @@ class Client(Follower):
 
     def close(self) -> None:
         self._context.destroy(linger=100)
+
+    def _take(self, status: Status) -> None:
+        if status.recording_folder and status.recording_folder != self.status.recording_folder:
+            self._folders.note(status.recording_folder)
+        super()._take(status)
 
     def _ask_operator(self) -> None:
         tasks = self.status.operator_tasks

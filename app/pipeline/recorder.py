@@ -4,12 +4,13 @@ import math
 import sqlite3
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import zmq
 
-from ..control.health_monitor import MAX_BACKLOG_S
+from ..control.health_monitor import MAX_BACKLOG_S, RECORDER
 from ..control.messages import Alive, Event, EventKind, Status
 from ..control.rig import Rig
 from ..imaging.records import LesionMap, Setup, Shot
@@ -19,6 +20,7 @@ from ..recording.rows import Transcriber
 from ..recording.writer import Writer, check_room, create_recording
 from . import wire
 from .child import attach
+from .recordings import Recordings
 from .service import Connection, Service
 
 WRITE_EVERY_S = 0.1
@@ -32,23 +34,33 @@ class Settings(msgspec.Struct):
     """With `only_when_armed` the recorder creates the recording; otherwise the parent has."""
 
     connection: Connection
-    folder: str
+    folder: str | None  # of the recording that the run starts with, if any
     rig: Rig
     only_when_armed: bool = False
     label: BlockLabel | None = None  # for a recording that the recorder creates
 
 
 class Recorder:
-    """Rows that cannot be written wait in memory, so nothing is lost if room is made before the run ends."""
+    """Rows that cannot be written wait in memory, so nothing is lost if room is made before the run ends.
+
+    With `midway`, it begins during a run, and creates its own folder.
+    """
 
     def __init__(
-        self, folder: Path, rig: Rig, only_when_armed: bool = False, label: BlockLabel | None = None
+        self,
+        folder: Path,
+        rig: Rig,
+        only_when_armed: bool = False,
+        label: BlockLabel | None = None,
+        *,
+        midway: bool = False,
     ) -> None:
         self._folder = folder
         self._rig = rig
         self._label = label
         self._holding = only_when_armed  # then only the last HELD_S of shots are kept, in memory
-        self._created = not only_when_armed
+        self._created = not (only_when_armed or midway)
+        self._awaited: set[type] = {Shot, LesionMap} if midway else set()  # of which none has come yet
         self._transcriber = Transcriber()
         self._writer: Writer | None = None
         self._rows: list[Row] = []  # events, states and settings
@@ -57,8 +69,15 @@ class Recorder:
         self._setup: Setup | None = None  # to which they belong
         self._imaged_s = -math.inf
 
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._rows or self._bulk)
+
     def add(self, message: Status | Event | Shot | LesionMap) -> None:
         rows = list(self._transcriber.rows(message))
+        if type(message) in self._awaited:  # those before the first were not lost, so they make no gap
+            self._awaited.remove(type(message))
+            rows = [row for row in rows if row.table != "events"]
         bulk = [row for row in rows if row.time_s < math.inf]
         self._rows += [row for row in rows if row.time_s == math.inf]  # which are kept however old they are
         self._bulk += bulk
@@ -107,10 +126,14 @@ class Recorder:
     def close(self) -> None:
         self.flush()
         if self._writer:
-            if not self._rows and not self._bulk:
+            if not self.has_backlog:
                 self._rows.append(Row("about", ("finished", "true")))
                 self.flush()
             self._writer.close()
+
+
+def later_recorder(rig: Rig, folder: Path, label: BlockLabel) -> Recorder:
+    return Recorder(folder, rig, label=label, midway=True)
 
 
 def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> None:
@@ -119,7 +142,10 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
     queued = wire.stream_backlog(rate_hz, settings.rig.timing.bursts_per_gap)
     # The whole backlog must wait at this end: what is still at the controller's ends with it.
     service = Service(context, settings.connection, Shot, Event, queued=queued)
-    recorder = Recorder(Path(settings.folder), settings.rig, settings.only_when_armed, settings.label)
+    first = None
+    if settings.folder:
+        first = Recorder(Path(settings.folder), settings.rig, settings.only_when_armed, settings.label)
+    recorder = Recordings(first, partial(later_recorder, settings.rig))
     maps = wire.open_socket(context, zmq.SUB, round(MAX_BACKLOG_S * rate_hz))
     maps.subscribe(wire.STORED_MAP)
     # The subscription leaves with the handshake, so it reaches the processor before any shot can.
@@ -150,7 +176,7 @@ def serve(settings: Settings, context: zmq.Context, ending: threading.Event) -> 
         gather(WRITE_EVERY_S)
         problem = recorder.flush()
         if status and (problem or handshake.poll(0)):
-            service.report(Alive(name="recorder", seen_s=status.time_s, problem=problem))
+            service.report(Alive(name=RECORDER, seen_s=status.time_s, problem=problem))
     give_up_s = time.perf_counter() + GRACE_S - 10
     while gather(QUIET_S) and time.perf_counter() < give_up_s:  # the backlog, and the controller's last words
         recorder.flush()

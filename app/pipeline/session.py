@@ -61,6 +61,8 @@ class Launch:
         stand_in = self.gateway if extras.gateway and extras.gateway.remote_processor else None
         self.children = {
             "processor": stand_in or self.child(f"{__package__}.processor"),
+            # It runs even with nothing to record, so that a recording can begin at any shot.
+            "recorder": self.child(recorder.__name__, recorder.GRACE_S),
             "controller": self.child(f"{__package__}.controller"),
         }
 
@@ -102,7 +104,6 @@ class Launch:
         self.record = record
         if record:
             check_destination(record)
-            self.children["recorder"] = self.child(recorder.__name__, recorder.GRACE_S)
         secret = secrets.token_hex(16)
         controller = self.children["controller"]
         services = [name for name in self.children if name != "controller"]
@@ -122,10 +123,10 @@ class Launch:
             if server:
                 server.tell(settings)
                 server.answer(bool)  # it has its port
-        if record:
-            if not only_when_armed:
-                create_recording(record, rig)
-            self.children["recorder"].tell(recorder.Settings(connection, str(record), rig, only_when_armed))
+        if record and not only_when_armed:
+            create_recording(record, rig)
+        folder = first.folder if first else None
+        self.children["recorder"].tell(recorder.Settings(connection, folder, rig, only_when_armed))
         return self._stack.enter_context(
             closing(Client(self.addresses, secret, shots=shots, children=self.children))
         )
