@@ -81,15 +81,19 @@ class Stored:
 
 
 class Simulated:
-    """Fresh blocks of one of the simulator's families. A block's name is its seed."""
+    """Fresh blocks of one of the simulator's families. A block's name is its seed.
+
+    With `retake`, a settled block is imaged twice before ablation, so that every sample has a reference.
+    """
 
     grid = simulate.GRID
     simulated = True
 
-    def __init__(self, family: str = "usual", averages: int = 100) -> None:
+    def __init__(self, family: str = "usual", averages: int = 100, retake: bool = False) -> None:
         self.name = f"the {family} family"
         self._family = simulate.FAMILIES[family]
         self._averages = averages
+        self._retake = retake
 
     def samples(self, block: str, wavelengths_nm: Sequence[float], live: bool = False) -> Iterator[Sample]:
         if live:
@@ -104,11 +108,15 @@ class Simulated:
 
     def _settled(self, seed: int, wavelengths_nm: Sequence[float]) -> Iterator[Sample]:
         reference = None
-        for frame in simulate.settled_frames(seed, wavelengths_nm, (self._averages,), self._family):
+        if self._retake:
+            reference = simulate.retaken_before(seed, wavelengths_nm, self._averages, self._family)
+        frames = simulate.settled_frames(seed, wavelengths_nm, (self._averages,), self._family)
+        for lesions, frame in enumerate(frames):
             images = frame.images[self._averages]
             labels = simulate.with_unlabelled_band(frame.truth)
             yield Sample(images, labels, frame.truth, bmode=frame.bmode, reference=reference)
-            reference = reference or Reference(images, self.grid, frame.bmode)
+            if lesions == 0:
+                reference = Reference(images, self.grid, frame.bmode)
 
 
 def split(blocks: Sequence[str], seed: int, share: float = HOLD_OUT) -> tuple[list[str], list[str]]:

@@ -37,7 +37,7 @@ def score(
     models: dict[str, Model] = dict(segmenters)
     if len(wavelengths_nm) > 1:
         models = {"qda": _fitted_qda(wavelengths_nm, averages), **models}
-    source = Simulated(family, averages)
+    source = Simulated(family, averages, retake=True)
     results = evaluate(models, source, blocks, wavelengths_nm, also_without_reference=True, live=live)
     scores = {}
     for method, figures in results.items():

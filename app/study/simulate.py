@@ -163,6 +163,13 @@ def settled_frames(
         yield settled((position_mm + float(world.focus_mm[0]), float(world.focus_mm[1])))
 
 
+def retaken_before(seed: int, wavelengths_nm: Sequence[float], averages: int, family: Family) -> Reference:
+    """The first of `settled_frames` again, with other noise, so that unablated tissue has a reference too."""
+    world, _ = _random_world(seed, family)
+    acquire(world, wavelengths_nm, averages, shot_s=0)  # this has the first one's very noise
+    return Reference(acquire(world, wavelengths_nm, averages, shot_s=0), GRID)
+
+
 def with_unlabelled_band(truth: NDArray[np.bool_]) -> NDArray[np.int8]:
     """1, 0, or -1 near the edge, where the paper's authors could not be sure."""
     size = [2 * round(mm / GRID.pixel_mm) + 1 for mm in UNLABELLED_MM]

@@ -79,3 +79,4 @@ def test_a_plain_install_scores_the_shipped_models(scores):
     assert 1 - live["dice"] <= 2 / 3 * (1 - paper["dice"])
     assert live["unregistered_share"] == 0 and scores["live_no_reference"]["dice"] > paper["dice"]
     assert live["false_area_mm2"] < 0.1 and scores["simulated"]
+    assert scores["live_no_reference"]["false_area_mm2"] < 0.5
