@@ -1,6 +1,7 @@
 """When the lesion at the focus has reached its target size. The map can never start or lengthen one."""
 
 import math
+import statistics
 from collections import deque
 from typing import NamedTuple
 
@@ -12,8 +13,8 @@ from .plan import Sonication
 NEAR_FOCUS_MM = 1.0
 LAG_SHARE = 0.5  # an average shows the tissue as it was half its age ago
 MIN_SHOWN_S = 0.3  # before this, a size is taken as it is
-MAX_SMOOTHING_MM = 0.4
-AFTER_STOP_MM = 0.12  # stored heat carries the edge about this much further
+CONFIRMING_S = 0.4  # a hot focus can pass for a lesion for a moment, which must meet no target
+AFTER_STOP_MM = 0.05  # stored heat carries the edge about this much further
 OUT_OF_SIGHT_S = 0.5  # for which a lesion's floor must stay out of sight
 
 
@@ -40,7 +41,7 @@ class _Growth:
     """
 
     KEPT_SHARE = 0.25  # of the time so far,
-    KEPT_S = 1.5  # and no more than this
+    KEPT_S = (0.5, 1.5)  # within these bounds
 
     def __init__(self, start_mm: float) -> None:
         self._start_mm = start_mm
@@ -48,16 +49,19 @@ class _Growth:
 
     def now_mm(self, size_mm: float, shown_s: float, now_s: float) -> float:
         """Take in the size that the tissue had at `shown_s`, and estimate the one that it has at `now_s`."""
-        if shown_s < MIN_SHOWN_S:
-            return size_mm
         self._readings.append(_Reading(shown_s, size_mm))
-        while self._readings[0].time_s < shown_s - min(self.KEPT_SHARE * shown_s, self.KEPT_S):
+        kept_s = min(max(self.KEPT_SHARE * shown_s, self.KEPT_S[0]), self.KEPT_S[1])
+        while self._readings[0].time_s < shown_s - kept_s:
             self._readings.popleft()
-        grown_mm = sum(each.size_mm - self._start_mm for each in self._readings)
-        roots = sum(math.sqrt(each.time_s) for each in self._readings)
-        estimate_mm = self._start_mm + grown_mm / roots * math.sqrt(now_s)
-        # However the lesion grows, it is never taken to be much smaller than it now looks.
-        return max(estimate_mm, size_mm - MAX_SMOOTHING_MM)
+        estimate_mm = statistics.median(self._carried_forward_mm(each, now_s) for each in self._readings)
+        # However the lesion grows, it is never taken to be smaller than it has lately looked throughout.
+        lately_mm = min(each.size_mm for each in self._readings if each.time_s >= shown_s - CONFIRMING_S)
+        return max(estimate_mm, lately_mm)
+
+    def _carried_forward_mm(self, reading: _Reading, now_s: float) -> float:
+        if reading.time_s < MIN_SHOWN_S:
+            return reading.size_mm
+        return self._start_mm + (reading.size_mm - self._start_mm) * math.sqrt(now_s / reading.time_s)
 
 
 class StoppingRule:
@@ -70,6 +74,7 @@ class StoppingRule:
         self.forecast: Box | None = None
         self._x_mm, focus_z_mm = focus_mm
         self._in_sight_s = before.time_s
+        self._absent_s = before.time_s  # when there was last no lesion at the focus
         # An earlier lesion may already cover this spot.
         earlier = lesion_at(before, self._x_mm)
         bottom_mm = earlier and earlier.bottom_near(self._x_mm, UNDER_FOCUS_MM)
@@ -86,6 +91,7 @@ class StoppingRule:
         if lesion is None or not self._floor_is_out_of_sight(lesion, summary):
             self._in_sight_s = now_s
         if lesion is None:
+            self._absent_s = now_s
             return None
         elapsed_s = now_s - self._began_s
         shown_s = elapsed_s - LAG_SHARE * age_s
@@ -107,6 +113,8 @@ class StoppingRule:
             lesion.bottom_mm + deeper_mm,
         )
 
+        if now_s - self._absent_s < CONFIRMING_S:
+            return None
         if final_depth_mm >= (self._sonication.target_depth_mm or math.inf):
             return EndReason.TARGET_DEPTH
         if final_width_mm >= (self._sonication.target_width_mm or math.inf):

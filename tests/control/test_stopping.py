@@ -86,6 +86,16 @@ def test_a_floor_that_goes_out_of_sight_under_the_focus_ends_the_sonication(limi
     assert reason is expected
 
 
+@pytest.mark.parametrize("blip_s", [0.8, 6.0])
+def test_a_lesion_that_looks_deep_for_a_moment_meets_no_target(blip_s):
+    rule = StoppingRule(Sonication(power_w=1, max_time_s=60, target_depth_mm=6), FOCUS_MM, mapped(0))
+    for seconds in np.arange(0.05, 10, 0.05):
+        summary = mapped(seconds)
+        if blip_s <= seconds < blip_s + 0.25:
+            summary = replace(summary, lesions=mapped(60).lesions)
+        assert rule.reason(summary, seconds) is None
+
+
 def test_a_target_width():
     seconds, reason = stop(target_width_mm=3)
     assert "width" in reason
