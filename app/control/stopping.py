@@ -13,7 +13,7 @@ from .plan import Sonication
 NEAR_FOCUS_MM = 1.0
 LAG_SHARE = 0.5  # an average shows the tissue as it was half its age ago
 MIN_SHOWN_S = 0.3  # before this, a size is taken as it is
-CONFIRMING_S = 0.4  # a hot focus can pass for a lesion for a moment, which must meet no target
+CONFIRMING_S = 0.5  # a hot focus can pass for a lesion for a moment, which must meet no target
 AFTER_STOP_MM = 0.05  # stored heat carries the edge about this much further
 OUT_OF_SIGHT_S = 0.5  # for which a lesion's floor must stay out of sight
 
