@@ -69,7 +69,7 @@ class Block:
         for name, text in words.items():
             if len(text) > MAX_LABEL_CHARACTERS:
                 raise ValueError(f"the block's {name} may have {MAX_LABEL_CHARACTERS} characters at most")
-        return Block(BlockStatus(number=self.status.number + 1, **words))
+        return Block(replace(BlockStatus(number=self.status.number + 1), **words))
 
     def doses_for(
         self, sonications: Sequence[Sonication], places_mm: Sequence[float], repeat: Collection[int]

@@ -160,7 +160,7 @@ class VirtualController:
             self._flash()
         if self._in_transfer and self._in_transfer[0][0] <= self.now_s:
             _, capture = self._in_transfer.popleft()
-            machine.outcome(Outcome(SCANNER.call(Scanner.read), self.now_s, self.now_s, capture))
+            machine.outcome(Outcome(SCANNER.call(Scanner.read, TICK_S), self.now_s, self.now_s, capture))
         machine.step()
         while machine.outbox:
             self._take(machine.outbox.pop(0))
