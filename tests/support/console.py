@@ -30,8 +30,8 @@ CARD = Card(
 )
 
 
-def disc(x_mm, z_mm, radius_mm):
-    return (GRID.x_mm - x_mm) ** 2 + (GRID.z_mm[:, None] - z_mm) ** 2 < radius_mm**2
+def disc(x_mm, z_mm, radius_mm, grid=GRID):
+    return (grid.x_mm - x_mm) ** 2 + (grid.z_mm[:, None] - z_mm) ** 2 < radius_mm**2
 
 
 class LabClient:
@@ -40,10 +40,12 @@ class LabClient:
     def __init__(self, rig=None):
         self.lab = VirtualLab(rig or operator.rig(simulated=True, imaging={"model": "live"}))
         self.rig, self.card, self.lost, self.map = self.lab.machine.rig, CARD, False, None
-        self.radii_mm, self.surface_mm, self.sent = Counter(), np.full(GRID.columns, SURFACE_MM, "f4"), []
+        self.grid, self.focus_z_mm = self.lab.machine.status().setup.grid, self.rig.focus_mm[1]
+        self.radii_mm, self.sent, self.views = Counter(), [], None
+        self.surface_mm = np.full(self.grid.columns, self.focus_z_mm - FOCUS_Z_MM + SURFACE_MM, "f4")
         self.change = lambda lesion_map: lesion_map
-        self.bmode = np.full(GRID.shape, 1000, "f4")
-        self.images = np.stack([np.full(GRID.shape, level, "f4") for level in (200, 100)])
+        self.bmode = np.full(self.grid.shape, 1000, "f4")
+        self.images = np.stack([np.full(self.grid.shape, level, "f4") for level in (200, 100)])
         self._bursts, self.lag_s = 0, 0.0
         self.grown = lambda radius_mm, bursts: radius_mm + 0.05 * bursts
         self._hear()
@@ -90,18 +92,21 @@ class LabClient:
         summary = replace(operator.summary_of(shot, None), energy_mj=shot.energy_mj, snr_db=9.0)
         if summary.problem:
             return LesionMap(summary=summary)
-        mask = np.zeros(GRID.shape, bool)
+        grid = self.grid
+        mask = np.zeros(grid.shape, bool)
         for x_mm, radius_mm in self.radii_mm.items():
-            mask |= disc(x_mm - shot.stage_mm, FOCUS_Z_MM, radius_mm)
-        strips = {"surface_mm": tuple(self.surface_mm.tolist()), "limit_mm": (22.0,) * GRID.columns}
-        self.lab.sight = Sight(left_mm=GRID.extent_mm[0] + shot.stage_mm, strip_mm=GRID.pixel_mm, **strips)
-        self.lab.lesions = find_lesions(mask, self.surface_mm, GRID, shot.stage_mm) if self.card else None
+            mask |= disc(x_mm - shot.stage_mm, self.focus_z_mm, radius_mm, grid)
+        limit_mm = (self.focus_z_mm + 13,) * grid.columns
+        strips = {"surface_mm": tuple(self.surface_mm.tolist()), "limit_mm": limit_mm}
+        self.lab.sight = Sight(left_mm=grid.extent_mm[0] + shot.stage_mm, strip_mm=grid.pixel_mm, **strips)
+        self.lab.lesions = find_lesions(mask, self.surface_mm, grid, shot.stage_mm) if self.card else None
         return LesionMap(
             summary=replace(summary, lesions=self.lab.lesions, sight=self.lab.sight),
             images=self.images,
             probability=mask.astype("f4") if self.card else None,
             bmode=self.bmode,
             surface_mm=self.surface_mm,
+            views=self.views,
         )
 
 

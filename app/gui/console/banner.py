@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from PyQt6.QtWidgets import QFrame, QSizePolicy
 
-from ...control.checkup import ADVICE
 from ...control.messages import MIN_DOSE_SHARE, Progress, State, Status
 from ...control.plan import Plan
 from ...pipeline.condition import CONNECTING, connected
@@ -12,7 +11,7 @@ from .. import theme
 from ..widgets import column, label, row, sentence, set_tip, tint
 from .history import hifu_on
 from .ledger import Ledger
-from .panels import role_name
+from .panels import cure
 
 STEPS = ("Connect", "Check", "Home", "Image", "Plan", "Arm", "Sonicate", "Review")
 UNKNOWN = "output state unknown: use the hardware stop"
@@ -55,13 +54,13 @@ def describe(status: Status, ledger: Ledger) -> str:
 
 def _doing(status: Status, ledger: Ledger) -> str:
     if status.state is State.FAULT:
-        return _trouble(status) or status.fault or ""
+        return f"everything was stopped, as {advice}" if (advice := cure(status)) else status.fault or ""
     if status.operator_tasks:
         return f"{status.operator_tasks[0]}, then press Confirm"
     if status.state is State.SAFE and status.unconfirmed:
         return "stopping"
     if status.state is State.SAFE and not connected(status):
-        return _trouble(status) or CONNECTING
+        return cure(status) or CONNECTING
     if status.plan and status.progress:
         return _running(status, status.plan, status.progress, ledger)
     if status.activity:
@@ -69,15 +68,6 @@ def _doing(status: Status, ledger: Ledger) -> str:
     if status.state is State.SAFE:
         return "HIFU is off" if status.laser_off_switch else "laser and HIFU are off"
     return "laser on · HIFU begins at Start" if status.state is State.ARMED else "laser on · HIFU off"
-
-
-def _trouble(status: Status) -> str | None:
-    """What to do about the instruments that have a problem. The Instruments tab has the detail."""
-    roles = [role for role, health in status.health.items() if health.problem]
-    if not roles:
-        return None
-    names = ", ".join(role_name(role) for role in roles)
-    return f"Trouble with: {names}. The Instruments tab says more.\n{ADVICE.get(roles[0], '')}".strip()
 
 
 def _running(status: Status, plan: Plan, progress: Progress, ledger: Ledger) -> str:

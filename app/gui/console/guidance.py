@@ -1,4 +1,4 @@
-"""Where the operator is on the way through a procedure, and what to do next. No Qt here."""
+"""Where the operator is on the way through a procedure, and what to do next."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...control.messages import State, Status
 from .commands import Commands
 from .draft import Draft
+from .panels import cure
 
 Refusals = Mapping[str, str | None]  # why each button is disabled, if it is
 
@@ -23,10 +24,9 @@ def guide(status: Status, draft: Draft, commands: Commands, refusals: Refusals) 
 def _while_busy(status: Status, refusals: Refusals) -> Guidance | None:
     """For the states that leave the operator one thing to do, whatever the plan."""
     if status.state is State.FAULT:
-        why = refusals["Reset"]
-        return Guidance(
-            "Check", "Reset", f"Reset must wait: {why}" if why else "remove the cause, then press Reset"
-        )
+        why = cure(status) or refusals["Reset"]
+        advice = f"Reset must wait: {why}" if why else "remove the cause, then press Reset"
+        return Guidance("Check", "Reset", advice)
     if status.operator_tasks:
         return Guidance("", "Confirm", f"{status.operator_tasks[0]}, then press Confirm")
     if status.state is State.SONICATING:
@@ -38,7 +38,7 @@ def _while_busy(status: Status, refusals: Refusals) -> Guidance | None:
             "Sonicate", "Start", "press Start to sonicate. Editing the plan or moving the stage disarms."
         )
     if status.state is State.SAFE and (why := refusals["Image"]):
-        return Guidance("Connect", "", why)
+        return Guidance("Connect", "", cure(status) or why)
     if status.homing:
         return Guidance("Home", "", "the stage is homing, and imaging waits until it has finished")
     if status.unhomed:

@@ -8,6 +8,7 @@ from PyQt6.QtCore import QPointF, Qt
 from PyQt6.QtGui import QBrush, QPen, QPolygonF
 from PyQt6.QtWidgets import QGraphicsPolygonItem
 
+from ...imaging.grid import Grid
 from ...imaging.records import Thermometry, Views
 from ...recording.curves import MOST_OPACITY, View
 
@@ -55,15 +56,18 @@ class Hatching(QGraphicsPolygonItem):
     def __init__(self) -> None:
         super().__init__()
         self.setPen(QPen(Qt.PenStyle.NoPen))
-        self.setBrush(QBrush(pg.mkColor(f"{HATCH_COLOUR}90"), Qt.BrushStyle.BDiagPattern))
+        self.setBrush(QBrush(pg.mkColor(f"{HATCH_COLOUR}70"), Qt.BrushStyle.BDiagPattern))
 
-    def draw(self, views: Views | None, stage_mm: float, image_bottom_mm: float) -> None:
+    def draw(self, views: Views | None, stage_mm: float, image: Grid) -> None:
+        """The views' cells may overhang the image, to which this keeps."""
         corners = []
+        image_left_mm, image_right_mm, image_bottom_mm, _ = image.extent_mm
         if views and views.blind.any():
             grid = views.grid
             left_mm, _, _, top_mm = grid.extent_mm
             limits_mm = top_mm + np.count_nonzero(~views.blind, axis=0) * grid.pixel_mm
-            edges_mm = left_mm + stage_mm + np.arange(grid.columns + 1) * grid.pixel_mm
+            edges_mm = left_mm + np.arange(grid.columns + 1) * grid.pixel_mm
+            edges_mm = edges_mm.clip(image_left_mm, image_right_mm) + stage_mm
             z_mm = np.minimum([np.inf, *np.repeat(limits_mm, 2), np.inf], image_bottom_mm)
             corners = [QPointF(x, z) for x, z in zip(np.repeat(edges_mm, 2), z_mm, strict=True)]
         self.setPolygon(QPolygonF(corners))

@@ -34,6 +34,14 @@ def role_name(role: str) -> str:
     return "HIFU" if role == "hifu" else sentence(role)
 
 
+def cure(status: Status) -> str | None:
+    """What to do about the first instrument that has a problem, if one has."""
+    for role, health in status.health.items():
+        if health.problem:
+            return f"the {role if role != 'hifu' else 'HIFU'} has a problem. {ADVICE.get(role, '')}".strip()
+    return None
+
+
 def describe(role: str, health: Health, lost: bool) -> tuple[str, str, str]:
     """An instrument's link as a sign, its colour, and words."""
     if lost:

@@ -79,12 +79,14 @@ class Results(Card):
         rows: list[Sequence[str]] = []
         self._row_places_mm = []
         for number, x_mm, measured in finals:
+            sizes = "–", "–", "–"
+            remark = "no model has seen it since"
             if measured:
-                sizes = measured.depth_mm, measured.width_mm, measured.area_mm2
                 remark = circumstances(measured, self._when(measured.summary.time_s))
-            else:
-                sizes = "–", "–", "–"
-                remark = "no model has seen it since"
+                if measured.lesion:
+                    sizes = measured.depth_mm, measured.width_mm, measured.area_mm2
+                else:
+                    remark = f"no lesion seen {remark}"
             rows += [(str(number), decimal(x_mm), *map(str, sizes)), (f"      {remark}",)]
             self._row_places_mm += [x_mm, x_mm]
         self.table.show_rows(rows or [("Nothing has been sonicated on this block.",)])

@@ -145,7 +145,7 @@ class LesionView(EnvelopeView):
         ):
             return
         if not lesion_map.summary.problem:
-            self.hatching.draw(lesion_map.views, stage_mm, image_bottom_mm=grid.extent_mm[2])
+            self.hatching.draw(lesion_map.views, stage_mm, grid)
         if bmode is None:
             return
         self._draw(bmode, grid, stage_mm)

@@ -20,7 +20,7 @@ PURPOSE = "Live photoacoustic lesion maps for HIFU ablation. For research, not c
 
 def _offer(title: str, words: str, *controls: QWidget) -> Card:
     card = Card()
-    text = column(label(title, "heading"), label(words, "muted", wrap=True), spacing=2)
+    text = column(label(title, "heading"), label(words, "muted"), spacing=2)
     card.fill(row(text, *controls, grow=text, spacing=8))
     return card
 
@@ -39,8 +39,9 @@ class StartWindow(QMainWindow):
         self.toolbox = Toolbox(self)
         self._recordings = self.toolbox.add_recordings(Path.cwd)
         self.buttons: dict[str, QPushButton] = {}
-        self.demo_preset = choice("The demo's rig", {name: name for name in PRESETS})
-        self.rig_preset = choice("The new rig's starting point", {name: name for name in PRESETS})
+        presets = {f"{name} rig": name for name in PRESETS}
+        self.demo_preset = choice("The demo's rig", presets)
+        self.rig_preset = choice("The new rig's starting point", presets)
         self.folder = label("", "muted", squeeze=True)
         self.message = label("", "warning", wrap=True)
         self._lay_out()
@@ -124,14 +125,14 @@ class StartWindow(QMainWindow):
         buttons = self.buttons = {text: button(text, act) for text, act in actions.items()}
         buttons["Run the demo"].setObjectName("primary")
         for text in ("Run the demo", "Open a rig…", "Recordings…", "Open images…"):
-            buttons[text].setFixedSize(9 * self.fontMetrics().height(), 2 * self.fontMetrics().height())
+            buttons[text].setStyleSheet("min-width: 8em; padding: 6px")
         demo = "Watch lesions grow in a simulated block. It needs no hardware."
-        rig = "Create or open the file that describes your instruments, test their links, and operate them."
+        rig = "Describe your instruments in a file, test their links, operate them."
         recording = "Replay a block, or write its report or an export."
         breast = "Outline lesions in breast ultrasound images. It does not diagnose."
         layout = column(
             label("LesionScope", "state"),
-            label(PURPOSE, "muted", wrap=True),
+            label(PURPOSE, "muted"),
             _offer("The demo", demo, self.demo_preset, buttons["Run the demo"]),
             _offer("A rig", rig, self.rig_preset, buttons["Create…"], buttons["Open a rig…"]),
             _offer("A recording", recording, buttons["Recordings…"]),
@@ -145,7 +146,7 @@ class StartWindow(QMainWindow):
         page = QWidget()
         page.setLayout(layout)
         self.setCentralWidget(page)
-        self.resize(47 * self.fontMetrics().height(), 0)
+        self.message.setMinimumHeight(2 * self.fontMetrics().height())
         self._work_in(Path.cwd())
 
     def _work_in(self, folder: Path) -> None:
