@@ -68,6 +68,9 @@ class LabClient:
     def stops(self):
         return self.sent.count(Stop())
 
+    def with_folder(self, command):
+        return command
+
     def ready_for(self, kind):
         return kind.__name__ not in self.status.refusals
 

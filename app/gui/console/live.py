@@ -14,7 +14,7 @@ from ...control.plan import Plan, Sonication
 from ...control.rig import Rig
 from ...control.sight_checks import check_target
 from ...imaging.records import LesionMap, Setup
-from ...pipeline.client import Client
+from ...pipeline.client import Client, RefusedError
 from ...pipeline.condition import connected
 from ...pipeline.figures import Figures
 from ..widgets import allow, button, sentence, stop_button
@@ -170,13 +170,17 @@ class Console(Window):
 
     def begin_block(self, command: NewBlock) -> bool:
         """Returns False if it was refused."""
-        if why := self.commands.refusal("NewBlock"):
-            self.complain(why)
+        try:
+            if why := self.commands.refusal("NewBlock"):
+                raise RefusedError(why)
+            named = self.commands.client.with_folder(command)
+        except RefusedError as error:
+            self.complain(f"no new block was begun: {error}")
             return False
         self._clear_notice()
         if self._simulator:
             self._simulator.new_block()
-        return self.commands.send(command)
+        return self.commands.send(named)
 
     def use_model(self, path: Path, wavelengths_nm: Sequence[float]) -> None:
         """Make maps with this model: at once if the rig is imaging, and otherwise from the next Image."""

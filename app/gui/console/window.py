@@ -29,7 +29,7 @@ from ...imaging.records import LesionMap, Setup, Shot
 from ...pipeline.condition import Condition, judge
 from ..theme import console_style
 from ..widgets import column, explain, row, splitter, tool_button
-from .banner import Banner
+from .banner import Banner, look_of
 from .charts import Growth, Pixel, RegionChart
 from .draft import Target
 from .footer import Footer
@@ -113,7 +113,8 @@ class Window(QMainWindow):
         self.condition, words = judge(status, source.map and source.map.summary, self.shown_at_s())
         self.view.canvas.veil.set(self.condition, words)
         self.photoacoustic.canvas.veil.set(self.condition, "")
-        headline = status.state, status.unconfirmed, status.refusals, status.operator_tasks, source.lost
+        look = look_of(status, self.ledger)
+        headline = look, status.unconfirmed, status.refusals, status.operator_tasks, source.lost
         if headline != self._headline:
             self._headline = headline
             self.refresh()

@@ -1,0 +1,64 @@
+"""A study's acquisitions, collected on the console's own rig with the real processes."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+from support.toy_study import toy_study
+
+from lesionscope.app.control.messages import State
+from lesionscope.app.gui.console.collecting import CollectWindow, next_step
+from lesionscope.app.gui.console.live import Console
+from lesionscope.app.pipeline.session import launch
+from lesionscope.app.simulation.link import Simulator
+from lesionscope.app.study.store import Design, Study
+
+WAVELENGTHS_NM = (720.0, 790.0, 850.0)
+
+
+def test_a_burnt_block_is_never_filed_as_unablated(tmp_path):
+    study = toy_study(tmp_path / "study", blocks=1)
+    assert next_step(study, "fresh", is_burnt=False).acquisition.name == "0"
+    with pytest.raises(ValueError, match="before ablation"):
+        next_step(study, "fresh", is_burnt=True)
+
+
+@pytest.mark.timeout(300)
+def test_it_is_stopped_resumed_and_the_console_goes_on(show, qtbot, tmp_path):
+    def until(condition):
+        qtbot.waitUntil(lambda: bool(condition()), timeout=100_000)
+
+    def collected():
+        """On a busy computer the controller rightly latches faults, so go on as an operator would."""
+        console.buttons["Reset"].click()
+        if not console.commands.occupied and study.acquisition("b", 0).missing_nm():
+            collect.collect.click()
+        return not console.commands.occupied and not study.acquisition("b", 0).missing_nm()
+
+    with closing(Simulator(3)) as simulator, launch() as run, ExitStack() as stack:
+        ready = simulator.wait()
+        design = Design(lesions=1, wavelengths_nm=WAVELENGTHS_NM, averages=4, fewer_averages=(), grid=ready.grid)
+        study = Study.create(tmp_path / "study", design)
+        client = run.connect(ready.rig)
+        console = show(Console(client, rig=ready.rig))
+        stack.callback(console.close)  # before its client does
+        console.tools_menu.actions()[0].trigger()
+        until(lambda: console.toolbox.windows and console.buttons["Image"].isEnabled())
+        (collect,) = console.toolbox.windows.values()
+        assert isinstance(collect, CollectWindow)
+        collect.block.setText("b")
+        collect.open(study.path)
+        assert collect.outlook.text() == "Next: b before ablation; 3 wavelengths."
+
+        collect.collect.click()
+        until(lambda: client.status.state is State.IMAGING)
+        assert "being collected" in console.buttons["Arm"].toolTip()
+        console.stop_button.click()
+        until(lambda: not console.commands.occupied)
+        assert "stopped" in collect.message.text() and client.status.state is not State.IMAGING
+
+        until(collected)
+        assert "after lesion 1" in collect.outlook.text()
+        console.refresh()
+        console.buttons["Image"].click()
+        until(lambda: client.status.setup.wavelengths_nm == ready.rig.imaging.wavelengths_nm)
+    assert "error in the window" not in console.log.text.toPlainText()
