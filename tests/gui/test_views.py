@@ -96,12 +96,12 @@ def test_a_withheld_map_says_why_and_what_to_do(console):
 
 def test_a_small_deep_field_fills_the_view_and_holds_its_marks(console):
     rig = operator.rig(
-        calibration=operator.CALIBRATION | {"focus_mm": (0, 32)},
-        field_of_view={"top_mm": 26, "bottom_mm": 38, "width_mm": 12},
+        calibration=operator.CALIBRATION | {"focus_mm": (0, 20)},
+        field_of_view={"top_mm": 14, "bottom_mm": 26, "width_mm": 12},
     )
     window = image(console(rig, plan=operator.plan(x_mm=2, target_depth_mm=5)))
     shown = window.view.canvas.box.viewRect()
-    assert (shown.top(), shown.bottom()) == pytest.approx((26, 38), abs=0.2)
-    assert 26 < window.marks.layers["names"][0].y() < 28
+    assert (shown.top(), shown.bottom()) == pytest.approx((14, 26), abs=0.2)
+    assert 14 < window.marks.layers["names"][0].y() < 16
     assert window.setup.depth_scale > 1.01
-    assert np.nanmax(window.marks.lines["limits"].yData) == pytest.approx(30 + 5 / window.setup.depth_scale)
+    assert np.nanmax(window.marks.lines["limits"].yData) == pytest.approx(18 + 5 / window.setup.depth_scale)

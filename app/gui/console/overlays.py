@@ -57,6 +57,10 @@ class Hatching(QGraphicsPolygonItem):
         super().__init__()
         self.setPen(QPen(Qt.PenStyle.NoPen))
         self.setBrush(QBrush(pg.mkColor(f"{HATCH_COLOUR}70"), Qt.BrushStyle.BDiagPattern))
+        self._shade = QGraphicsPolygonItem(self)  # or the lines would be lost in the speckle
+        self._shade.setFlag(self.GraphicsItemFlag.ItemStacksBehindParent)
+        self._shade.setPen(QPen(Qt.PenStyle.NoPen))
+        self._shade.setBrush(pg.mkBrush("#0b0d1078"))
 
     def draw(self, views: Views | None, stage_mm: float, image: Grid) -> None:
         """The views' cells may overhang the image, to which this keeps."""
@@ -71,3 +75,4 @@ class Hatching(QGraphicsPolygonItem):
             z_mm = np.minimum([np.inf, *np.repeat(limits_mm, 2), np.inf], image_bottom_mm)
             corners = [QPointF(x, z) for x, z in zip(np.repeat(edges_mm, 2), z_mm, strict=True)]
         self.setPolygon(QPolygonF(corners))
+        self._shade.setPolygon(self.polygon())
