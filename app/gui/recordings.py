@@ -55,6 +55,7 @@ class RecordingsWindow(QMainWindow):
         self._replays: list[JobPanel] = []
         self.where = label("", "title", squeeze=True)
         self.table = Table("Recording", "Began", "Length", "Sample", "Operator", even=False)
+        self.table.leave_room_for_remarks()
         self.table.setSelectionMode(Table.SelectionMode.ExtendedSelection)
         self.kind = choice("What to write", OUTPUTS)
         self.replay = button("Replay", self._replay)

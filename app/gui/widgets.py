@@ -211,6 +211,11 @@ class Table(QTreeWidget):
             header.setMinimumSectionSize(self.fontMetrics().height())
         self.rows: list[Sequence[str]] = []
 
+    def leave_room_for_remarks(self) -> None:
+        """Let the last column, and so a row that spans them all, reach the table's right edge."""
+        if header := self.header():
+            header.setStretchLastSection(True)
+
     def selected_rows(self) -> set[int]:
         return {self.indexOfTopLevelItem(item) for item in self.selectedItems()}
 

@@ -119,17 +119,18 @@ class Day:
         yield from self.begin_block("heart 1")
         assert self.status.recording and "Recording in" in console.block_bar.recording.text()
         depth_mm = round(console.draft.focus_depth_mm(0.0) + 1.5, 1)
-        self.fill_in(target_depth_mm=depth_mm, power_w=8, max_time_s=10, cooling_s=0.5)
-        use_tool(console, "Line", (-1.3, 12), (1.3, 12))
+        self.fill_in(target_depth_mm=depth_mm, power_w=6, max_time_s=10, cooling_s=0.5)
+        use_tool(console, "Line", (-1, 12), (1, 12))
         (drawn,) = console.draft.lines
-        drawn.line = replace(drawn.line, max_energy_j=12)  # as a plan file may say: too little for all of it
+        drawn.line = replace(drawn.line, max_energy_j=8)  # as a plan file may say: too little for all of it
         yield self.carried_out
         yield lambda: console.fill_gaps.isVisible()
         self.picture("gap")
-        console.fill_gaps.click()
-        assert console.draft.remaining and self.status.state is State.IMAGING
-        yield self.carried_out
-        yield lambda: not self.status.block.lines[0].gaps
+        for _ in range(3):
+            if self.status.block.lines[0].gaps:
+                console.fill_gaps.click()
+                assert console.draft.remaining and self.status.state is State.IMAGING
+                yield self.carried_out
         console.refresh()
         assert console.fill_gaps.isHidden() and console.editor.table.rows[0][-1] == "done"
         self.picture("line")

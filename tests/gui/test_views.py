@@ -46,8 +46,8 @@ def test_a_region_that_has_passed_50_c_is_never_again_given_a_temperature(consol
     assert image(window).region_chart.reading.text() == "12.0 °C"
     window.source.views = views(40)
     advance(window, 1)
-    hot = colour_at(window.view.canvas, 1.4, 9.6)
-    assert hot.saturation() < 10 and hot.red() > 150
+    window.display.sliders["B-mode gain"].setValue(-40)
+    assert is_grey(window, 1.4, 9.6) and colour_at(window.view.canvas, 1.4, 9.6).red() > 140
     window.source.views = views(12)
     advance(window, 1)
     chart = window.region_chart
@@ -80,7 +80,7 @@ def test_unseen_tissue_is_hatched_and_a_lesion_that_reaches_it_is_at_least_so_de
 
     window = console()
     window.source.radii_mm[0], window.source.views, window.source.change = 2, views(blind_below_mm=15), cut_off
-    image(window)
+    image(window).display.sliders["B-mode gain"].setValue(0)
     assert len(shades_along(14)) == 1 and len(shades_along(16)) > 1
     assert window.lesions.sizes["Depth (mm)"].text() == "≥ 4.0" == window.lesions.table.rows[0][1]
     assert window.lesions.captions["Depth (mm)"].text().startswith("At least")

@@ -19,7 +19,8 @@ WHAT_IT_DOES = (
 
 
 def _shortened(name: str) -> str:
-    return name if len(name) <= NAME_WIDTH else f"{name[: NAME_WIDTH - 1]}…"
+    """Its end, which is what tells one block's from the next."""
+    return name if len(name) <= NAME_WIDTH else f"…{name[1 - NAME_WIDTH :]}"
 
 
 class BlockForm(QDialog):

@@ -120,7 +120,7 @@ class Lesions(Card):
 
 
 class Display(Card):
-    """The levels are absolute. Only these controls change them."""
+    """The levels are absolute. They are set from the first image, and after that only by these controls."""
 
     def __init__(self, lesion: LesionView, photoacoustic: PhotoacousticView) -> None:
         super().__init__()
@@ -135,8 +135,15 @@ class Display(Card):
         opacity = self._slider("Overlay", "Opacity", (0, 100, 60), "%")
         opacity.valueChanged.connect(lambda percent: lesion.overlay.setOpacity(percent / 100))
         lesion.overlay.setOpacity(opacity.value() / 100)
-        self.fit = button("Set the gains from this image", lambda: [fit() for fit in self._fits])
+        self.fit = button("Set the gains from this image", self.set_gains)
+        self.is_set = False
         self.fill(self._grid, row(lesion.bar, None), self.fit, None, style="page")
+
+    def set_gains(self, headroom_db: float = 0.0) -> None:
+        """From the images that are shown, leaving room for them to brighten."""
+        self.is_set = True
+        for fit in self._fits:
+            fit(headroom_db)
 
     def _slider(self, group: str, name: str, span: tuple[int, int, int], unit: str) -> QSlider:
         """`span` is its lowest, highest and first value."""
@@ -154,7 +161,7 @@ class Display(Card):
             self._grid.addWidget(widget, line, place)
         return slider
 
-    def _levels(self, group: str, view: EnvelopeView, top_db: int, range_db: int) -> Callable[[], None]:
+    def _levels(self, group: str, view: EnvelopeView, top_db: int, range_db: int) -> Callable[[float], None]:
         """Add a view's sliders. Returns the function that sets its gain from its image."""
         self._grid.addWidget(label(group, "title"), self._grid.rowCount(), 0, 1, 3)
         gain = self._slider(group, "Gain", (-40, 60, 0), "dB")
@@ -163,9 +170,9 @@ class Display(Card):
         def apply() -> None:
             view.set_levels(Levels(top_db - gain.value(), span.value()))
 
-        def fit() -> None:
+        def fit(headroom_db: float) -> None:
             if (peak_db := view.peak_db()) is not None:
-                gain.setValue(round(top_db - peak_db))
+                gain.setValue(round(top_db - peak_db - headroom_db))
 
         for slider in (gain, span):
             slider.valueChanged.connect(apply)

@@ -51,6 +51,7 @@ class Results(Card):
         self._lines_title = label("Lines", "title")
         self.lines = label(wrap=True)
         self.table = Table("", "x (mm)", "Depth", "Width", "Area", even=False)
+        self.table.leave_room_for_remarks()
         set_tip(self.table, f"Depth and width are in mm, and area in mm². {MEANING}")
         self.on_demand = label(wrap=True)
         self.on_demand.hide()
@@ -89,7 +90,7 @@ class Results(Card):
                     remark = f"no lesion seen {remark}"
             rows += [(str(number), decimal(x_mm), *map(str, sizes)), (f"      {remark}",)]
             self._row_places_mm += [x_mm, x_mm]
-        self.table.show_rows(rows or [("Nothing has been sonicated on this block.",)])
+        self.table.show_rows(rows or [("They appear here when a plan ends.",)])
 
     def show_on_demand(self, words: str) -> None:
         self.on_demand.setText(words)

@@ -48,6 +48,7 @@ FRAME_S = 0.025  # of maps that come faster, all are measured and the newest is 
 # The rest of the window is redrawn one part at a time, by choice just after a map, so that it delays none.
 CHORE_S = 0.04
 LATE_CHORE_S = 0.07
+HEADROOM_DB = 4.0  # over the first image, as heat brightens the tissue
 
 Actions = dict[str, Callable[[], object]]  # by their text, with any shortcut after a tab
 
@@ -419,6 +420,8 @@ class Window(QMainWindow):
         if image and self.setup and (image is not pictured_image or wavelength != pictured_wavelength):
             self._pictured = image, wavelength
             self.photoacoustic.draw(image, self.setup)
+            if not self.display.is_set and self.view.peak_db() is not None:
+                self.display.set_gains(HEADROOM_DB)
 
     def _geometry(self) -> Geometry | None:
         status = self.source.status
