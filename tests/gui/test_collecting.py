@@ -36,7 +36,9 @@ def test_it_is_stopped_resumed_and_the_console_goes_on(show, qtbot, tmp_path):
 
     with closing(Simulator(3)) as simulator, launch() as run, ExitStack() as stack:
         ready = simulator.wait()
-        design = Design(lesions=1, wavelengths_nm=WAVELENGTHS_NM, averages=4, fewer_averages=(), grid=ready.grid)
+        design = Design(
+            lesions=1, wavelengths_nm=WAVELENGTHS_NM, averages=4, fewer_averages=(), grid=ready.grid
+        )
         study = Study.create(tmp_path / "study", design)
         client = run.connect(ready.rig)
         console = show(Console(client, rig=ready.rig))

@@ -62,7 +62,9 @@ def test_a_rig_file_that_cannot_be_saved_keeps_its_changes_on_the_screen(start, 
     folder.rename(tmp_path / "unplugged")
     window.editor.appendPlainText("# mine")
     window.buttons["Open the console"].click()
-    assert "Not saved" in window.findings.text.toPlainText() and window.editor.toPlainText().endswith("# mine")
+    assert "Not saved" in window.findings.text.toPlainText() and window.editor.toPlainText().endswith(
+        "# mine"
+    )
     assert (tmp_path / "unplugged" / "rig.toml").read_text("utf-8") == before
     (tmp_path / "unplugged").rename(folder)
     window.buttons["Save"].click()

@@ -79,7 +79,11 @@ def test_unseen_tissue_is_hatched_and_a_lesion_that_reaches_it_is_at_least_so_de
         return replace(each, summary=replace(each.summary, lesions=lesions))
 
     window = console()
-    window.source.radii_mm[0], window.source.views, window.source.change = 2, views(blind_below_mm=15), cut_off
+    window.source.radii_mm[0], window.source.views, window.source.change = (
+        2,
+        views(blind_below_mm=15),
+        cut_off,
+    )
     image(window).display.sliders["B-mode gain"].setValue(0)
     assert len(shades_along(14)) == 1 and len(shades_along(16)) > 1
     assert window.lesions.sizes["Depth (mm)"].text() == "≥ 4.0" == window.lesions.table.rows[0][1]
