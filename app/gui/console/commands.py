@@ -43,6 +43,9 @@ class Commands:
             return False
         except RigFaultError:
             pass  # the status will show what became of it, or `unknown` will say that nothing is known
+        else:
+            if isinstance(command, Stop):
+                self._stop_sent_s = None
         return True
 
     def refused(self, reason: str) -> None:

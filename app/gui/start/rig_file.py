@@ -19,7 +19,10 @@ from ..widgets import Card, allow, button, explain, label, row
 
 MAX_BYTES = 1_000_000
 VERDICT_COLOURS = {"ok": theme.GREEN, "note": theme.TEXT, "FAIL": theme.ORANGE}
-INTRODUCTION = "Fill in each key marked “required”, and remove the # before it. Testing the links emits and moves nothing."
+INTRODUCTION = (
+    "Fill in each key marked “required”, and remove the # before it. "
+    "Testing the links emits and moves nothing."
+)
 
 
 def _write(path: Path, text: str) -> None:
