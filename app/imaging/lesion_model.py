@@ -1,11 +1,14 @@
 """Apply an ablation model of either kind: the `live` kind, on cells, or one that is tied to an image grid."""
 
 import numpy as np
+import scipy.ndimage
+from numpy.typing import NDArray
 
 from ...models.segmenter import Segmenter, as_probability
 from .change.cells import Floats
 from .change.features import SIZE_MULTIPLE, features, rows_in_sight
 from .change.scene import Scene
+from .records import THRESHOLD
 
 NEEDS_REFERENCE = "at a single wavelength, a lesion shows only against a reference"
 
@@ -23,7 +26,16 @@ def cell_probability(segmenter: Segmenter, scene: Scene) -> Floats | None:
         return None
     probability = np.zeros(scene.cells.grid.shape, np.float32)
     probability[rows] = found[:height, :width]
+    _drop_unseen(probability, scene.clear)
     return probability
+
+
+def _drop_unseen(probability: Floats, clear: NDArray[np.bool_]) -> None:
+    """Erase each region that lies wholly where there is too little signal to judge."""
+    ablated = probability > THRESHOLD
+    if (ablated & ~clear).any():
+        regions, _ = scipy.ndimage.label(ablated)  # pyright: ignore[reportGeneralTypeIssues]
+        probability[ablated & ~np.isin(regions, regions[clear])] = 0
 
 
 def pixel_probability(segmenter: Segmenter, images: Floats, scene: Scene) -> Floats | None:

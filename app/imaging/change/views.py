@@ -9,10 +9,11 @@ from .scene import Change, Scene
 from .signal import Signal
 
 MEASURED_SNR = 6.0  # a view needs more signal than a model does
-GHOST_SHARE = 0.1  # of the hottest spot's gain in power, which its grating lobes stay under
+GHOST_SHARE = 0.1  # of the greatest change in power, which its grating lobes stay under
 HALO_CELLS = 10
 DIM_END_CELLS = 12
 FAINT_RISE_C = 3.0
+FAINT_PERCENT = 3.0
 CHANCE_SPREAD = 0.55  # of a spectrum over 5 x 5 cells, by noise alone, where signal and noise are equal
 STRIP_CELLS = 2
 SKIN_MM = 0.6  # the surface's own line says nothing of what lies under it
@@ -96,11 +97,7 @@ def _temperature_rise_c(now: Signal, change: Change, thermometry: Thermometry) -
     now_power = gain * np.maximum(blur(now.power, 2, reach) - now.noise, 0)
     before_power = np.maximum(blur(before.power, 2, reach) - before.noise, before.noise)
     rise_c = (np.sqrt(now_power / before_power) - 1) / np.float32(thermometry.gain_per_c)
-    # A hot spot's grating lobes brighten dark tissue far to each side, which is not heat.
-    gained = now_power - before_power
-    sources = (gained > GHOST_SHARE * gained.max()).astype(np.float32)
-    near_a_source = blur(sources, HALO_CELLS, HALO_CELLS) > 0
-    return _only(near_a_source | (rise_c < FAINT_RISE_C), rise_c)
+    return _without_ghosts(rise_c, now_power - before_power, FAINT_RISE_C)
 
 
 def _spectral_change_percent(now: Signal, change: Change) -> Floats:
@@ -110,7 +107,18 @@ def _spectral_change_percent(now: Signal, change: Change) -> Floats:
     total = np.maximum(blur(now.excess / weight, 2, 2), np.float32(1e-9))
     contrast = np.stack([blur(each * weight, 2, 2) for each in change.contrast]) / total
     noise_share = 1 / np.maximum(now.snr - 1, 0.1) + 1 / np.maximum(change.before.snr - 1, 0.1)
-    return 100 * np.sqrt(np.maximum(np.ptp(contrast, axis=0) ** 2 - CHANCE_SPREAD**2 * noise_share, 0))
+    percent = 100 * np.sqrt(np.maximum(np.ptp(contrast, axis=0) ** 2 - CHANCE_SPREAD**2 * noise_share, 0))
+    return _without_ghosts(percent, percent * now.snr * now.noise, FAINT_PERCENT)
+
+
+def _without_ghosts(view: Floats, strength: Floats, faint: float) -> Floats:
+    """A changed spot's grating lobes change dark tissue far to each side, and that is left blank.
+
+    `strength` is the change in each cell's power, and up to `faint` the view is kept everywhere.
+    """
+    sources = (strength > GHOST_SHARE * strength.max()).astype(np.float32)
+    near_a_source = blur(sources, HALO_CELLS, HALO_CELLS) > 0
+    return _only(near_a_source | (view < faint), view)
 
 
 def _only(where: NDArray[np.bool_], values: Floats) -> Floats:
