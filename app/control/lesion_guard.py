@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from ..imaging.grid import Grid
 from ..imaging.records import MAX_MAP_AGE_S, Lesion, Summary
 from .box import Box
 from .endings import EndReason
@@ -12,6 +13,9 @@ CONFIRMING_MAPS = 5  # in succession, so that a speck of noise ends no plan
 MIN_IN_ZONE_MM2 = 0.3  # the least lesion that counts in a zone: about three resolution cells
 MIN_STRAY_MM2 = 1.0  # and the least that counts away from the focus
 OLD_LESION_SWING = 0.5  # the share of its area by which an old lesion's outline may wander
+# A stray lesion counts only in this middle share of the width of the image, and of its reference. Nearer
+# the array's ends, tissue looks different from each position of the stage.
+COMPARABLE_SHARE = 0.8
 # How far a lesion may lie from the focus and still be its own. A focal zone is long along the beam.
 ACROSS_BEAM_MM = 1.0
 ALONG_BEAM_MM = 3.0
@@ -24,8 +28,12 @@ class LesionGuard:
     """
 
     def __init__(
-        self, keep_out: Iterable[KeepOut], earlier_foci_mm: Iterable[tuple[float, float]] = ()
+        self,
+        keep_out: Iterable[KeepOut],
+        earlier_foci_mm: Iterable[tuple[float, float]] = (),
+        grid: Grid | None = None,
     ) -> None:
+        self._grid = grid  # of the image; without it, a stray lesion counts anywhere
         self._zones = [zone.box for zone in keep_out]
         self._earlier_focal_zones = [_focal_zone(focus_mm) for focus_mm in earlier_foci_mm]
         self._focal_zones: list[Box] = []  # of this plan's sonications so far
@@ -60,7 +68,9 @@ class LesionGuard:
             return EndReason.KEEP_OUT
         shown = {
             EndReason.KEEP_OUT: any(self._is_new_in_a_zone(lesion) for lesion in lesions),
-            EndReason.STRAY_LESION: any(self._is_stray(lesion) for lesion in lesions),
+            EndReason.STRAY_LESION: any(
+                self._is_stray(lesion) for lesion in lesions if self._is_comparable(lesion, summary)
+            ),
         }
         for reason, is_shown in shown.items():
             self._maps_showing[reason] = self._maps_showing[reason] + 1 if is_shown else 0
@@ -76,6 +86,16 @@ class LesionGuard:
             if zone.touches(box) and (not old_mm2 or _has_grown(zone.shared_mm2(box), old_mm2)):
                 return True
         return False
+
+    def _is_comparable(self, lesion: Lesion, summary: Summary) -> bool:
+        grid, stage_mm = self._grid, summary.stage_mm
+        if grid is None:
+            return True
+        reference_mm = min(summary.references_at_mm, key=lambda mm: abs(mm - stage_mm), default=stage_mm)
+        half_mm = COMPARABLE_SHARE * grid.columns * grid.pixel_mm / 2
+        left_mm = grid.centre_x_mm + max(stage_mm, reference_mm) - half_mm
+        right_mm = grid.centre_x_mm + min(stage_mm, reference_mm) + half_mm
+        return lesion.right_mm >= left_mm and lesion.left_mm <= right_mm
 
     def _is_stray(self, lesion: Lesion) -> bool:
         # Where HIFU has been aimed, a lesion may go on growing, or come and go as it cools.

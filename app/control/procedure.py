@@ -36,7 +36,8 @@ class Procedure:
         self._clock = surroundings.clock
         self._log = surroundings.log
         self._burst_s = self._rig.timing.burst_ms / 1000
-        self._guard = LesionGuard(armed.plan.keep_out, self._block.foci_mm)
+        assert self._monitor.setup
+        self._guard = LesionGuard(armed.plan.keep_out, self._block.foci_mm, self._monitor.setup.grid)
         self._approach = Approach(surroundings)
         self._lines = LineRun(armed.plan.line, armed.line_energy_j, self._log)
         self._ended_s = -math.inf  # when the last sonication did

@@ -62,6 +62,15 @@ def test_a_lesion_that_forms_away_from_the_focus_ends_the_plan(keep_out, made, r
     assert lab.bursts[-1][1] - shown_s < 0.4
 
 
+@pytest.mark.parametrize(("x_mm", "ends"), [(-17, False), (11.5, False), (-14, True), (9, True)])
+def test_a_stray_lesion_counts_only_clear_of_the_edges_of_the_image_and_its_reference(x_mm, ends):
+    lab = VirtualLab().sonicate(line(-5, seconds=2))  # with the reference from 0 mm
+    lab.run(0.5)
+    lab.lesions = (lesion(x_mm),)
+    lab.run(3)
+    assert endings(lab) == [EndReason.STRAY_LESION if ends else EndReason.TIME_CAP]
+
+
 def test_a_lesion_that_reaches_a_zone_while_cooling_ends_the_plan():
     lab = VirtualLab().sonicate(line(0, -5, seconds=1, keep_out=ZONE, cooling_s=2))
     lab.run(1)
