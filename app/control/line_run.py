@@ -18,9 +18,7 @@ from .messages import EventKind, Log
 from .plan import POSITION_SPACING_MM, Line, Sonication
 from .stopping import NEAR_FOCUS_MM, StoppingRule, lesion_at
 
-# A position is covered if the map falls short of the depth by no more than this. The map's lag, the stored
-# heat and the next position's heat make up the rest.
-COVERED_MM = 0.25
+COVERED_MM = 0.1  # a position is skipped if the map falls short of the depth by no more: about its noise
 CONFIRMING_MAPS = 3  # in succession, to end a position
 RECENT_S = 0.5  # of maps, by which a position is skipped
 SETTLE_S = 3.0  # after HIFU ends, stored heat goes on spreading
@@ -58,7 +56,7 @@ class PositionRule(StoppingRule):
 
     def _verdict(self, summary: Summary) -> EndReason | None:
         least_mm = depths_mm(summary, part_mm(self._position_mm)).min()
-        if least_mm >= self._depth_mm - COVERED_MM or self._deepest_mm(summary) >= self._too_deep_mm:
+        if least_mm >= self._depth_mm or self._deepest_mm(summary) >= self._too_deep_mm:
             return EndReason.TARGET_DEPTH
         # A merged lesion is "at least" so deep if any part of it is, so this part's own floor is checked.
         lesion = lesion_at(summary, self._position_mm)
