@@ -46,6 +46,10 @@ class Segmenter:
         self._shape = shape
         if self.on_cells:
             _check_wavelength_range(path, self.wavelengths_nm)
+            if card.wavelengths_nm and set(card.wavelengths_nm) != set(wavelengths_nm):
+                raise ValueError(
+                    f"{path.name} knows only {listed(card.wavelengths_nm)} nm, not {listed(wavelengths_nm)}"
+                )
         else:
             _check_exact_fit(path, card, self.wavelengths_nm, shape, pixel_mm)
 

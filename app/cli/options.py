@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from ...models.catalogue import SIMULATORS_BEST_NM, listed
+from ...models.catalogue import STARTING_PAIR_NM, listed
 
 if TYPE_CHECKING:
     from ..pipeline.remote.messages import GatewaySettings
@@ -67,9 +67,9 @@ wavelengths = numbers(between(float, 690, 950, "nm"))
 
 
 def add_simulated_wavelengths(parser: argparse.ArgumentParser, note: str = "") -> None:
-    text = f"default: {listed(SIMULATORS_BEST_NM)}{note}"
+    text = f"default: {listed(STARTING_PAIR_NM)}{note}"
     parser.add_argument(
-        "--wavelengths", type=wavelengths, default=SIMULATORS_BEST_NM, metavar="NM,NM", help=text
+        "--wavelengths", type=wavelengths, default=STARTING_PAIR_NM, metavar="NM,NM", help=text
     )
 
 

@@ -5,6 +5,8 @@ The simulator has a head and a plan for each: see simulation/presets.py.
 
 from typing import Any
 
+from ...models.catalogue import STARTING_PAIR_NM
+
 Tables = dict[str, dict[str, Any]]
 
 DEFAULT_PRESET = "paper"
@@ -17,6 +19,7 @@ _PAPER: Tables = {
     "hifu": {"driver": "keysight33500"},
     "stage": {"driver": "ensemble"},
     "meter": {"driver": "gentec"},
+    "imaging": {"wavelengths_nm": STARTING_PAIR_NM},  # not the paper's, whose contrast is far weaker
 }
 
 PRESETS: dict[str, Tables] = {

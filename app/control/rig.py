@@ -245,6 +245,7 @@ class Rig(Strict, frozen=True, kw_only=True):
         check_records_reach_bottom(setup)
         return msgspec.structs.replace(
             setup,
+            focus_x_mm=self.calibration.focus_mm[0] if self.calibration.focus_mm else None,
             thermometry=self.thermometry,
             tissue_sound_speed_m_per_s=self.calibration.tissue_sound_speed_m_per_s,
         )

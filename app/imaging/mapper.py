@@ -20,6 +20,7 @@ from .references import References
 
 REGISTER_EVERY_S = 0.6
 SURVEY_EVERY_S = 0.18  # and with each B-mode frame
+HEATED_MM = 4.0  # to each side of the focus
 FIRST_FRAMES_S = 1.0  # after a move, when the images may be too noisy to register
 
 
@@ -139,5 +140,20 @@ class Mapper:
         probability = cell_probability(segmenter, scene)
         if probability is None:
             return None
-        gathered = self._evidence.add(scene.cells, probability, frame.time_s, frame.heating)
+        gathered = self._evidence.add(
+            scene.cells, probability, frame.time_s, self._heated_columns(frame), self._judged_columns(scene)
+        )
         return scene.cells.to_pixels(gathered)
+
+    def _heated_columns(self, frame: Frame) -> NDArray[np.bool_]:
+        x_mm, focus_x_mm = self._cells.grid.x_mm, self._setup.focus_x_mm
+        near = np.ones(len(x_mm), bool) if focus_x_mm is None else abs(x_mm - focus_x_mm) <= HEATED_MM
+        return near & frame.heating
+
+    def _judged_columns(self, scene: Scene) -> NDArray[np.bool_]:
+        """Those on the block that can be compared with the reference. The rest stay as they were."""
+        x_mm = scene.cells.grid.x_mm
+        judged = np.ones(len(x_mm), bool) if scene.change is None else scene.change.comparable
+        if self._surface is None:
+            return judged
+        return judged & (np.interp(x_mm, self._setup.grid.x_mm, self._surface.on_block) > 0.5)

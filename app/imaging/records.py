@@ -39,7 +39,7 @@ class Problem(StrEnum):
 ROUTINE = (Problem.MOVING, Problem.REFILLING, Problem.TUNING)
 
 
-def is_live(wavelengths: int, averages: int, rate_hz: float, apertures: int = 2) -> bool:
+def is_live(wavelengths: int, averages: int, rate_hz: float, apertures: int) -> bool:
     """Whether all of a map's shots are taken in under MAX_MAP_AGE_S."""
     return apertures * wavelengths * averages < MAX_MAP_AGE_S * rate_hz
 
@@ -76,6 +76,7 @@ class Setup(Struct, frozen=True, tag=True, kw_only=True):
     min_snr_db: float
     model: str | None  # a shipped kind, or a path
     simulated: bool
+    focus_x_mm: float | None = None  # in the image; None if it is not known
     thermometry: Thermometry = Thermometry()
     tissue_sound_speed_m_per_s: float | None = None  # None if it is taken to be the image's
 

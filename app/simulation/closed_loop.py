@@ -57,7 +57,7 @@ class Outcome:
 def true_depth_mm(world: World) -> float:
     """Of the lesion under the focus, from the surface."""
     x_mm = world.focus_mm[0] + np.linspace(-0.4, 0.4, 9)
-    z_mm = world.head.standoff_mm + np.arange(0, Z_MM[-1], 0.02)
+    z_mm = world.head.standoff_mm + np.arange(0, float(Z_MM[-1]), 0.02)
     rows = world.lesion(x_mm, z_mm).any(axis=1)
     return float(z_mm[rows][-1] - world.surface_mm(x_mm).mean()) if rows.any() else 0.0
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...models.catalogue import SIMULATORS_BEST_NM
+from ...models.catalogue import STARTING_PAIR_NM
 from ...sim.emulators.bench import Bench
 from ...sim.emulators.by_hand import FixedWavelengthEmulator
 from ...sim.head import HEADS, Head
@@ -51,7 +51,7 @@ def _wavelengths_nm(bench: Bench) -> tuple[float, ...]:
     """A laser that is fixed or set by hand stays at one."""
     if isinstance(bench.tuner, FixedWavelengthEmulator):
         return (bench.tuner.set_nm,)
-    return SIMULATORS_BEST_NM
+    return STARTING_PAIR_NM
 
 
 def _calibration(bench: Bench, max_drive_vpp: float) -> dict[str, Any]:

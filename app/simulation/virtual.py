@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from ...sim.emulators.bench import METER_NOISE
 from ...sim.light import ENERGY_JITTER, pulse_energy_mj
@@ -20,7 +21,7 @@ class VirtualRig:
         head = world.head
         self.world = world
         self.timing = Timing(rate_hz=head.laser_rate_hz)
-        self.setup = (imaging or Imaging(model="live")).setup(
+        setup = (imaging or Imaging(model="live")).setup(
             (head.probe, head.sampling, head.echo_sampling),
             BathFocusing(),
             head.laser_rate_hz,
@@ -28,6 +29,7 @@ class VirtualRig:
             apertures=head.apertures,
             grid=FieldOfView(top_mm=head.standoff_mm).grid(head.probe, world.focus_mm),
         )
+        self.setup = replace(setup, focus_x_mm=world.focus_mm[0])
         self._rng = np.random.default_rng(seed)
         self._number = 0
         self._references = 0

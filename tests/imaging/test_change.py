@@ -105,19 +105,32 @@ def test_other_speckle_under_the_same_surface_does_not_register(seed):
 
 def test_evidence_follows_growth_holds_at_rest_and_notices_a_surprise():
     evidence, cells = Evidence(), Cells(GRID)
-    times_s = iter(np.arange(0, 100, 0.05))
+    times_s = iter(np.arange(0, 200, 0.05))
+    everywhere = np.ones(cells.grid.columns, bool)
 
     def after(seconds, probability, heating=False):
         shown = np.full(cells.grid.shape, probability, np.float32)
-        return [evidence.add(cells, shown, next(times_s), heating)[0, 0] for _ in range(round(20 * seconds))][
-            -1
-        ]
+        return [
+            evidence.add(cells, shown, next(times_s), everywhere & heating, everywhere)[0, 0]
+            for _ in range(round(20 * seconds))
+        ][-1]
 
     assert after(20, 0) == 0
-    assert after(0.15, 1) < 0.5 < after(2, 1)
-    assert after(30, 0) < 0.5 < after(0.15, 1, heating=True)
+    assert after(0.15, 1) < 0.5 < after(3, 1)
+    assert after(60, 0) < 0.5 < after(0.15, 1, heating=True)
     assert after(10, 1) > after(1, 0) > 0.5
     assert min(after(5, 0, heating=True), after(20, 0)) > 0.5
+
+
+def test_a_flicker_counts_only_near_the_focus_and_nothing_counts_where_it_cannot_be_judged():
+    evidence, cells = Evidence(), Cells(GRID)
+    columns = np.arange(cells.grid.columns)
+    shown = [
+        evidence.add(cells, np.ones(cells.grid.shape, "f4"), n / 20, columns < 10, columns < 20)
+        for n in range(80)
+    ]
+    assert (shown[10][0, [5, 15, 25]] > 0.5).tolist() == [True, False, False]
+    assert (shown[-1][0, [5, 15, 25]] > 0.5).tolist() == [True, True, False]
 
 
 def test_a_lesion_is_at_least_so_deep_only_where_it_reaches_the_limit_of_sight():

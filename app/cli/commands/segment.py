@@ -82,8 +82,12 @@ def _model_line(found: "Segmentation") -> str:
 
 
 def _pose_lines(found: "Segmentation", pose: int) -> list[str]:
+    from ....models.card import ON_CELLS
+
     since = (
-        " since the reference" if found.referenced and not (found.card and found.card.wavelengths_nm) else ""
+        " since the reference"
+        if found.referenced and found.card and found.card.preprocessing == ON_CELLS
+        else ""
     )
     origin = " (simulated data)" if found.images.simulated else ""
     lines = [f"Pose {pose}: {len(found.lesions)} lesion(s){since}, {found.area_mm2:.2f} mm2{origin}"]

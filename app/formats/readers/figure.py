@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # A colour scale is a run of RGB stops, from the lowest value to the highest.
 GREY = ((0, 0, 0), (255, 255, 255))
 HEAT = ((0, 0, 4), (66, 10, 104), (147, 38, 103), (221, 81, 58), (252, 165, 10), (252, 255, 164))
-OUTLINE = "#00e6ff"
+OUTLINE = "#00e6ff"  # yellow would be lost in the heat scale
 HATCHING = "#8a94a3"
 DPI = 100
 LONGEST_SIDE = {1: 900, 2: 640, 3: 520}  # of a picture, in dots, by the number of panels in a row

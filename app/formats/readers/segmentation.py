@@ -72,6 +72,7 @@ def segment(
         imaging = replace(imaging, grid=_grid_on_card(source, card))
     elif not (imaging.grid or imaging.depth_mm or imaging.width_mm or imaging.output_pixel_mm):
         imaging = replace(imaging, grid=source.live_grid)
+    wavelengths_nm = wavelengths_nm or (card and card.wavelengths_nm)
     if not wavelengths_nm:
         wavelengths_nm = _in_range_nm(source) if card else source.wavelengths_nm
     if reference:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from .signal import BRIGHT_SNR, Signal, measure
 SEEN_SNR = 2.0  # as much signal as noise
 SIDE_LOBES = 0.015  # of the brightest tissue's power, or 18 dB down
 FAINTEST_CHANGE = 0.5  # of the present noise's power: the least that the reference must have had
+DIM_END_SHARE = 0.1  # of an image's width, where the aperture and the light run out
 GREAT_CHANGE = math.log(2)  # of amplitude
 MOST_CHANGED_SHARE = 0.6  # of the lit tissue
 
@@ -28,6 +30,16 @@ class Change:
     contrast: Floats  # (wavelength, z, x)
     mismatch: Floats  # (z, x): 0 where the speckle is as it was
     implausible: bool  # more has changed than ablation can explain
+
+    @cached_property
+    def comparable(self) -> NDArray[np.bool_]:
+        """(x,): where it reaches, less the ends of either image if the stage has moved, as those are dim."""
+        if self.covered.all():
+            return self.covered
+        first, last = np.flatnonzero(self.covered)[[0, -1]]
+        margin = round(DIM_END_SHARE * len(self.covered))
+        columns = np.arange(len(self.covered))
+        return (columns >= first + margin) & (columns <= last - margin)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from .cells import Cells, Floats, blur
 RING_DOWN_MM = 1.5
 MEDIAN_OF_NOISE = 0.8  # the median power of cells that hold only noise, over their mean
 DYNAMIC_RANGE = 1e-5  # of power; side lobes put a floor under even noiseless data
+DARK = 0.03  # of the brightest tissue's power
 BRIGHT_SNR = 5.0
 BRIGHTEST_SHARE = 0.03
 
@@ -48,7 +49,7 @@ def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signa
     powers /= gains[:, None, None]
     power = powers.mean(axis=0)
     top = _brightest(power[:, columns])
-    noises = _noise_by_depth(powers[:, :, columns], cells.grid.z_mm, DYNAMIC_RANGE * top)
+    noises = _noise_by_depth(powers[:, :, columns], cells.grid.z_mm, top)
     excesses = powers - noises
 
     snr = (power / noises.mean(axis=0))[:, columns]
@@ -79,11 +80,12 @@ def _brightest(values: Floats) -> np.float32:
     return max(np.partition(values, rank, axis=None)[rank], np.float32(1e-3) * values.max(), np.float32(1e-9))
 
 
-def _noise_by_depth(powers: Floats, z_mm: NDArray, least: float) -> Floats:
-    """The (image, z, 1) noise in (image, z, x) powers of cells, and no less than `least`.
+def _noise_by_depth(powers: Floats, z_mm: NDArray, top: np.float32) -> Floats:
+    """The (image, z, 1) noise in (image, z, x) powers of cells, whose brightest are at `top`.
 
     It grows with the aperture, from the level in the water to that in the dark depths.
     """
+    least = DYNAMIC_RANGE * top
     by_row = _middles(powers) / MEDIAN_OF_NOISE
     level = by_row.mean(axis=0)
     rows = np.flatnonzero((level > 0) & (z_mm > RING_DOWN_MM))  # the record may end above the image's foot
@@ -93,7 +95,10 @@ def _noise_by_depth(powers: Floats, z_mm: NDArray, least: float) -> Floats:
     deep = deep[np.argsort(level[deep])[: (len(deep) + 1) * 3 // 4]]
     shallow = rows[: -len(rows) // 4]
     quietest = shallow[level[shallow].argmin()]
-    water_share = min(level[quietest] / level[deep].mean(), 1.0)
-    growth = np.interp(np.arange(len(level)), [quietest, deep.mean()], [water_share, 1.0])
+    # A shallow image may end before the light does. Then the water tells more of the noise than the depths.
+    by_water = 2 * level[quietest] * z_mm[deep].mean() / z_mm[quietest]
+    deep_share = min(max(by_water, DARK * top) / level[deep].mean(), 1.0)
+    water_share = min(level[quietest] / level[deep].mean(), deep_share)
+    growth = np.interp(np.arange(len(level)), [quietest, deep.mean()], [water_share, deep_share])
     noises = np.outer(by_row[:, deep].mean(axis=1), growth)
     return np.maximum(noises, least).astype(np.float32)[:, :, None]

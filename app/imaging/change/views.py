@@ -11,7 +11,6 @@ from .signal import Signal
 MEASURED_SNR = 6.0  # a view needs more signal than a model does
 GHOST_SHARE = 0.1  # of the greatest change in power, which its grating lobes stay under
 HALO_CELLS = 10
-DIM_END_CELLS = 12
 FAINT_RISE_C = 3.0
 FAINT_PERCENT = 3.0
 CHANCE_SPREAD = 0.55  # of a spectrum over 5 x 5 cells, by noise alone, where signal and noise are equal
@@ -71,9 +70,7 @@ def views(
     if change is None:
         return Views(grid=scene.cells.grid, blind=blind)
     before = change.before
-    # The ends of an image are dim, as the aperture runs out there.
-    near_the_end = blur((~change.covered[None]).astype(np.float32), 0, DIM_END_CELLS) > 0
-    in_tissue = (depth_mm(scene, surface_mm) > -CELL_MM / 2) & ~near_the_end
+    in_tissue = (depth_mm(scene, surface_mm) > -CELL_MM / 2) & change.comparable
     # Judged by the reference alone: tissue that shows only once it is hot has nothing to be compared with.
     above_present_noise = (before.snr - 1) * before.noise * change.scale > 2 * now.noise
     measured = in_tissue & (before.snr > MEASURED_SNR) & above_present_noise & ~blind
@@ -108,7 +105,7 @@ def _spectral_change_percent(now: Signal, change: Change) -> Floats:
     contrast = np.stack([blur(each * weight, 2, 2) for each in change.contrast]) / total
     noise_share = 1 / np.maximum(now.snr - 1, 0.1) + 1 / np.maximum(change.before.snr - 1, 0.1)
     percent = 100 * np.sqrt(np.maximum(np.ptp(contrast, axis=0) ** 2 - CHANCE_SPREAD**2 * noise_share, 0))
-    return _without_ghosts(percent, percent * now.snr * now.noise, FAINT_PERCENT)
+    return _without_ghosts(percent, percent * now.snr * now.noise * (now.snr > MEASURED_SNR), FAINT_PERCENT)
 
 
 def _without_ghosts(view: Floats, strength: Floats, faint: float) -> Floats:
