@@ -30,7 +30,7 @@ OUTPUTS = {
     "Images (NIfTI)": Output("", "nifti"),
     "Images (DICOM)": Output("", "dicom"),
 }
-STILL_WRITING = "This is still being written. Close the window when it has finished, or press Stop first."
+STILL_WRITING = "This is still being written. Close the window when it has finished, or cancel it."
 
 
 def _row(folder: Path) -> tuple[str, ...]:
@@ -64,6 +64,8 @@ class RecordingsWindow(QMainWindow):
         self.open_output.hide()
         self.job = JobPanel()
         self.job.log.hide()
+        self.job.stop_button.setText("Cancel")  # it must not be taken for the rig's STOP
+        self.job.stop_button.setStyleSheet("")
         self.job.stop_button.setToolTip("Give up writing. The recordings are never changed.")
         self.job.busy_changed.connect(self._refresh)
         self.job.succeeded.connect(self._finish)

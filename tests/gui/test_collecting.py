@@ -1,16 +1,21 @@
 """A study's acquisitions, collected on the console's own rig with the real processes."""
 
+import shutil
 from contextlib import ExitStack, closing
 
 import pytest
+from support import operator
+from support.console import advance, image
 from support.toy_study import toy_study
 
 from lesionscope.app.control.messages import State
 from lesionscope.app.gui.console.collecting import CollectWindow, next_step
 from lesionscope.app.gui.console.live import Console
+from lesionscope.app.gui.study.forms import Form
 from lesionscope.app.pipeline.session import launch
 from lesionscope.app.simulation.link import Simulator
 from lesionscope.app.study.store import Design, Study
+from lesionscope.models.catalogue import WEIGHTS
 
 WAVELENGTHS_NM = (720.0, 790.0, 850.0)
 
@@ -64,3 +69,27 @@ def test_it_is_stopped_resumed_and_the_console_goes_on(show, qtbot, tmp_path):
         console.buttons["Image"].click()
         until(lambda: client.status.setup.wavelengths_nm == ready.rig.imaging.wavelengths_nm)
     assert "error in the window" not in console.log.text.toPlainText()
+
+
+def test_a_trained_model_is_taken_up_with_one_click_which_lights_no_laser(
+    console, qtbot, tmp_path, monkeypatch
+):
+    window = console(operator.rig(imaging={}))
+    window.tools_menu.actions()[1].trigger()
+    qtbot.waitUntil(lambda: window.refresh() or bool(window.toolbox.windows), timeout=100_000)
+    (studies,) = window.toolbox.windows.values()
+    studies.open(toy_study(tmp_path / "study", blocks=2).path)
+
+    def train(*arguments, **_):
+        shutil.copy(WEIGHTS / "live.onnx", tmp_path / "study" / "model-1.onnx")
+
+    monkeypatch.setattr(Form, "exec", lambda form: form.fields["--wavelengths"].setText("790,720") or True)
+    monkeypatch.setattr(studies.job, "start", train)
+    studies.buttons["Train…"].click()
+    assert studies.use.isHidden()
+    studies.job.succeeded.emit()
+    studies.use.click()
+    advance(window, 1)
+    assert not window.source.lab.lights
+    setup = image(window).source.status.setup
+    assert (setup.model, setup.wavelengths_nm) == (str(tmp_path / "study" / "model-1.onnx"), (790, 720))

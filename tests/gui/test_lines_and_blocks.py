@@ -130,3 +130,10 @@ def test_a_new_block_begins_with_nothing_of_the_last(console, qtbot):
     assert not (window.editor.table.rows or window.lesions.table.rows or window.marks.layers["names"])
     use_tool(window, "Target", (3, 12))
     assert window.editor.table.rows[0][0] == "1"
+
+
+def test_a_plan_that_was_not_begun_is_kept_for_the_new_block(console):
+    window = console(plan=operator.plan(x_mm=2))
+    assert window.begin_block(NewBlock("heart 1"))
+    press(image(window), "Arm")
+    assert window.source.status.plan == operator.plan(x_mm=2)

@@ -30,6 +30,9 @@ class Simulator:
     def truth(self):
         return disc(3, 12, 1)
 
+    def new_block(self):
+        self.injected.append("new block")
+
     def inject(self, role, fault):
         self.injected.append((role, fault))
 
@@ -265,6 +268,15 @@ def test_the_demo_injects_faults_from_a_menu(console):
     assert simulator.injected == [("laser", "blocked_beam"), ("laser", None), ("hifu", None)]
 
 
+def test_the_demo_offers_a_line_on_fresh_tissue_and_waits_for_start(console):
+    window = console(plan=LINE, simulator=(simulator := Simulator()))
+    window.demo_menu.actions()[0].trigger()
+    advance(window, 3)
+    (drafted,) = window.draft.items
+    assert simulator.injected == ["new block"] and drafted.line.depth_mm == 4 and drafted.line.power_w == 4
+    assert window.buttons["Start"].isEnabled() and not window.source.lab.bursts
+
+
 def test_tools_open_only_while_nothing_is_armed(console, qtbot):
     window = image(console(plan=operator.plan()))
     for action in window.tools_menu.actions():
@@ -273,7 +285,7 @@ def test_tools_open_only_while_nothing_is_armed(console, qtbot):
     tools = list(window.toolbox.windows.values())
     assert {type(each).__name__ for each in tools if each.isVisible()} == {
         "CollectWindow",
-        "StudyWindow",
+        "ConsoleStudyWindow",
         "BreastWindow",
     }
     assert all(each.findChild(QPushButton, "stop") for each in tools)

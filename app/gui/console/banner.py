@@ -127,7 +127,8 @@ class Banner(QFrame):
             look = UNKNOWN_LOOK
             detail = f"{UNKNOWN}\n{sentence(unknown)}"
         elif self.recorded:  # never in the colours of a live rig
-            detail = f"as recorded: {look.headline.lower()} · {detail}"
+            state = "" if status.progress else f"{status.state} · "
+            detail = f"as recorded: {state}{detail}"
             look = REPLAY_LOOK
         style = (
             f"#plate {{ background: {look.background}; border-radius: 6px; }} "

@@ -14,7 +14,7 @@ from .commands import Commands
 NAME_WIDTH = 28  # characters of a sample's or a folder's name that are shown
 WHAT_IT_DOES = (
     "Put the new block in the bath first. It gets a new recording and reference, "
-    "an empty plan, and sonications numbered from 1."
+    "and sonications numbered from 1. A plan that was begun on the last block is cleared."
 )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import zmq
 from PyQt6.QtCore import QTimer
-from PyQt6.QtGui import QCloseEvent, QShowEvent
+from PyQt6.QtGui import QCloseEvent
 from PyQt6.QtWidgets import QLineEdit, QMainWindow, QProgressBar
 
 from ...control.messages import Command, Status, Stop
@@ -28,7 +28,8 @@ COLLECTING = "a study's acquisition is being collected: Stop ends that"
 STOPPED = "it was stopped. The finished wavelengths are saved: press Collect to go on"
 INTRODUCTION = (
     "Image the block at all of a study's wavelengths: once before ablation, and again after each lesion. "
-    "Make the study first, in Tools > Study. The stage returns to where the block was first imaged."
+    "Make the study first, in Tools > Study. The stage returns to where the block was first imaged. "
+    "Changing wavelengths discards the live maps' reference."
 )
 
 
@@ -135,8 +136,9 @@ class CollectWindow(QMainWindow):
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._follow)
 
-    def open(self, path: Path) -> None:
-        self.folder.setText(str(path))
+    def open(self, path: Path | None) -> None:
+        if path and not self._collecting:
+            self.folder.setText(str(path))
         self.refresh()
 
     def refresh(self) -> None:
@@ -157,9 +159,6 @@ class CollectWindow(QMainWindow):
     def stop(self) -> None:
         """The console has stopped the rig."""
         self._stopped.set()
-
-    def showEvent(self, a0: QShowEvent | None) -> None:
-        self.refresh()
 
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         """Collecting goes on without this window. If it has been stopped, wait while it saves."""

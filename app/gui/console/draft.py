@@ -152,13 +152,15 @@ class Draft:
         self.test_lesion = plan.test_lesion
         self.renumber()
 
-    def clear(self) -> None:
-        """For a new block, to which no place on the last one applies."""
-        self.targets = []
-        self.lines = []
-        self.zones = []
-        self.test_lesion = False
+    def begin_block(self) -> None:
+        """A plan that was begun belongs to the last block. One that was not is kept for the new block."""
+        if any(each.outcome is not Outcome.NOT_BEGUN for each in self.items):
+            self.targets = []
+            self.lines = []
+            self.zones = []
+            self.test_lesion = False
         self._numbered = 0
+        self.renumber()
 
     def plan(self, items: Sequence[Item], *, whole_caps: bool = False) -> Plan:
         targets = [each for each in items if isinstance(each, Target)]

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
-from PyQt6.QtCore import QEventLoop
+from PyQt6.QtCore import QEventLoop, QTimer
 
 from ...pipeline.client import Client
 from ...pipeline.figures import Figures
@@ -24,7 +24,6 @@ def run_console(client: Client, **options: Any) -> Figures:
 
 def show_until_closed(window: Window, then: Callable[[], None] = lambda: None) -> None:
     """Call `then` as soon as the window closes, and return once its tools have finished their work too."""
-    application = create_application()
     loop = QEventLoop()
     window.closed.connect(loop.quit)
     with guarding(window):
@@ -32,5 +31,9 @@ def show_until_closed(window: Window, then: Callable[[], None] = lambda: None) -
         gc.freeze()  # a full collection of all that was imported would hold up the window
         loop.exec()
         then()
-        if any(each.isVisible() for each in application.topLevelWidgets()):
-            application.exec()
+        watch = QTimer()
+        watch.timeout.connect(lambda: window.toolbox.is_open or loop.quit())
+        watch.start(100)
+        if window.toolbox.is_open:
+            loop.exec()
+        watch.stop()

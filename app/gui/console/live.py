@@ -30,7 +30,6 @@ from .mouse import Tool
 from .plan_editor import PlanEditor
 from .results import describe
 from .rig_panel import RigPanel
-from .toolbox import Toolbox
 from .window import Window
 
 NOTICE_S = 8.0
@@ -55,15 +54,15 @@ class Console(Window):
             raise ValueError("only a simulated rig may start by itself")
         super().__init__(client, "SIMULATION" if rig.simulated else "", tuple(Tool))
         self.figures = Figures()
-        self._first_plan = plan
         self._simulator = simulator
         self._on_map = on_map
         self._seconds = seconds
         self._end_s = math.inf
         self._notice = ""
         self._noticed_s = -math.inf
-        self._wants_line = False  # the demo's, which is planned once the fresh block has been imaged
+        self._line_block: int | None = None  # on which the demo's line is to be planned, once it is imaged
         self._recordings_folder = Path.cwd()
+        self._study_folder: Path | None = None
         self.draft = Draft(rig, self._focus_depth_mm, self._check_in_view)
         if plan:
             self.draft.load(plan)
@@ -114,7 +113,7 @@ class Console(Window):
 
     def forget_block(self) -> None:
         super().forget_block()
-        self.draft.clear()
+        self.draft.begin_block()
         self.show_tab(self.editor)
 
     def refresh(self) -> None:
@@ -135,7 +134,7 @@ class Console(Window):
             self.measure, None if status.card and self.condition.live else "it needs live maps, and a model"
         )
         self.toolbox.refresh(armed=is_running or status.state is State.ARMED)
-        if self._wants_line:
+        if self._line_block == status.block.number:
             self._plan_demo_line()
 
     def unknown(self) -> str | None:
@@ -182,16 +181,15 @@ class Console(Window):
             self._simulator.new_block()
         return self.commands.send(named)
 
-    def use_model(self, path: Path, wavelengths_nm: Sequence[float]) -> None:
+    def use_model(self, path: Path, wavelengths: str) -> None:
         """Make maps with this model: at once if the rig is imaging, and otherwise from the next Image."""
-        self.rig_panel.use_model(path, wavelengths_nm)
+        self.rig_panel.use_model(path, wavelengths)
         self.show_tab(self.rig_panel)
         self.raise_()
 
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         self.stop()
         super().closeEvent(a0)
-        self.toolbox.close()
 
     def _add_panels(self, rig: Rig) -> None:
         self.editor = PlanEditor(self.draft)
@@ -230,13 +228,24 @@ class Console(Window):
 
     def _add_days_work(self, rig: Rig) -> None:
         """Blocks, recordings, and the windows that open beside this one."""
+
+        def collect_for(study_folder: Path) -> None:
+            self._study_folder = study_folder
+            collect.trigger()
+
         self.block_bar = BlockBar(self.commands, self.ask_new_block)
         self.add_beside_menus(self.block_bar)
-        self.toolbox = tools = Toolbox(self, self.stop)
+        tools = self.toolbox
+        tools.stop_rig = self.stop
         recordings = tools.add_recordings(lambda: self._recordings_folder)
-        study = tools.add("Study…", "..study", lambda module: module.StudyWindow())
+        study = tools.add(
+            "Study…", ".training", lambda module: module.ConsoleStudyWindow(self.use_model, collect_for)
+        )
         collect = tools.add(
-            "Collect for a study…", ".collecting", lambda module: module.CollectWindow(self.commands, rig)
+            "Collect for a study…",
+            ".collecting",
+            lambda module: module.CollectWindow(self.commands, rig),
+            lambda window: window.open(self._study_folder),
         )
         breast = tools.add("Breast ultrasound…", "..breast.window", lambda module: module.BreastWindow())
         self.add_actions(self.file_menu, {"New block…\tCtrl+N": self.ask_new_block})
@@ -296,16 +305,16 @@ class Console(Window):
         self.commands.send(Note(words))
 
     def _begin_demo_line(self) -> None:
+        next_block = self.source.status.block.number + 1
         if self.begin_block(NewBlock(sample="demo line")):
-            self._wants_line = True
+            self._line_block = next_block
             if self.source.status.state is State.SAFE:
                 self.commands.image()
 
     def _plan_demo_line(self) -> None:
-        status = self.source.status
-        is_fresh = not (status.burnt or self.draft.items) and self.condition.live
-        if is_fresh and self.setup and (depth_mm := self._focus_depth_mm(0.0)) is not None:
-            self._wants_line = False
+        is_imaged = self._block == self._line_block and self.history.image
+        if is_imaged and self.setup and (depth_mm := self._focus_depth_mm(0.0)) is not None:
+            self._line_block = None
             self.editor.use(line_to_try(self.editor.next_sonication(), self.setup.grid, depth_mm))
 
     def _focus_depth_mm(self, x_mm: float | None) -> float | None:

@@ -127,17 +127,16 @@ class Display(Card):
         self.sliders: dict[str, QSlider] = {}
         self._grid = QGridLayout()
         self._grid.setVerticalSpacing(8)
-        self._fits = [
-            self._levels("B-mode", lesion, 87, 36),
-            self._levels("Photoacoustic", photoacoustic, 63, 34),
-        ]
+        self._fits = [self._levels("B-mode", lesion, 87, 36)]
+        self._grid.addWidget(lesion.bar, self._grid.rowCount(), 0, 1, 3, Qt.AlignmentFlag.AlignLeft)
+        self._fits.append(self._levels("Photoacoustic", photoacoustic, 63, 34))
         self._grid.addWidget(label("Overlay", "title"), self._grid.rowCount(), 0, 1, 3)
         opacity = self._slider("Overlay", "Opacity", (0, 100, 60), "%")
         opacity.valueChanged.connect(lambda percent: lesion.overlay.setOpacity(percent / 100))
         lesion.overlay.setOpacity(opacity.value() / 100)
         self.fit = button("Set the gains from this image", self.set_gains)
         self.is_set = False
-        self.fill(self._grid, row(lesion.bar, None), self.fit, None, style="page")
+        self.fill(self._grid, self.fit, None, style="page")
 
     def set_gains(self, headroom_db: float = 0.0) -> None:
         """From the images that are shown, leaving room for them to brighten."""

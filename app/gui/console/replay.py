@@ -38,7 +38,6 @@ from .measurer import Final
 from .mouse import WATCHING_TOOLS
 from .panels import MAX_LOG_LINES
 from .region import Moment
-from .toolbox import Toolbox
 from .window import Window
 
 POLL_MS = 15
@@ -113,7 +112,6 @@ class ReplayConsole(Window):
         self.log.text.moveCursor(QTextCursor.MoveOperation.Start)
         self._add_timeline()
         self._add_reprocessing()
-        self.toolbox = Toolbox(self)
         recordings = self.toolbox.add_recordings(lambda: player.folder)
         self.file_menu.insertAction(self.file_menu.actions()[0], recordings)
         self.results.buttons.addWidget(self.toolbox.button("Report…", recordings))
@@ -124,7 +122,7 @@ class ReplayConsole(Window):
         self.add_beside_menus(about)
 
     def time_text(self, time_s: float) -> str:
-        return clock(time_s - self.player.start_s)
+        return clock(max(time_s - self.player.start_s, 0))
 
     def finals(self) -> Sequence[Final]:
         if self._measuring and self._measuring.done():
@@ -176,7 +174,6 @@ class ReplayConsole(Window):
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         super().closeEvent(a0)
         self._recording.close()
-        self.toolbox.close()
 
     def stop(self) -> None:
         self.player.speed = 0

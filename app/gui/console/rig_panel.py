@@ -1,6 +1,5 @@
 """The imaging settings, the reference and the stage's jog."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from PyQt6.QtWidgets import QLineEdit
@@ -88,12 +87,11 @@ class RigPanel(Card):
                 f"{setup.averages} averages, {setup.averages * setup.sweep_s:.1f} s of shots in a map"
             )
 
-    def use_model(self, path: Path, wavelengths_nm: Sequence[float]) -> None:
-        """Take up a model, with its wavelengths if it needs certain ones. This never turns the laser on."""
+    def use_model(self, path: Path, wavelengths: str) -> None:
+        """Take up a model and its wavelengths. This never turns the laser on."""
         self.model.setText(str(path))
-        if wavelengths_nm:
-            self.wavelengths.setText(listed(wavelengths_nm, ", "))
-        if self._client.status.state is State.IMAGING:
+        self.wavelengths.setText(wavelengths)
+        if self._client.status.state is State.IMAGING and not self._commands.occupied:
             self._apply()
         elif imaging := self._read():
             self._commands.imaging = imaging

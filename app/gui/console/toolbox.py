@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QMainWindow, QPushButton, QToolBar, QWidget
@@ -21,30 +22,31 @@ class _Tool:
     action: QAction
     module: str  # relative to this package
     make: Callable[[ModuleType], QMainWindow]
-    on_show: Callable[[QMainWindow], object] | None
+    on_show: Callable[[Any], object] | None
     loading: Future[ModuleType] | None = None
 
 
 class Toolbox:
-    """A tool's libraries take most of a second to load, so another thread loads them.
+    """A tool's libraries take most of a second to load, so another thread loads them."""
 
-    With `stop`, each tool's window gets a STOP button that calls it.
-    """
-
-    def __init__(self, owner: QWidget, stop: Callable[[], None] | None = None) -> None:
+    def __init__(self, owner: QWidget) -> None:
+        self.stop_rig: Callable[[], None] | None = None  # if it is set, each tool gets a STOP that calls it
         self._owner = owner
-        self._stop = stop
         self._loader = ThreadPoolExecutor(1)
         self._tools: dict[str, _Tool] = {}
         self._buttons: list[QPushButton] = []
         self.windows: dict[str, QMainWindow] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return any(window.isVisible() for window in self.windows.values())
 
     def add(
         self,
         name: str,
         module: str,
         make: Callable[[ModuleType], QMainWindow],
-        on_show: Callable[[QMainWindow], object] | None = None,
+        on_show: Callable[[Any], object] | None = None,
     ) -> QAction:
         """Returns the action that opens the tool, for a menu."""
         tool = self._tools[name] = _Tool(QAction(name, self._owner), module, make, on_show)
@@ -57,7 +59,7 @@ class Toolbox:
             "Recordings and reports…",
             "..recordings",
             lambda module: module.RecordingsWindow(),
-            lambda window: window.look_in(place()),  # pyright: ignore[reportAttributeAccessIssue]
+            lambda window: window.look_in(place()),
         )
         action.setShortcut("Ctrl+O")
         return action
@@ -102,12 +104,12 @@ class Toolbox:
         tool = self._tools[name]
         if name not in self.windows:
             self.windows[name] = tool.make(module)
-            if self._stop:
+            if self.stop_rig:
                 bar = QToolBar("Stop")
                 bar.setMovable(False)
                 bar.setStyleSheet(console_style())
                 self.windows[name].addToolBar(bar)
-                bar.addWidget(stop_button(self._stop))
+                bar.addWidget(stop_button(self.stop_rig))
         window = self.windows[name]
         if tool.on_show:
             tool.on_show(window)

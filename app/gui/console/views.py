@@ -60,7 +60,7 @@ class LesionView(EnvelopeView):
     overlay_changed = pyqtSignal()
 
     def __init__(self) -> None:
-        super().__init__(Canvas(GREYS), ColourBar("B-mode", GREYS))
+        super().__init__(Canvas(GREYS), ColourBar("Scale", GREYS))
         self.overlay = Picture(HEAT)
         self.hatching = overlays.Hatching()
         self.outline = curve(OUTLINE, 1.5)

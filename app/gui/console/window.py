@@ -41,6 +41,7 @@ from .mouse import Tool, Tools
 from .panels import Display, Instruments, Lesions, Log
 from .region import RegionHistory, region_at_focus
 from .results import Results
+from .toolbox import Toolbox
 from .views import LesionView, PhotoacousticView
 
 POLL_MS = 5
@@ -87,6 +88,7 @@ class Window(QMainWindow):
         self._saving: list[Future[Path]] = []
         self.setWindowTitle(" · ".join(filter(None, ("LesionScope", badge))))
         self.setStyleSheet(console_style())
+        self.toolbox = Toolbox(self)
         self._make_parts(badge, tools)
         self._lay_out()
         self._add_menus()
@@ -282,6 +284,7 @@ class Window(QMainWindow):
         for name, each in self.splitters.items():
             settings.setValue(f"console/{name}", each.saveState())
         self._saver.shutdown()
+        self.toolbox.close()
         self.closed.emit()
 
     def _begin_memory(self) -> None:
