@@ -119,6 +119,11 @@ def test_time_zero_is_found_on_steered_echoes(imaged, path):
         ({"TXdelay": np.where(X_MM[9] == X_MM, 0, np.nan)}, "focused or diverging"),
         ({"TXdelay": DELAYS_US[0]}, "steer no wave"),
         ({"angles": ANGLES}, "--angles-deg"),
+        ({"tilt": ANGLES[0]}, "param.tilt"),
+        ({"txdel": DELAYS_US / 1e6}, "param.txdel"),
+        ({"TXdelay": tuple(DELAYS_US / 1e6)}, "param.TXdelay"),
+        ({"TXdelay": DELAYS_US[-1] / 1e6, "theta": ANGLES}, "param.theta"),
+        ({"TXangle": ANGLES, "t0": np.array([0, 1e-6, 2e-6])}, "t0 has several values"),
         ({"TXangle": 0, "radius": 0.05}, "curved array"),
     ],
 )
@@ -126,6 +131,31 @@ def test_what_is_no_plane_wave_is_refused_and_info_says_so(cli, refused, path, f
     write_mat(path, {"RF": RF, "param": PARAM | fields})
     assert cause in refused(path, "--mode", "echo")
     assert cause in "".join(cli("info", path, "--mode", "echo")[1:])
+
+
+def test_a_list_of_angles_is_not_passed_over_as_photoacoustic(imaged, refused, path):
+    write_mat(path, {"RF": RF, "param": PARAM, "angles": ANGLES})
+    assert "--angles-deg, or --mode photoacoustic" in refused(path)
+    imaged(path, "--mode", "photoacoustic")
+
+
+def test_as_many_frames_as_angles_are_asked_about(in_phase, refused, path):
+    write_mat(path, {"RF": np.stack([RF] * 3, 2), "param": PARAM | {"TXangle": ANGLES}})
+    assert "has the 3 angles" in refused(path)
+    in_phase(path, "--axes", "time,element,frame,angle")
+
+
+@pytest.mark.parametrize("version", ["v7", "v7.3"])
+def test_cells_are_explained_and_never_dropped_in_silence(imaged, refused, path, version):
+    write_mat(path, {"RF": tuple(RF.transpose(2, 0, 1)), "param": PARAM}, version)
+    assert "cat(3, RF{:})" in refused(path)
+    assert "first of the 3 cells" in imaged(path, "--variable", "RF")["said"]
+
+
+def test_a_struct_with_only_the_first_samples_time_is_read(imaged, out, path):
+    write_mat(path, {"RF": RF[80:, :, 1], "timing": {"t0": 2e-6}})
+    imaged(path, "--mode", "echo", "--rate-mhz", 40, "--pitch-mm", 0.3)
+    assert brightest(out) == POINT
 
 
 @pytest.mark.parametrize("lost", [("Event",), ("TX",), ("TX", "Event")])

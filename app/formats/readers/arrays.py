@@ -30,9 +30,16 @@ def read_mat(path: Path, mat: Mat5 | Mat73, hints: Hints) -> Source:
         wanted = "RcvData"
         notes.understood["format"] += ": RcvData without Trans and Receive"
         notes.assume("RcvData has one acquisition a frame and its columns in element order")
-    shapes = mat.shapes()
+    shapes, cell_counts = mat.shapes(), mat.cell_counts()
+    if cell_counts and not wanted and not _candidates(shapes):
+        raise ValueError(
+            f"its data may be in a cell array ({', '.join(list(cell_counts)[:20])}): "
+            "in MATLAB, join the cells as in RF = cat(3, RF{:}), and save it again"
+        )
     name = _variable(shapes, list(dict.fromkeys([*shapes, *mat.names])), wanted, notes)
-    fields = read_companions(name, shapes, mat.array, hints, notes)
+    if cell_counts.get(name, 1) > 1 and not hints.buffer:
+        notes.assume(f"only the first of the {cell_counts[name]} cells of {name} is wanted (--buffer)")
+    fields = read_companions(name, shapes, mat.array, hints, notes, cell_counts)
     return array_source(path, mat.array(name, (hints.buffer or 1) - 1), fields, hints, notes)
 
 
@@ -122,16 +129,19 @@ def _mapped(stream: IO[bytes], size: int, file: IO[bytes] | Callable[[], IO[byte
     return Mapped(file, offset, shape, dtype, "F" if fortran else "C", size)
 
 
-def _variable(shapes: dict[str, tuple[int, ...]], names: list[str], wanted: str | None, notes: Notes) -> str:
-    """The name of the array to read: the one that is wanted, or the only one that could be data."""
-    candidates = [
+def _candidates(shapes: dict[str, tuple[int, ...]]) -> list[str]:
+    """The arrays that could be channel data or images."""
+    names = [
         name for name, shape in shapes.items() if sum(n > 3 for n in shape) >= 2 and not is_geometry(name)
     ]
     # A struct of settings often holds small tables, such as the elements' positions.
-    largest = max((math.prod(shapes[name]) for name in candidates), default=0)
-    candidates = [
-        name for name in candidates if "." not in name or math.prod(shapes[name]) > largest * TABLE_SHARE
-    ]
+    largest = max((math.prod(shapes[name]) for name in names), default=0)
+    return [name for name in names if "." not in name or math.prod(shapes[name]) > largest * TABLE_SHARE]
+
+
+def _variable(shapes: dict[str, tuple[int, ...]], names: list[str], wanted: str | None, notes: Notes) -> str:
+    """The name of the array to read: the one that is wanted, or the only one that could be data."""
+    candidates = _candidates(shapes)
     if wanted and wanted not in names:
         raise ValueError(f"it has no variable {wanted}, only {', '.join(names[:20])}")
     if not wanted and not candidates:

@@ -15,6 +15,7 @@ NOISE_MARGIN = 1.2  # noise per mJ varies with the pulse energy
 NOISE_SCATTER = 15.0  # times that of one sample: band-limited noise's energy scatters this much in a tile
 STRONG = 10.0  # times the noise's energy
 TINY = 1e-300
+LEAST_ENERGY_RATIO = 1e-20  # between two means in a tile; fainter squares underflow in single precision
 LEAST_CHANGE = 0.03  # of the signal's amplitude
 
 Reader = Callable[[Frame], Floats | None]  # None for a frame that was never acquired
@@ -123,7 +124,7 @@ def _differ(kept: _Sum, earlier: _Sum, noise_energy: Doubles) -> bool:
     new, old = kept.total / np.float32(kept.count), earlier.total / np.float32(earlier.count)
     new_energy, old_energy, shared = _dots(new, new), _dots(old, old), _dots(new, old)
     # Noise biases a fitted gain, so only the tiles that stand well above it share one.
-    gains = shared / np.maximum(new_energy, TINY)
+    gains = shared / np.maximum(new_energy, LEAST_ENERGY_RATIO * old_energy + TINY)
     strong = new_energy > STRONG * noise_energy / kept.count
     gains[strong] = shared[strong].sum() / max(new_energy[strong].sum(), TINY)
     unexplained = old_energy - 2 * gains * shared + gains**2 * new_energy

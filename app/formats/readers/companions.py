@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -22,7 +22,9 @@ MAX_VALUES = 2**22  # in one field
 # What is counted, by the key under which the count is returned. The first stem that a file has is used.
 COUNTS = {"elements": ("el(em(ent)?)?s?", "ch(an(nel)?)?s?"), "frames": ("frames?",)}
 COUNT_NAME = "(n|num|number|numberof|no)({0})|({0})(num|number|count)"
-ANGLES_NAME = r".*angles?(deg(rees)?|rad(ians)?|list|s)?"
+# Names under which people keep their steering, in a unit and with a sign that only they know.
+ANGLES_NAME = r"(?!rx).*(angle|tilt|theta|steer(ing)?)s?(deg(rees)?|rad(ians)?|list)?"
+DELAYS_NAME = r"(tx|transmit|t0)del(ay)?s?|delays"
 
 
 def owner_of(path: str) -> str:
@@ -31,7 +33,7 @@ def owner_of(path: str) -> str:
 
 
 def is_geometry(path: str) -> bool:
-    return _plain(path) in map(_plain, TRANSMITS)
+    return _plain(path) in map(_plain, TRANSMITS) or bool(re.fullmatch(DELAYS_NAME, _plain(path)))
 
 
 def _plain(path: str) -> str:
@@ -40,9 +42,17 @@ def _plain(path: str) -> str:
 
 
 def read_companions(
-    variable: str, shapes: Shapes, load: Callable[[str], Stored], hints: Hints, notes: Notes
+    variable: str,
+    shapes: Shapes,
+    load: Callable[[str], Stored],
+    hints: Hints,
+    notes: Notes,
+    cell_arrays: Collection[str] = (),
 ) -> Struct:
-    """GEOMETRY's fields and COUNTS' keys for this array, and under "angles" any unread list of those."""
+    """GEOMETRY's fields and COUNTS' keys for this array.
+
+    Under "unread_steering" is the path of any other variable that looks like transmit angles or delays.
+    """
     by_owner: dict[str, dict[str, str]] = defaultdict(dict)  # each struct's paths, by their plain names
     for path, shape in shapes.items():
         if 0 < math.prod(shape) <= MAX_VALUES and path != variable:
@@ -58,9 +68,18 @@ def read_companions(
         named = (near[name] for stem in stems for name in near if re.fullmatch(COUNT_NAME.format(stem), name))
         paths[key] = next(named, None)
     fields: Struct = {key: _values(load(path)) for key, path in paths.items() if path}
-    lists = (path for name, path in (beside | inside).items() if re.fullmatch(ANGLES_NAME, name))
-    fields["angles"] = next((path for path in lists if math.prod(shapes[path]) > 1), None)
+    others = [path for path in (beside | inside).values() if path not in paths.values()]
+    steering = [path for path in others if _is_steering(path) and _values(load(path)).any()]
+    steering += filter(_is_steering, cell_arrays)
+    lists = [path for path in steering if path in cell_arrays or math.prod(shapes[path]) > 1]
+    # One number, such as a light's angle, is steering only in data that is known to be echoes.
+    may_be_one = hints.mode == "echo" and not any(field in fields for field in TRANSMITS)
+    fields["unread_steering"] = next(iter(lists or (steering if may_be_one else ())), None)
     return fields
+
+
+def _is_steering(path: str) -> bool:
+    return bool(re.fullmatch(f"{ANGLES_NAME}|{DELAYS_NAME}", _plain(path)))
 
 
 def _values(array: Stored) -> np.ndarray:
@@ -101,6 +120,7 @@ def _likeliest_structs(variable: str, by_owner: Mapping[str, Mapping[str, str]])
         for owner, names in by_owner.items()
         if owner and (TELLING & set(names) or _plain(owner).startswith("param"))
     ]
+    structs = structs or [owner for owner, names in by_owner.items() if owner and "t0" in names]
     home = owner_of(variable)
     structs = [owner for owner in structs if home and home in (owner, owner_of(owner))] or structs
     return [owner for owner in structs if _ending(owner) == _ending(variable)] or structs

@@ -80,14 +80,19 @@ class Mat5:
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of each numeric array, by its name or, inside a struct, by a path such as "scan.RF"."""
-        top = {
-            name: each.header.shape for name, each in self._variables.items() if each.header.kind in NUMERIC
-        }
-        return top | {path: field.header.shape for path, field in self._fields.items()}
+        return {path: header.shape for path, header in self._headers.items() if header.kind in NUMERIC}
+
+    def cell_counts(self) -> dict[str, int]:
+        """Of each cell array, named as in `shapes`."""
+        return {path: math.prod(each.shape) for path, each in self._headers.items() if each.kind == CELL}
+
+    @property
+    def _headers(self) -> dict[str, _Header]:
+        return {path: each.header for path, each in (self._variables | self._fields).items()}
 
     @functools.cached_property
     def _fields(self) -> dict[str, _Field]:
-        """The numeric arrays inside structs."""
+        """The numeric arrays and cell arrays inside structs."""
         fields: dict[str, _Field] = {}
         for name, variable in self._variables.items():
             if variable.header.kind == STRUCT and math.prod(variable.header.shape) <= MAX_LISTED_STRUCTS:
@@ -210,10 +215,10 @@ def _element_paths(path: str, count: int) -> list[str]:
 
 
 def _walk(file: IO[bytes], path: str, depth: int) -> Iterator[tuple[str, _Field]]:
-    """The numeric arrays in the value that starts here, with their paths."""
+    """The numeric arrays and cell arrays in the value that starts here, with their paths."""
     start, header = file.tell(), _header(file)
     count = math.prod(header.shape)
-    if header.kind in NUMERIC:
+    if header.kind in (CELL, *NUMERIC):
         yield path, _Field(file, start, header)
     elif header.kind == STRUCT and depth and count <= MAX_LISTED_STRUCTS:
         names = _field_names(file, header)
@@ -258,11 +263,14 @@ class Mat73:
         self.names = [name for name in map(str, file) if not name.startswith("#")]
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {path: dataset.shape[::-1] for path, dataset in self._datasets.items()}
+        return {path: each.shape[::-1] for path, each in self._datasets.items() if not _is_references(each)}
+
+    def cell_counts(self) -> dict[str, int]:
+        return {path: math.prod(each.shape) for path, each in self._datasets.items() if _is_references(each)}
 
     @functools.cached_property
     def _datasets(self) -> dict[str, h5py.Dataset]:
-        """The numeric arrays, by their paths."""
+        """The numeric arrays and cell arrays, by their paths."""
         datasets: dict[str, h5py.Dataset] = {}
         for name in self.names:
             datasets |= itertools.islice(self._walk(self._file[name], name, MAX_DEPTH), MAX_FIELDS)
@@ -270,7 +278,8 @@ class Mat73:
 
     def _walk(self, item: Any, path: str, depth: int) -> Iterator[tuple[str, h5py.Dataset]]:
         if isinstance(item, h5py.Dataset):
-            if item.dtype.kind != "O" and not _is_text(item) and "MATLAB_empty" not in item.attrs:
+            is_numeric = item.dtype.kind != "O" and not _is_text(item) and "MATLAB_empty" not in item.attrs
+            if is_numeric or _is_references(item):
                 yield path, item
         elif isinstance(item, h5py.Group) and depth:
             for name, field in item.items():

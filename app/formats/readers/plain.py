@@ -63,6 +63,8 @@ def _channel_source(path: Path, array: Stored, fields: Struct, hints: Hints, not
         plane = channel_plane(array.shape, elements, (transmits, number(fields, "frames")), hints, notes)
         axes = name_axes(array.shape, plane, cycle, length)
         _note_axes(axes, array, notes)
+        if "angle" in axes and "frame" in axes and array.shape[axes.index("frame")] == transmits:
+            notes.missing.append(f"which axis of {array.shape} has the {transmits} angles (--axes)")
         if declared := number(fields, "frames"):
             check_frame_count(axes, array.shape, length, declared, notes)
     if "angle" in axes and not transmits:
@@ -70,16 +72,11 @@ def _channel_source(path: Path, array: Stored, fields: Struct, hints: Hints, not
     check_axes(axes, array.shape, CHANNELS, ("bank", "angle" if "angle" in axes else cycle, "frame"))
     frames, shape = _channel_frames(array, axes, notes)
 
-    found = {
-        key: None if (value := number(fields, field)) is None else value * factor
-        for key, (field, factor) in MUST.items()
-    }
+    found = _geometry_values(fields, hints)
     if found["rate_mhz"] is None and hints.rate_mhz is None:
         notes.understood["read as"] = "channel data; for ready images give --pixel-mm"
-    if echo and not transmits and fields.get("angles"):
-        notes.missing.append(
-            f"the steering angles, as the unit of {fields['angles']} is unknown (--angles-deg)"
-        )
+    if echo is not False and transmits <= 1 and not hints.angles_deg:
+        _note_single_wave(fields.get("unread_steering"), echo, transmits, len(frames), notes)
     band = band_around(centre_hz / 1e6) if (centre_hz := number(fields, "fc")) else None
     layout = channel_layout(shape, found, hints, notes, band_mhz=band, echo=echo)
 
@@ -93,6 +90,31 @@ def _channel_source(path: Path, array: Stored, fields: Struct, hints: Hints, not
         frames = compound(frames, len(layout.waves))
     frames, wavelengths_nm = _labelled(frames, array, axes, fields, hints, notes)
     return Source(path, layout, frames, wavelengths_nm, notes, bool(number(fields, "simulated")))
+
+
+def _geometry_values(fields: Struct, hints: Hints) -> dict[str, float | None]:
+    """What the file gives of MUST's quantities, in our units."""
+    found: dict[str, float | None] = {}
+    for key, (field, factor) in MUST.items():
+        values = numbers(fields, field)
+        if values is not None and len(np.unique(values)) > 1 and getattr(hints, key) is None:
+            advice = ": keep the least, and take each wave's excess off its TXdelay" if field == "t0" else ""
+            raise ValueError(f"its {field} has several values, and all records must share one{advice}")
+        found[key] = None if values is None else float(values.flat[0]) * factor
+    return found
+
+
+def _note_single_wave(
+    unread_steering: str | None, echo: bool | None, transmits: int, records: int, notes: Notes
+) -> None:
+    """At most one transmit is known. Averaging records that were steered differently would blur them."""
+    if unread_steering:
+        options = "--angles-deg" if echo else "--angles-deg, or --mode photoacoustic"
+        notes.missing.append(f"the steering angles, as {unread_steering} is in no known form ({options})")
+    elif echo and not transmits:
+        notes.assume("the waves were not steered (--angles-deg)")
+    elif echo and records > 1:
+        notes.assume(f"all {records} records are of the one wave that the file gives (--angles-deg)")
 
 
 def _channel_frames(
