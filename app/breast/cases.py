@@ -1,5 +1,6 @@
 """A data set's `cases.csv`: each image's patient and pixel size."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -32,6 +33,11 @@ def row_key(name: str) -> str:
     return fold(name).removeprefix("'").replace("\\", "/")
 
 
+def _absolute(path: Path) -> Path:
+    """Without any `..`, so that its parents are those that hold it. Links are kept."""
+    return Path(os.path.normpath(path.absolute()))
+
+
 def _find_heading(cells: Cells) -> Heading | None:
     for index, row in enumerate(cells):
         if sum(map(bool, row)) > 1 and any(NAME.search(cell) or FILE_NAME.search(cell) for cell in row):
@@ -62,8 +68,11 @@ class CaseTable:
             self._rows[row_key(row.cell(name_column))].append(row)
 
     def _rows_of(self, image: Path) -> list[Row]:
-        relative = image.absolute().relative_to(self.path.absolute().parent)
-        for name in (relative.as_posix(), relative.with_suffix("").as_posix(), image.name, image.stem):
+        relative = _absolute(image).relative_to(_absolute(self.path).parent)
+        names = [relative.as_posix(), relative.with_suffix("").as_posix(), image.name, image.stem]
+        if image.stem.isdecimal():
+            names.append(str(int(image.stem)))  # Excel saves 007 as 7
+        for name in names:
             if rows := self._rows.get(row_key(name)):
                 return rows
         return []
@@ -113,7 +122,7 @@ class NearbyCases:
         self._tables: dict[Path, CaseTable] = {}
 
     def _table(self, image: Path) -> CaseTable | None:
-        for folder in image.absolute().parents[: self.LEVELS_UP + 1]:
+        for folder in _absolute(image).parents[: self.LEVELS_UP + 1]:
             if (path := folder / CASES_TABLE).is_file():
                 if path not in self._tables:
                     self._tables[path] = CaseTable(path)

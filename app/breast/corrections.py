@@ -79,9 +79,15 @@ class Corrections:
         return self.folder / kind / f"{name}.png"
 
     def reviews(self) -> dict[str, Review]:
-        """Those of the images that have one, by `row_key` of their names."""
-        rows = (row for row in self._case_rows() if row["review"] in tuple(Review))
-        return {row_key(row["name"]): Review(row["review"]) for row in rows}
+        """Those of the images that have one, by `row_key` of their names.
+
+        An image whose saving was cut short has none, so that it is shown again, with its mask.
+        """
+        saved = {row_key(path.stem) for path in (self.folder / "images").glob("*.png")}
+        reviews = {row_key(row["name"]): row["review"] for row in self._case_rows()}
+        return {
+            name: Review(text) for name, text in reviews.items() if name in saved and text in tuple(Review)
+        }
 
     def recall(self, entry: Entry) -> Entry:
         """With the patient and pixel size that were saved, where there are any."""
@@ -98,14 +104,14 @@ class Corrections:
         return read_mask(path, entry.scan.image.shape) if path.exists() else None
 
     def save(self, entry: Entry, mask: Mask, review: Review) -> None:
-        """The mask goes first, as it cannot be made again; the image joins the data set only with its row."""
+        """The mask goes first, as it cannot be made again; the image goes last, and completes the set."""
         _write_picture(self._picture("masks", entry.name), mask_picture(mask))
         self.save_entry(entry, review)
-        if not (image := self._picture("images", entry.name)).exists():
-            _write_picture(image, Image.fromarray(_panes_only(entry.scan)))
         row = dict.fromkeys(COLUMNS) | measured(mask, entry.scan)
         row |= {"file": entry.file_name, "name": entry.name, "method": Method.NETWORK, "status": "ok"}
         _update_row(self.folder / RESULTS_TABLE, row | {"review": review, "format_version": FORMAT_VERSION})
+        if not (image := self._picture("images", entry.name)).exists():
+            _write_picture(image, Image.fromarray(_panes_only(entry.scan)))
 
     def save_entry(self, entry: Entry, review: Review | None = None) -> None:
         """The patient and pixel size, which may be set before the outline is judged."""

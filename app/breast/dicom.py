@@ -24,7 +24,7 @@ from pydicom.uid import (
 )
 
 from ...models.breast.frame import Box
-from .scan import NO_PIXEL_SIZE, Pane, Spacing, whole
+from .scan import LEAST_PIXEL_MM, NO_PIXEL_SIZE, Pane, Spacing, whole
 
 PREAMBLE_BYTES, MAGIC = 128, b"DICM"
 # With no preamble, a file starts at once with an element of group 0002 or 0008.
@@ -34,7 +34,10 @@ META_GROUP = 2
 MOST_BYTES = 2**28  # of a deflated file, unpacked
 UNDEFINED_LENGTH = 0xFFFFFFFF  # compressed pixel data runs to an end mark
 MOST_PANES = 16
-ASPECT_TOLERANCE = 0.02
+SCALE_TOLERANCE = 0.02
+PLACEHOLDER_PIXEL_MM = 1.0  # converters write this where they know no scale; no scanner's pixel is as large
+# A hospital's folder for one patient often holds these beside the ultrasound.
+OTHER_MODALITIES = ("CR", "CT", "DX", "MG", "MR", "NM", "PT", "RF", "XA")
 # By (implicit VR, little endian).
 PLAIN_SYNTAXES = {
     (True, True): ImplicitVRLittleEndian,
@@ -65,6 +68,8 @@ def read_header(path: Path) -> pydicom.Dataset:
     header = pydicom.dcmread(path, defer_size="1 MB", force=True)
     if "Rows" not in header or "Columns" not in header:
         raise ValueError("this DICOM file holds no image")
+    if header.get("Modality") in OTHER_MODALITIES:
+        raise ValueError(f"its modality is {header.Modality}, not ultrasound")
     pixels = header.get_item("PixelData", keep_deferred=True)
     if max(path.stat().st_size, MOST_BYTES) < getattr(pixels, "length", 0) < UNDEFINED_LENGTH:
         raise ValueError("it is damaged: it declares more pixel data than it holds")
@@ -136,6 +141,8 @@ def read_layout(header: pydicom.Dataset) -> Layout:
         for region, box in zip(pictures, boxes, strict=True)
         if box
     ]
+    if len(panes) == 1:
+        panes = [_unless_contradicted(panes[0], file_spacing_mm)]
     return Layout(_without_overlays(panes))
 
 
@@ -184,10 +191,25 @@ def _pane(box: Box, spacing_mm: Spacing | None, aspect: float) -> Pane:
     """An aspect of 1 is often a mere default, so only another value can contradict a spacing."""
     if spacing_mm is None:
         return Pane(box, None, aspect, NO_PIXEL_SIZE)
+    if not _is_plausible(spacing_mm):
+        return Pane(box, None, aspect, f"no scanner has the header's pixel size, {spacing_mm[1]:g} mm")
     spacing_aspect = spacing_mm[0] / spacing_mm[1]
-    if aspect != 1 and not math.isclose(aspect, spacing_aspect, rel_tol=ASPECT_TOLERANCE):
+    if aspect != 1 and not math.isclose(aspect, spacing_aspect, rel_tol=SCALE_TOLERANCE):
         return Pane(box, None, None, "the header's pixel aspect ratio contradicts its pixel spacing")
     return Pane(box, spacing_mm, spacing_aspect, "")
+
+
+def _is_plausible(spacing_mm: Spacing) -> bool:
+    return all(LEAST_PIXEL_MM <= side_mm < PLACEHOLDER_PIXEL_MM for side_mm in spacing_mm)
+
+
+def _unless_contradicted(pane: Pane, file_spacing_mm: Spacing | None) -> Pane:
+    """A program that resizes an image may update PixelSpacing, and leave the region as it was."""
+    if not (pane.spacing_mm and file_spacing_mm and _is_plausible(file_spacing_mm)):
+        return pane
+    if np.allclose(pane.spacing_mm, file_spacing_mm, rtol=SCALE_TOLERANCE):
+        return pane
+    return pane._replace(spacing_mm=None, why_no_size="the header's pixel spacing contradicts its region's")
 
 
 def _without_overlays(panes: list[Pane]) -> tuple[Pane, ...]:

@@ -10,17 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.breast.frame import Mask
+from ...models.breast.frame import Mask, shows_tissue
 from .images import is_image, read_mask, read_scan
 
 MOST_FILES = 200_000
 RESULTS_TABLE = "measurements.csv"
 MASK_WORDS = (
-    r"masks?|tumou?r|lesion|other|gt|ground[_ -]?truths?|seg|segmentations?|labels?|anno|annotations?"
+    r"masks?|tumou?r|lesion|other|gt|ground[_ -]?truths?|seg|segmentations?|labels?|anno|annotations?|rois?"
 )
 # A number after the word marks a further lesion: NAME_mask_1 in BUSI, NAME_other1 in BrEaST.
-SUFFIXED = re.compile(rf"(?P<scan>.+?)[_ .-](?P<word>{MASK_WORDS})([_ -]?\d{{1,2}})?")
-PREFIXED = re.compile(rf"(?P<word>{MASK_WORDS})[_ -](?P<scan>.+)")
+SUFFIXED = re.compile(rf"(?P<scan>.+?)([_ .-]|(?<=[\d)]))(?P<word>{MASK_WORDS})([_ -]?\d{{1,2}})?")
+PREFIXED = re.compile(rf"(?P<word>{MASK_WORDS})([_ -]|(?=\d))(?P<scan>.+)")
+# What a scan's name may have where its mask's has the word: 001_image and 001_mask, or bus_001 and mask_001.
+SCAN_SUFFIX = re.compile(r"[_ .-](image|img|scan|us)$")
+SCAN_PREFIX = re.compile(r"^([^_]*_|[a-z]+[ -]?(?=\d))")
 MASK_FOLDER = re.compile(rf"({MASK_WORDS})([_ -].*)?|.*[_ -]({MASK_WORDS})")
 SURE_WORDS = ("mask", "masks")  # a scan, too, may be called "left_tumor"
 FLAT_SHARE = 0.5  # more of a mask's lit pixels equal their neighbour, even in a JPEG; fewer of speckle's
@@ -66,7 +69,7 @@ def _walk(folder: Path) -> Iterator[Path]:
         seen += len(subfolders) + len(names)
         if seen > MOST_FILES:
             raise ValueError(f"{folder} holds over {MOST_FILES:,} files: name a folder within it")
-        if RESULTS_TABLE in names and "masks" in subfolders:  # what this program wrote earlier
+        if RESULTS_TABLE in names and "masks" in subfolders and _is_ours(Path(parent, RESULTS_TABLE)):
             if not folder.samefile(parent):
                 subfolders.clear()
                 continue
@@ -75,14 +78,19 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield from filter(is_image, (Path(parent, name) for name in sorted(names)))
 
 
-def _named_as_mask(path: Path) -> re.Match[str] | None:
-    stem = path.stem.casefold()
+def _is_ours(table: Path) -> bool:
+    """Whether this program wrote it. A data set may have measurements of its own."""
+    with table.open("rb") as file:
+        return b"format_version" in file.readline(4096)
+
+
+def _named_as_mask(stem: str) -> re.Match[str] | None:
     return SUFFIXED.fullmatch(stem) or PREFIXED.fullmatch(stem)
 
 
 def _is_mask(path: Path, root: Path) -> bool:
     """By its name or that of a folder below `root`; where they leave doubt, by its pixels too."""
-    named = _named_as_mask(path)
+    named = _named_as_mask(path.stem.casefold())
     folders = [name.casefold() for name in path.parent.relative_to(root).parts]
     if (named and named["word"] in SURE_WORDS) or (folders and folders[-1] in SURE_WORDS):
         return True
@@ -94,7 +102,8 @@ def _is_mask(path: Path, root: Path) -> bool:
         return False  # reading it as a scan will say why it cannot be read
     lit = levels[1:] > levels.max() // 8
     flat = levels[1:] == levels[:-1]
-    return not lit.any() or bool(flat[lit].mean() > FLAT_SHARE)
+    # A scan that was enlarged by repeating its pixels is flat too.
+    return not lit.any() or bool(flat[lit].mean() > FLAT_SHARE and not shows_tissue(levels))
 
 
 class MaskFolder:
@@ -104,25 +113,31 @@ class MaskFolder:
         self.folder = folder
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         self._by_tail: dict[str, list[Path]] = defaultdict(list)
+        self._by_core: dict[str, list[Path]] = defaultdict(list)  # NAME_tumor_mask, under NAME
         listing = list_images([folder])
         resolved_scans = {path.resolve() for path in scans}
-        scan_stems = {path.stem.casefold() for path in scans}
         # A folder that holds none of the scans holds only masks, whatever they are called.
         holds_scans = any(path.resolve() in resolved_scans for path in listing.scans)
+        scan_stems = {path.stem.casefold() for path in (*scans, *(listing.scans if holds_scans else ()))}
         for path in listing.masks if holds_scans else listing.masks + listing.scans:
             stem = path.stem.casefold()
             self._by_stem[stem].append(path)
-            if stem not in scan_stems and (named := _named_as_mask(path)):
-                self._by_stem[named["scan"]].append(path)
-                if named.re is PREFIXED:
-                    self._by_tail[named["scan"]].append(path)
+            if stem in scan_stems or not (named := _named_as_mask(stem)):
+                continue
+            self._by_stem[named["scan"]].append(path)
+            if named.re is PREFIXED:
+                self._by_tail[named["scan"]].append(path)
+            elif named["scan"] not in scan_stems and (twice := SUFFIXED.fullmatch(named["scan"])):
+                self._by_core[twice["scan"]].append(path)
         # One picture saved in two formats may share a mask; two pictures may not.
         claims = {(mask, scan.with_suffix("")) for scan in scans for mask in self._match(scan, scan.stem)}
         self._claims = Counter(mask for mask, _ in claims)
 
     def find(self, scan: Path, name: str | None = None) -> list[Path]:
         """The masks to join for a scan. `name`, which its results have, is tried before its stem."""
-        masks = self._match(scan, name) if name and name != scan.stem else []
+        masks = []
+        if name and name != scan.stem and name.casefold() in self._by_stem:
+            masks = self._match(scan, name)
         if not masks:
             masks = self._match(scan, scan.stem)
             if any(self._claims[mask] > 1 for mask in masks):
@@ -140,10 +155,16 @@ class MaskFolder:
     def _match(self, scan: Path, stem: str) -> list[Path]:
         """The masks of that name whose folders best match the scan's: benign/ goes with benign/."""
         stem = stem.casefold()
-        _, _, tail = stem.partition("_")  # BUS-BRA has bus_0001-l and mask_0001-l
+        named_alike = (
+            self._by_stem.get(stem)
+            or self._by_stem.get(scan.name.casefold())  # NAME.png_mask
+            or self._by_stem.get(SCAN_SUFFIX.sub("", stem))
+            or self._by_core.get(stem)
+            or self._by_tail.get(SCAN_PREFIX.sub("", stem), [])
+        )
         scan_folders = {name.casefold() for name in scan.resolve().parent.parts}
         by_likeness: dict[int, list[Path]] = defaultdict(list)
-        for mask in self._by_stem.get(stem) or self._by_tail.get(tail, []):
+        for mask in named_alike:
             folders = {name.casefold() for name in mask.parent.relative_to(self.folder).parts}
             if all(map(MASK_FOLDER.fullmatch, folders - scan_folders)):
                 by_likeness[len(folders & scan_folders)].append(mask)

@@ -8,7 +8,7 @@ import tifffile
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from ...models.breast.frame import Grey, Mask
+from ...models.breast.frame import Grey, Mask, shows_tissue
 from . import dicom
 from .scan import Scan
 
@@ -17,6 +17,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom")
 LEAST_SIDE, MOST_SIDE = 32, 8192
 LUMA = (0.299, 0.587, 0.114)
 TIFF_PHOTOMETRIC, WHITE_IS_ZERO = 262, 0
+MOST_BORDER_SHARE = 0.75  # of the image's border: what covers more is a background, and no lesion
 
 
 def is_image(path: Path) -> bool:
@@ -40,12 +41,30 @@ def read_scan(path: Path) -> Scan:
 
 
 def read_mask(path: Path, shape: tuple[int, ...]) -> Mask:
-    """A lesion is whatever is not black: 1, 255 or a colour."""
+    """A lesion is whatever is not black: 1, 255 or a colour. On a transparent layer, it may be black too."""
     levels = read_scan(path).image
     if levels.shape != shape:
         raise ValueError(f"{path} is {_size(levels.shape)}, but its image is {_size(shape)}")
+    if (painted := _painted_part(path)) is not None:
+        levels = levels * painted if levels[painted].any() else painted * np.uint8(255)
+    if shows_tissue(levels):
+        raise ValueError(f"{path} is a scan or an overlay, not a mask: save the lesion alone, white on black")
     lossy = path.suffix.lower() in (".jpg", ".jpeg")
-    return levels > (levels.max() // 2 if lossy else 0)
+    mask = levels > (levels.max() // 2 if lossy else 0)
+    if np.r_[mask[0], mask[-1], mask[:, 0], mask[:, -1]].mean() > MOST_BORDER_SHARE:
+        raise ValueError(f"{path} has a background that is not black: save the lesion white on black")
+    return mask
+
+
+def _painted_part(path: Path) -> Mask | None:
+    """Where a picture is not transparent, if it is so anywhere. Hidden pixels keep any colour."""
+    if dicom.is_dicom(path):
+        return None
+    with Image.open(path, formats=FORMATS) as file:
+        if not file.has_transparency_data:
+            return None
+        painted = np.array(ImageOps.exif_transpose(file).convert("RGBA").getchannel("A")) > 0
+    return None if painted.all() else painted
 
 
 def _size(shape: tuple[int, ...]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...models.breast.frame import Grey, Mask, shows_tissue
+from ...models.breast.frame import Mask, shows_tissue
 from ...models.breast.network import SHIPPED, Outline, Segmenter
 from .images import LEAST_SIDE
 from .scan import Pane, Scan
@@ -28,11 +28,11 @@ class Outliner:
         mask = np.zeros(scan.image.shape, bool)
         found = []
         for pane in _tissue_panes(scan):
-            found.append(self._outline_pane(scan.image[pane.box], method))
+            found.append(self._network.outline(scan.image[pane.box]))
             mask[pane.box] = found[-1].mask
         certainty = max((each.certainty for each in found), default=0.0)
         sureness = min((each.sureness for each in found), default=1.0)
-        return Outline(mask, certainty, sureness)
+        return Outline(redraw_by_epso(scan, mask) if method is Method.EPSO else mask, certainty, sureness)
 
     def outline_at(self, scan: Scan, z: int, x: int) -> Mask:
         """The lesion at this pixel, taking the user's word that there is one. It may still be empty."""
@@ -45,13 +45,15 @@ class Outliner:
                 break
         return mask
 
-    def _outline_pane(self, image: Grey, method: Method) -> Outline:
-        outline = self._network.outline(image)
-        if method is Method.EPSO and outline.mask.any():
-            from ...models.breast.epso import segment  # Numba is slow to import
 
-            return outline._replace(mask=segment(image))
-        return outline
+def redraw_by_epso(scan: Scan, network_mask: Mask) -> Mask:
+    """EPSO's outline in each pane where the network has one."""
+    from ...models.breast.epso import segment  # Numba is slow to import
+
+    mask = np.zeros_like(network_mask)
+    for pane in _tissue_panes(scan):
+        mask[pane.box] = network_mask[pane.box].any() and segment(scan.image[pane.box])
+    return mask
 
 
 def _tissue_panes(scan: Scan) -> Iterator[Pane]:

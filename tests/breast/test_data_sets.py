@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.breast import ellipse, rows, save, save_set, scan
 
+from lesionscope.app.breast.cases import NearbyCases
 from lesionscope.app.breast.dataset import read_cases, read_sets
 from lesionscope.app.breast.folders import MaskFolder, list_images
 
@@ -17,6 +18,9 @@ LAYOUTS = {
     },
     "BUS-BRA": {"Images/bus_0001-l.png": ["Masks/mask_0001-l.png"]},
     "side by side": {"bus_0001-l.png": ["mask_0001-l.png"], "x.png": ["x-GT.jpg"]},
+    "no separator": {"img001.png": ["mask001.png"], "b2.png": ["b2mask.png"]},
+    "a word for each": {"1 Benign Image.bmp": ["1 Benign Mask.tif"], "2_img.png": ["2_roi.png"]},
+    "two words": {"a.png": ["a_tumor_mask.png"], "b.png": ["b.png_mask.png"]},
     "UDIAT": {"original/000001.png": ["GT/000001.png"]},
     "by class": {f"{kind}/images/1.png": [f"{kind}/masks/1.png"] for kind in ("benign", "tumor")},
     "scans named like masks": {"left.png": ["left_mask.png"], "left_tumor.png": ["left_tumor_mask.png"]},
@@ -42,6 +46,28 @@ def test_a_scan_never_borrows_anothers_mask(tmp_path):
         masks.find(scans[1])
     with pytest.raises(ValueError, match="or of another scan"):
         masks.find(scans[2])
+
+
+def test_one_scan_by_itself_takes_no_mask_of_its_neighbour(tmp_path):
+    left, _ = (save(tmp_path / name, IMAGE) for name in ("left.png", "left_tumor.png"))
+    save(tmp_path / "left_tumor_mask.png", LESION)
+    with pytest.raises(ValueError, match="no mask for left"):
+        MaskFolder(tmp_path, [left]).find(left)
+
+
+def test_no_scan_is_passed_over_for_its_folders_looks(tmp_path):
+    enlarged = save(tmp_path / "set_with_GT/images/a.png", IMAGE.repeat(3, 0).repeat(3, 1))
+    save(tmp_path / "set_with_GT/masks/a.png", LESION)
+    (tmp_path / "set_with_GT/measurements.csv").write_text("name,size\na,3\n")
+    assert list_images([tmp_path]).scans == [enlarged]
+
+
+def test_a_row_is_found_after_excel_dropped_its_zeros_and_only_in_a_table_above(tmp_path):
+    image = save(tmp_path / "ours/007.png", IMAGE)
+    other = save(tmp_path / "theirs/007.png", IMAGE)
+    (tmp_path / "ours/cases.csv").write_text("name,pixel_size_mm\n7,0.08\n")
+    assert NearbyCases().read_scaled(image).spacing_mm == (0.08, 0.08)
+    assert NearbyCases().read_scaled(image.parent / ".." / "theirs" / other.name).spacing_mm is None
 
 
 def test_subfolders_are_read_but_not_masks_or_earlier_results(cli, tmp_path):

@@ -101,6 +101,26 @@ def test_masks_read_alike(tmp_path, pixels):
     assert (read_mask(save(tmp_path / "a.png", pixels), IMAGE.shape) == ellipse()).all()
 
 
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_mask_may_be_painted_on_a_transparent_layer(tmp_path, level):
+    layer = np.dstack([np.full_like(COLOUR, level), ellipse() * np.uint8(255)])
+    assert (read_mask(save(tmp_path / "a.png", layer), IMAGE.shape) == ellipse()).all()
+
+
+@pytest.mark.parametrize(
+    ("pixels", "cause"),
+    [(IMAGE, "not a mask"), (~ellipse(), "background"), (ellipse() + np.uint8(1), "background")],
+)
+def test_what_would_be_measured_as_one_huge_lesion_is_no_mask(tmp_path, pixels, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_mask(save(tmp_path / "a.png", pixels), IMAGE.shape)
+
+
+def test_a_mammogram_is_not_taken_for_ultrasound(tmp_path):
+    with pytest.raises(ValueError, match="MG, not ultrasound"):
+        read_scan(save_dicom(tmp_path / "a.dcm", IMAGE, Modality="MG"))
+
+
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp", ".tif", ".dcm"])
 @given(place=st.integers(0, 700), noise=st.binary(max_size=6), cut=st.booleans())
 def test_a_damaged_file_reads_or_is_refused_by_name(tmp_path_factory, suffix, place, noise, cut):

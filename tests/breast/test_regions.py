@@ -94,6 +94,8 @@ def test_a_colour_box_is_no_pane_of_its_own(measure):
         ([region(0.01, 0.01, box=(0, 639, 0, 479))], {"PixelSpacing": [0.1, 0.1]}, "shrunk or cropped"),
         ([region(0.01, 0.01, box=LEFT), region(0.02, 0.02, box=LEFT)], {}, "different scales"),
         ([region(0.01, 0.01, box=LEFT)], {"PixelAspectRatio": [2, 1]}, "contradicts"),
+        ([region(0.01, 0.01, box=LEFT)], {"PixelSpacing": [0.05, 0.05]}, "contradicts its region's"),
+        ([], {"PixelSpacing": [1, 1]}, "no scanner has"),
     ],
 )
 def test_a_doubtful_scale_gives_no_size_and_says_why(measure, regions, fields, reason):

@@ -149,6 +149,13 @@ def test_an_edit_that_cannot_be_saved_is_reported_and_kept(window, qtbot, tmp_pa
     assert saved_mask(tmp_path)[200, 70]
 
 
+def test_an_image_whose_saving_was_cut_short_is_asked_about_again(window, tmp_path):
+    window.corrector.accept.click()
+    assert window.corrector.corrections.reviews() == {"a": "accepted"}
+    (tmp_path / "checked/images/a.png").unlink()  # which is written last
+    assert window.corrector.corrections.reviews() == {}
+
+
 def test_the_users_own_columns_stay_and_a_banner_is_not_copied(opened, tmp_path):
     (tmp_path / "scans").mkdir()
     regions = [region(0.02, 0.01, box=(0, 319, 20, 239))]

@@ -10,7 +10,7 @@ from ....models.metrics import dice
 from ...breast.corrections import Entry
 from ...breast.images import LEAST_SIDE
 from ...breast.measure import measure
-from ...breast.outlining import Method, Outliner, remarks
+from ...breast.outlining import Method, Outliner, redraw_by_epso, remarks
 from ...breast.scan import NO_PIXEL_SIZE, Scan
 from ..widgets import sentence
 
@@ -25,10 +25,10 @@ class Findings(NamedTuple):
 
 def examine(entry: Entry, outliner: Outliner) -> Findings:
     scan = entry.scan
-    outlines = {method: outliner.outline(scan, method) for method in Method}
-    masks = {method: outline.mask for method, outline in outlines.items()}
+    outline = outliner.outline(scan)
+    masks = {Method.NETWORK: outline.mask, Method.EPSO: redraw_by_epso(scan, outline.mask)}
     notes = [sentence(remark) for remark in remarks(scan)]
-    return Findings(entry, _stages(scan), masks, outlines[Method.NETWORK].certainty, notes)
+    return Findings(entry, _stages(scan), masks, outline.certainty, notes)
 
 
 def _stages(scan: Scan) -> tuple[Grey, ...]:
