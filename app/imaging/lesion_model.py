@@ -13,21 +13,32 @@ from .records import THRESHOLD
 NEEDS_REFERENCE = "at a single wavelength, a lesion shows only against a reference"
 
 
-def cell_probability(segmenter: Segmenter, scene: Scene) -> Floats | None:
-    """The (z, x) probability in each cell, from a model of the `live` kind, or None if it gave none."""
+def cell_probability(segmenter: Segmenter, scene: Scene, mirrored_too: bool = False) -> Floats | None:
+    """The (z, x) probability in each cell, from a model of the `live` kind, or None if it gave none.
+
+    Averaging with the answer for the mirror image takes twice as long, and is a little surer.
+    """
     rows = rows_in_sight(scene)
     maps = features(scene, segmenter.wavelengths_nm, rows)
+    found = _run_padded(segmenter, maps)
+    if mirrored_too and found is not None:
+        mirrored = _run_padded(segmenter, maps[:, :, ::-1])
+        found = None if mirrored is None else (found + mirrored[:, ::-1]) / 2
+    if found is None:
+        return None
+    probability = np.zeros(scene.cells.grid.shape, np.float32)
+    probability[rows] = found
+    _drop_unseen(probability, scene.clear)
+    return probability
+
+
+def _run_padded(segmenter: Segmenter, maps: Floats) -> Floats | None:
     height, width = maps.shape[1:]
     shape = (height + -height % SIZE_MULTIPLE, width + -width % SIZE_MULTIPLE)
     padded = np.zeros((len(maps), *shape), np.float32)
     padded[:, :height, :width] = maps
     found = as_probability(segmenter.run(padded), shape)
-    if found is None:
-        return None
-    probability = np.zeros(scene.cells.grid.shape, np.float32)
-    probability[rows] = found[:height, :width]
-    _drop_unseen(probability, scene.clear)
-    return probability
+    return None if found is None else found[:height, :width]
 
 
 def _drop_unseen(probability: Floats, clear: NDArray[np.bool_]) -> None:
@@ -44,5 +55,5 @@ def pixel_probability(segmenter: Segmenter, images: Floats, scene: Scene) -> Flo
         return as_probability(segmenter(images), images.shape[1:])
     if scene.change is None and len(images) == 1:
         raise ValueError(NEEDS_REFERENCE)
-    probability = cell_probability(segmenter, scene)
+    probability = cell_probability(segmenter, scene, mirrored_too=True)
     return None if probability is None else scene.cells.to_pixels(probability)

@@ -18,7 +18,7 @@ from ..control.rig import Imaging
 from ..imaging.beamforming.beamformer import Beamformer
 from ..imaging.beamforming.focusing import Focusing
 from ..imaging.findings import Findings, map_still, still_scene
-from ..imaging.lesion_model import pixel_probability
+from ..imaging.lesion_model import cell_probability
 from ..imaging.processor import Processor
 from ..imaging.records import LesionMap, Setup, Shot
 from .virtual import VirtualRig
@@ -114,7 +114,7 @@ def time_stages() -> dict[str, Any]:
         "frame_ms_f1": median_ms(f1, frame),
         "band_pass_ms": median_ms(full.band_pass, frame),
         "bmode_ms": median_ms(Beamformer(setup.probe, setup.echo_sampling, echo=True), world.echo()),
-        "segment_ms": median_ms(lambda: pixel_probability(live, images, still_scene(images, grid))),
+        "segment_ms": median_ms(lambda: cell_probability(live, still_scene(images, grid))),
         "segment_ms_paper_cnn": median_ms(paper, images),
         "shot_to_map_ms": round(median_ms(feed) / len(shots), 3),
         "shot_to_map_ms_5_wavelengths": round(median_ms(feed_five) / len(five_shots), 3),
