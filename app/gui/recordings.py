@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from PyQt6.QtCore import QUrl
-from PyQt6.QtGui import QCloseEvent, QDesktopServices
+from PyQt6.QtGui import QCloseEvent, QDesktopServices, QHideEvent
 from PyQt6.QtWidgets import QMainWindow
 
 from ..recording.reader import Recording, is_recording
@@ -116,6 +116,17 @@ class RecordingsWindow(QMainWindow):
         if self.job.busy and a0:
             self.job.message.say(STILL_WRITING)
             a0.ignore()
+        else:
+            self._end_replays(wait=True)
+
+    def hideEvent(self, a0: QHideEvent | None) -> None:
+        """An armed console puts this window away. A replay has no STOP, so it must not stay to cover that."""
+        if a0 and not a0.spontaneous():
+            self._end_replays(wait=False)
+
+    def _end_replays(self, *, wait: bool) -> None:
+        for replay in self._replays:
+            replay.stop(wait=wait)
 
     def _selected(self) -> list[Path]:
         rows = self.table.selected_rows()
@@ -153,5 +164,5 @@ class RecordingsWindow(QMainWindow):
         self.job.message.say(f"Opening {folder.name} in a window of its own…")
 
     def _say_how_it_ended(self, replay: JobPanel) -> None:
-        if not self.job.busy:
+        if self.isVisible() and not self.job.busy:
             self.job.message.say(f"Replay: {replay.message.text()}")

@@ -3,6 +3,7 @@
 import shutil
 from contextlib import ExitStack, closing
 
+import numpy as np
 import pytest
 from support import operator
 from support.console import advance, image
@@ -25,6 +26,9 @@ def test_a_burnt_block_is_never_filed_as_unablated(tmp_path):
     assert next_step(study, "fresh", is_burnt=False).acquisition.name == "0"
     with pytest.raises(ValueError, match="before ablation"):
         next_step(study, "fresh", is_burnt=True)
+    for nm in WAVELENGTHS_NM:
+        study.acquisition("fresh", 0).add_images(nm, dict.fromkeys((4, 100), np.ones(study.grid.shape)))
+    assert next_step(study, "fresh", is_burnt=True).acquisition.name == "1"
 
 
 @pytest.mark.timeout(300)
@@ -64,7 +68,9 @@ def test_it_is_stopped_resumed_and_the_console_goes_on(show, qtbot, tmp_path):
         assert "stopped" in collect.message.text() and client.status.state is not State.IMAGING
 
         until(collected)
-        assert "after lesion 1" in collect.outlook.text()
+        assert (
+            "after lesion 1: make that lesion" in collect.outlook.text() and not collect.collect.isEnabled()
+        )
         console.refresh()
         console.buttons["Image"].click()
         until(lambda: client.status.setup.wavelengths_nm == ready.rig.imaging.wavelengths_nm)

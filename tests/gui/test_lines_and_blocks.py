@@ -132,6 +132,13 @@ def test_a_new_block_begins_with_nothing_of_the_last(console, qtbot):
     assert window.editor.table.rows[0][0] == "1"
 
 
+def test_ctrl_n_asks_for_a_new_block(console, qtbot):
+    (window := console()).activateWindow()
+    qtbot.waitUntil(window.isActiveWindow)
+    qtbot.keyClick(window, Qt.Key.Key_N, Qt.KeyboardModifier.ControlModifier)
+    assert window.findChild(BlockForm).isVisible()
+
+
 def test_a_plan_that_was_not_begun_is_kept_for_the_new_block(console):
     window = console(plan=operator.plan(x_mm=2))
     assert window.begin_block(NewBlock("heart 1"))

@@ -89,12 +89,17 @@ class RelayedClient(Client):
         super().check()
 
 
-def next_step(study: Study, block: str, *, is_burnt: bool) -> Step:
-    """The block's next acquisition, taking any lesion that it waits for as made."""
+def next_step(study: Study, block: str, *, is_burnt: bool, may_have_new_lesion: bool = True) -> Step:
+    """The block's next acquisition, unless the console knows that the tissue is not in that state."""
     left = remaining(study, block)
     if left and left[0].name == "0" and is_burnt:
         raise ValueError(f"{block} must be imaged before ablation, and this block has been sonicated")
-    return next_steps(study, block, lesion_made=bool(left) and lesion_state(left[0]) != "made")[0]
+    awaits_lesion = bool(left) and lesion_state(left[0]) != "made"
+    if awaits_lesion and not may_have_new_lesion:
+        raise ValueError(
+            f"next is {block} after lesion {left[0].name}: make that lesion, or name another block"
+        )
+    return next_steps(study, block, lesion_made=awaits_lesion)[0]
 
 
 class CollectWindow(QMainWindow):
@@ -106,6 +111,7 @@ class CollectWindow(QMainWindow):
         self._stopped = threading.Event()
         self._relay: Relay | None = None
         self._collecting: Future[None] | None = None
+        self._collected_state: tuple[int, int] | None = None
         self._shots = 0  # kept so far, counted by the collector's thread
         self._doing = ""  # likewise its newest words
         self.setWindowTitle("Collect for a study · LesionScope")
@@ -170,7 +176,16 @@ class CollectWindow(QMainWindow):
             raise ValueError("choose a study")
         study = Study(Path(self.folder.text().strip()))
         block = self.block.text().strip() or current_block(study)
-        return study, next_step(study, block, is_burnt=self._commands.client.status.burnt)
+        status = self._commands.client.status
+        # Before the first New block, the tissue may have lesions from an earlier run.
+        is_fresh = status.block.number > 0 and not status.burnt
+        may_have_new_lesion = not is_fresh and self._tissue_state() != self._collected_state
+        return study, next_step(study, block, is_burnt=status.burnt, may_have_new_lesion=may_have_new_lesion)
+
+    def _tissue_state(self) -> tuple[int, int]:
+        """The console's number for the block, and its sonications so far."""
+        block = self._commands.client.status.block
+        return block.number, block.sonications
 
     def _begin(self) -> None:
         try:
@@ -182,6 +197,7 @@ class CollectWindow(QMainWindow):
             return
         self._commands.send(Stop("a study's acquisition is to be collected"))
         self._commands.occupied = COLLECTING
+        self._collected_state = self._tissue_state()
         self._stopped.clear()
         self._relay = Relay(self._commands.client, self._stopped)
         self._shots = 0

@@ -11,6 +11,7 @@ from PyQt6.QtWidgets import QMenu
 from ...control.plan import Line, Plan, Sonication
 from ...imaging.grid import Grid
 from ..widgets import sentence
+from .menus import add_actions
 from .panels import role_name
 from .window import Window
 
@@ -44,11 +45,11 @@ def add_demo_menu(
             simulator.inject(role, None)
         window.log.add("injected", "Simulated faults cleared")
 
-    menu = window.add_menu("&Demo", {"Plan a line on a fresh block": plan_line, "Clear all faults": clear})
+    menu = window.menus.add("&Demo", {"Plan a line on a fresh block": plan_line, "Clear all faults": clear})
     menu.addSeparator()
     for role, names in faults.items():
         submenu = QMenu(f"{role_name(role)} fault", window)
-        window.add_actions(
+        add_actions(
             submenu, {sentence(each.replace("_", " ")): partial(inject, role, each) for each in names}
         )
         menu.addMenu(submenu)

@@ -26,6 +26,7 @@ from .draft import Draft
 from .guidance import guide
 from .history import focus_x_mm
 from .marks import Planned
+from .menus import add_actions
 from .mouse import Tool
 from .plan_editor import PlanEditor
 from .results import describe
@@ -234,7 +235,7 @@ class Console(Window):
             collect.trigger()
 
         self.block_bar = BlockBar(self.commands, self.ask_new_block)
-        self.add_beside_menus(self.block_bar)
+        self.menus.add_beside(self.block_bar)
         tools = self.toolbox
         tools.stop_rig = self.stop
         recordings = tools.add_recordings(lambda: self._recordings_folder)
@@ -248,9 +249,9 @@ class Console(Window):
             lambda window: window.open(self._study_folder),
         )
         breast = tools.add("Breast ultrasound…", "..breast.window", lambda module: module.BreastWindow())
-        self.add_actions(self.file_menu, {"New block…\tCtrl+N": self.ask_new_block})
+        add_actions(self.file_menu, {"New block…\tCtrl+N": self.ask_new_block})
         self.file_menu.insertAction(self.file_menu.actions()[1], recordings)
-        self.tools_menu = self.add_menu("&Tools", {})
+        self.tools_menu = self.menus.add("&Tools", {})
         self.tools_menu.addActions([collect, study, breast])
         self.results.buttons.addWidget(tools.button("Report…", recordings))
 

@@ -119,7 +119,7 @@ class ReplayConsole(Window):
         about = label(" · ".join(filter(None, (block.sample, block.operator))) + "  ", "muted", squeeze=True)
         about.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         set_tip(about, block.notes)
-        self.add_beside_menus(about)
+        self.menus.add_beside(about)
 
     def time_text(self, time_s: float) -> str:
         return clock(max(time_s - self.player.start_s, 0))

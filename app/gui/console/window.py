@@ -3,32 +3,26 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Protocol
 
-from PyQt6.QtCore import QSettings, QStandardPaths, Qt, QTimer, pyqtSignal
-from PyQt6.QtGui import QAction, QCloseEvent, QImage
+from PyQt6.QtCore import QSettings, Qt, QTimer, pyqtSignal
+from PyQt6.QtGui import QCloseEvent
 from PyQt6.QtWidgets import (
     QMainWindow,
-    QMenu,
-    QMenuBar,
     QScrollArea,
-    QSizePolicy,
     QStackedWidget,
     QTabWidget,
     QWidget,
 )
 
-from ...common.writing import replacing
 from ...control.box import Box
 from ...control.line import LineResult
 from ...control.messages import Event, EventKind, State, Status
 from ...imaging.records import LesionMap, Setup, Shot
 from ...pipeline.condition import Condition, judge
 from ..theme import console_style
-from ..widgets import column, explain, row, splitter, tool_button
+from ..widgets import column, explain, splitter, tool_button
 from .banner import Banner, look_of
 from .charts import Growth, Pixel, RegionChart
 from .draft import Target
@@ -37,10 +31,12 @@ from .history import History, focus_x_mm, spacings
 from .ledger import Ledger
 from .marks import Geometry, Marks, Planned
 from .measurer import Final, Measurer
+from .menus import Menus
 from .mouse import Tool, Tools
 from .panels import Display, Instruments, Lesions, Log
 from .region import RegionHistory, region_at_focus
 from .results import Results
+from .snapshots import Snapshots
 from .toolbox import Toolbox
 from .views import LesionView, PhotoacousticView
 
@@ -50,8 +46,6 @@ FRAME_S = 0.025  # of maps that come faster, all are measured and the newest is 
 CHORE_S = 0.04
 LATE_CHORE_S = 0.07
 HEADROOM_DB = 4.0  # over the first image, as heat brightens the tissue
-
-Actions = dict[str, Callable[[], object]]  # by their text, with any shortcut after a tab
 
 
 class Source(Protocol):
@@ -84,8 +78,7 @@ class Window(QMainWindow):
         self._failure = ""
         self._headline = ()
         self._pictured: tuple[LesionMap | None, int] = None, 0  # in the photoacoustic view
-        self._saver = ThreadPoolExecutor(1)
-        self._saving: list[Future[Path]] = []
+        self._snapshots = Snapshots()
         self.setWindowTitle(" · ".join(filter(None, ("LesionScope", badge))))
         self.setStyleSheet(console_style())
         self.toolbox = Toolbox(self)
@@ -184,9 +177,9 @@ class Window(QMainWindow):
         self.instruments.refresh(source.status, source.lost)
         if geometry := self._geometry():
             self.marks.plan(self.planned(), geometry)
-        while self._saving and self._saving[0].done():
+        for saved in self._snapshots.finished():
             try:
-                self.log.add("snapshot", f"Snapshot saved as {self._saving.pop(0).result()}")
+                self.log.add("snapshot", f"Snapshot saved as {saved.result()}")
             except OSError as error:
                 self.complain(f"the snapshot was not saved: {explain(error)}")
 
@@ -240,38 +233,10 @@ class Window(QMainWindow):
             if area.widget() is page:
                 self.tabs.setCurrentWidget(area)
 
-    def add_menu(self, name: str, actions: Actions) -> QMenu:
-        menu = QMenu(name, self)
-        menu.setToolTipsVisible(True)
-        self._menus.addMenu(menu)
-        self.add_actions(menu, actions)
-        return menu
-
-    def add_beside_menus(self, widget: QWidget) -> None:
-        """At the right of the menu bar."""
-        self._top_row.addWidget(widget, 1)
-
-    def add_actions(self, menu: QMenu, actions: Actions) -> list[QAction]:
-        """Put them at the top of a menu."""
-        made = []
-        for text, act in actions.items():
-            words, _, keys = text.partition("\t")
-            action = QAction(words, self)
-            action.setShortcut(keys)
-            action.triggered.connect(lambda _, act=act: act())
-            made.append(action)
-        first = next(iter(menu.actions()), None)
-        menu.insertActions(first, made)
-        if first:
-            menu.insertSeparator(first)
-        return made
-
     def snapshot(self) -> None:
-        """Save the whole window, so that its warnings go with the image. Another thread compresses it."""
+        """Save the whole window, so that its warnings go with the image."""
         self.redraw()
-        folder = Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.PicturesLocation))
-        name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{time.time_ns() // 10**6 % 1000:03}.png"
-        self._saving.append(self._saver.submit(_save, self.grab().toImage(), folder / "LesionScope" / name))
+        self._snapshots.save(self.grab().toImage())
 
     def fit(self) -> None:
         for view in (self.view, self.photoacoustic):
@@ -283,7 +248,7 @@ class Window(QMainWindow):
         settings.setValue("console/geometry", self.saveGeometry())
         for name, each in self.splitters.items():
             settings.setValue(f"console/{name}", each.saveState())
-        self._saver.shutdown()
+        self._snapshots.close()
         self.toolbox.close()
         self.closed.emit()
 
@@ -347,18 +312,13 @@ class Window(QMainWindow):
             self.splitters[name].restoreState(state)
 
     def _add_menus(self) -> None:
-        self._menus = QMenuBar()
-        self._menus.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
-        self._top_row = row(self._menus)
-        self._top_row.setAlignment(Qt.AlignmentFlag.AlignLeft)
-        top = QWidget()
-        top.setLayout(self._top_row)
-        self.setMenuWidget(top)
-        self.file_menu = self.add_menu(
+        self.menus = Menus()
+        self.setMenuWidget(self.menus)
+        self.file_menu = self.menus.add(
             "&File", {"Save a snapshot\tF12": self.snapshot, "Close\tCtrl+Q": self.close}
         )
         full_screen = Qt.WindowState.WindowFullScreen
-        self.add_menu(
+        self.menus.add(
             "&View",
             {
                 "Fit the images\tCtrl+0": self.fit,
@@ -445,11 +405,3 @@ class Window(QMainWindow):
             self.marks.gaps(between, self.line_results(), geometry)
         region = self.regions.chosen or region_at_focus(status, status.stage_mm)
         self.marks.region(region if self.view.shown_view else None)
-
-
-def _save(image: QImage, path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as scratch:
-        if not image.save(str(scratch)):
-            raise OSError(f"cannot write {path}")
-    return path
