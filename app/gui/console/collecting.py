@@ -197,7 +197,6 @@ class CollectWindow(QMainWindow):
             return
         self._commands.send(Stop("a study's acquisition is to be collected"))
         self._commands.occupied = COLLECTING
-        self._collected_state = self._tissue_state()
         self._stopped.clear()
         self._relay = Relay(self._commands.client, self._stopped)
         self._shots = 0
@@ -239,6 +238,7 @@ class CollectWindow(QMainWindow):
         except (ValueError, OSError) as error:
             self._say(explain(error), theme.ORANGE)
         else:
+            self._collected_state = self._tissue_state()
             self._say("Saved. Press Image in the console to go on.", theme.GREEN)
         self.refresh()
 
