@@ -19,6 +19,8 @@ STEP_MM = 0.1  # between the places at which a line is judged
 SHALLOW_MM = 0.5  # a place that falls short of the line's depth by more is part of a gap
 SPAN_S = 1.5  # of maps, whose median gives the depth at a place
 MOST_MAPS = 9  # of that span: successive maps share most of their shots
+NO_GAP = "no gap as far as the map can tell"
+CAVEAT = "The map can draw merged lesions up to about 1 mm too deep, and so miss a gap."
 
 
 class Stretch(Struct, frozen=True):
@@ -54,7 +56,7 @@ class LineResult(Struct, frozen=True, kw_only=True):
 
     @property
     def is_unbroken(self) -> bool:
-        """Whether all of it was seen, and has no gap."""
+        """Whether all of it was seen, and has no gap as far as the map can tell."""
         return not self.gaps and not self.unseen
 
     def __str__(self) -> str:
@@ -65,7 +67,7 @@ class LineResult(Struct, frozen=True, kw_only=True):
             f"{self.length_mm:.1f} of {self.line.length_mm:.1f} mm made",
             f"{self.least_depth_mm:.1f} to {greatest} mm deep",
         ]
-        parts += [f"a gap at {gap}" for gap in self.gaps] or ["no gap seen"]
+        parts += [f"a gap at {gap}" for gap in self.gaps] or [NO_GAP]
         parts += [f"not seen at {stretch}" for stretch in self.unseen]
         return ", ".join(parts)
 

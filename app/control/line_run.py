@@ -16,12 +16,14 @@ from .line import SHALLOW_MM, SPAN_S, LineResult, assess_line, depths_mm
 from .line_advice import advice_after_first
 from .messages import EventKind, Log
 from .plan import POSITION_SPACING_MM, Line, Sonication
+from .rig import Timing
 from .stopping import NEAR_FOCUS_MM, StoppingRule, lesion_at
 
 COVERED_MM = 0.1  # a position is skipped if the map falls short of the depth by no more: about its noise
 CONFIRMING_MAPS = 3  # in succession, to end a position
 RECENT_S = 0.5  # of maps, by which a position is skipped
 SETTLE_S = 3.0  # after HIFU ends, stored heat goes on spreading
+LEAST_DOSE_S = 1.0  # no position is begun on less: it would only warm the tissue
 MOST_MAPS = 3000
 
 
@@ -91,6 +93,11 @@ class LineRun:
         """Under the cap of its line, if it is part of one."""
         index = dose.sonication.of_line
         return math.inf if index is None else self._energy_j[index]
+
+    def can_afford(self, dose: Dose, timing: Timing) -> bool:
+        """Whether enough is left under its line's cap for it to be worth beginning."""
+        least_s = min(LEAST_DOSE_S, dose.rest.max_time_s)
+        return self.energy_left_j(dose) >= dose.sonication.power_w * timing.duty * least_s
 
     def spend(self, dose: Dose, energy_j: float) -> None:
         """A sonication has ended, so the maps so far are out of date."""

@@ -119,7 +119,7 @@ class Procedure:
     def _skips(self, dose: Dose) -> bool:
         """Whether this is a position of a line that needs no more, or can have none. It logs that."""
         is_covered = self._lines.is_covered(dose)
-        if not is_covered and self._lines.energy_left_j(dose) >= dose.sonication.power_w * self._burst_s:
+        if not is_covered and self._lines.can_afford(dose, self._rig.timing):
             return False
         if not is_covered and (words := _spent(dose)) not in self._shortfalls:
             self._fall_short(words)

@@ -128,7 +128,7 @@ def check_dose_in_view(
         check_tissue(dose.x_mm, sight)
         return
     focus_mm = dose.x_mm, rig.focus_mm[1]
-    check_target(dose.sonication, focus_mm, sight)
+    check_target(dose.sonication, focus_mm, sight, monitor.setup.depth_scale)
     near_mm = monitor.setup.reference_reach_mm
     here_mm = monitor.stage_mm + rig.focus_mm[0]
     is_here = abs(dose.x_mm - here_mm) <= 2 * SAME_PLACE_MM

@@ -17,28 +17,34 @@ def check_tissue(x_mm: float, sight: Sight | None) -> tuple[float, float]:
     return depths_mm
 
 
-def check_target(sonication: Sonication, focus_mm: tuple[float, float], sight: Sight | None) -> None:
-    """The focus, at this (x, z), must be in tissue, and a size target must be where a lesion can be seen."""
+def check_target(
+    sonication: Sonication, focus_mm: tuple[float, float], sight: Sight | None, depth_scale: float
+) -> None:
+    """The focus, at this (x, z), must be in tissue, and a size target must be where a lesion can be seen.
+
+    A target is a true depth, so depths in the image are multiplied by the setup's `depth_scale`.
+    """
     x_mm, z_mm = focus_mm
     surface_mm, limit_mm = check_tissue(x_mm, sight)
     where = f"at x = {x_mm:.1f} mm"
-    focus_depth_mm = z_mm - surface_mm
-    if focus_depth_mm < 0:
+    if z_mm < surface_mm:
         raise ValueError(
-            f"{where} the focus would be outside the tissue, {-focus_depth_mm:.1f} mm above its surface"
+            f"{where} the focus would be outside the tissue, {surface_mm - z_mm:.1f} mm above its surface"
         )
     if not sonication.has_size_target:
         return
+    focus_depth_mm = depth_scale * (z_mm - surface_mm)
+    sight_depth_mm = depth_scale * (limit_mm - surface_mm)
     depth_mm = sonication.target_depth_mm or focus_depth_mm  # a width is judged at the focus
     if depth_mm < focus_depth_mm:
         raise ValueError(
             f"{where} a depth of {depth_mm:g} mm is shallower than the focus, "
             f"which is {focus_depth_mm:.1f} mm deep"
         )
-    if surface_mm + depth_mm > limit_mm:
+    if depth_mm > sight_depth_mm:
         raise ValueError(
             f"{where} a lesion {depth_mm:.1f} mm deep could not be seen: "
-            f"there is too little signal below {limit_mm - surface_mm:.1f} mm"
+            f"there is too little signal below {sight_depth_mm:.1f} mm"
         )
 
 

@@ -1,6 +1,7 @@
 """Lines: how they are judged from maps, and how the controller makes them in a toy tissue."""
 
 from collections import Counter
+from contextlib import nullcontext
 
 import msgspec
 import numpy as np
@@ -15,12 +16,14 @@ from lesionscope.app.control.endings import EndReason
 from lesionscope.app.control.line import LineResult, assess_line, fill_the_gaps
 from lesionscope.app.control.line_advice import advice_before
 from lesionscope.app.control.messages import Arm, Disarm, PlanFinished, Start, State
-from lesionscope.app.control.plan import KeepOut, Line, Plan, check_plan, laid_out, load_plan
+from lesionscope.app.control.plan import KeepOut, Line, Plan, Sonication, check_plan, laid_out, load_plan
+from lesionscope.app.control.sight_checks import check_target
 from lesionscope.app.imaging.records import Lesion, Sight, Summary
 
 LINE = Line(x_mm=(-2, 2), depth_mm=4, power_w=4, max_time_s=4, cooling_s=0.3)
 X_MM = np.arange(-10, 10, 0.1) + 0.05
 BURST_J = 4 * 0.03
+SECOND_J = 20 * BURST_J
 
 
 def lesions_of(depth_mm, surface_mm=7.0, scale=1.0):
@@ -199,9 +202,25 @@ def test_a_blind_model_gets_no_more_than_the_lines_cap_even_across_an_interrupti
     lab.send(Disarm())
     assert 1 < len(lab.bursts) * BURST_J < 7
     finished = lab.make(plan)
-    assert 8 - 2 * BURST_J < len(lab.bursts) * BURST_J <= 8
+    assert 8 - SECOND_J - BURST_J < len(lab.bursts) * BURST_J <= 8
     assert "line 1 reached its energy cap" in finished.shortfalls
     assert stretches(lab.machine.status().block.lines[0].gaps) == [(-2, 2)]
+
+
+def test_the_last_crumb_of_a_lines_energy_begins_no_position():
+    lab = Tissue()
+    lab.shown = False
+    finished = lab.make(Plan(line=(replace(LINE, max_time_s=1, max_energy_j=SECOND_J + 3 * BURST_J),)))
+    assert len(lab.energy_j) == lab.machine.status().block.sonications == 1
+    assert "line 1 reached its energy cap" in finished.shortfalls
+
+
+@pytest.mark.parametrize(("depth_mm", "refusal"), [(2.1, "2.2 mm deep"), (10.9, ""), (11.1, "below 11.0 mm")])
+def test_a_target_is_checked_as_a_true_depth(depth_mm, refusal):
+    """The image shows the focus 2 mm deep and sees to 10 mm, and sound is a tenth faster in the tissue."""
+    target = Sonication(power_w=4, max_time_s=1, target_depth_mm=depth_mm)
+    with pytest.raises(ValueError, match=refusal) if refusal else nullcontext():
+        check_target(target, (0, 9), map_of(0 * X_MM).sight, 1.1)
 
 
 def test_a_map_that_shows_the_line_made_allows_no_output():

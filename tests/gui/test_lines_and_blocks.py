@@ -60,7 +60,8 @@ def test_a_gap_is_shown_and_filled_only_once_the_operator_arms_the_draft(console
     advance(window, 1)
     assert len(window.draft.remaining) == 1 and len(lab.bursts) == bursts and window.editor.isVisible()
     carry_out(window)
-    assert "no gap seen" in window.results.lines.text() and window.fill_gaps.isHidden()
+    assert "no gap as far as the map can tell" in window.results.lines.text()
+    assert "too deep" in window.results.caveat.text() and window.fill_gaps.isHidden()
     assert {row[-1] for row in window.editor.table.rows} == {"done"}
     assert not len(window.marks.lines["gaps"].xData)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ....models.catalogue import listed
 from ...common.progress import progress
 from ...control.endings import EndReason
-from ...control.line import LineResult, Stretch
+from ...control.line import CAVEAT, LineResult, Stretch
 from ...control.messages import MIN_DOSE_SHARE, Event, EventKind, PlanFinished
 from ...recording.clock import clock
 from ...recording.lines import line_results, open_gaps
@@ -113,7 +113,7 @@ def _lines(lines: Sequence[LineResult]) -> list[Section]:
         asked = f"{Stretch(line.left_mm, line.right_mm)}, to be {line.depth_mm:g} mm deep"
         rows.append((f"Line {number}", f"{asked}: {result}."))
     text = "Each as it was judged when it was finished. A later line may have filled an earlier one's gaps."
-    return [Section("Lines", text, table=Table((), rows))] if rows else []
+    return [Section("Lines", f"{text} {CAVEAT}", table=Table((), rows))] if rows else []
 
 
 def _fell_short(delivery: Delivery) -> bool:

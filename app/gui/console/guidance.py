@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ...control.line import NO_GAP
 from ...control.messages import State, Status
 from .commands import Commands
 from .draft import Draft
@@ -72,6 +73,8 @@ def _review(status: Status, draft: Draft, *, is_demo: bool) -> str:
         return "a line has gaps: press Fill the gaps in the Results tab"
     if short := sum(each.outcome.fell_short for each in draft.items):
         return f"{short} of {len(draft.items)} targets fell short: see the Plan tab"
-    if is_demo and not draft.lines:
+    if draft.lines:
+        return f"every target is done, with {NO_GAP}: see Results"
+    if is_demo:
         return "every target is done. Next, try Demo > Plan a line on a fresh block."
     return "every target is done: see Results. Add more, or press New block."

@@ -335,7 +335,8 @@ class Console(Window):
         imaged_mm = focus_x_mm(status, image.summary.stage_mm)
         x_mm = focus_x_mm(status, status.stage_mm) if sonication.x_mm is None else sonication.x_mm
         if abs(x_mm - imaged_mm) <= status.setup.reference_reach_mm:
-            check_target(sonication, (x_mm, status.focus_mm[1]), image.summary.sight)
+            focus_mm = x_mm, status.focus_mm[1]
+            check_target(sonication, focus_mm, image.summary.sight, status.setup.depth_scale)
 
     def _may_place(self) -> bool:
         """Homing shifts the coordinates, so a place picked before it would be somewhere else after."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ...control.line import LineResult
+from ...control.line import CAVEAT, LineResult
 from ...recording.final import Measurement
 from ...recording.lines import open_gaps
 from .. import theme
@@ -50,6 +50,7 @@ class Results(Card):
         self._row_places_mm: list[float] = []
         self._lines_title = label("Lines", "title")
         self.lines = label(wrap=True)
+        self.caveat = label(CAVEAT, "muted", wrap=True)
         self.table = Table("", "x (mm)", "Depth", "Width", "Area", even=False)
         self.table.leave_room_for_remarks()
         set_tip(self.table, f"Depth and width are in mm, and area in mm². {MEANING}")
@@ -58,8 +59,8 @@ class Results(Card):
         self.line_buttons = row(self._lines_title, None)
         self.buttons = row(spacing=4)
         title = label("Final sizes, once the tissue has settled", "title", squeeze=True)
-        parts = self.line_buttons, self.lines, title, self.table, self.on_demand, self.buttons
-        self.fill(*parts, grow=self.table, style="page")
+        of_lines = self.line_buttons, self.lines, self.caveat
+        self.fill(*of_lines, title, self.table, self.on_demand, self.buttons, grow=self.table, style="page")
 
     @property
     def selected_x_mm(self) -> float | None:
@@ -69,8 +70,8 @@ class Results(Card):
     def show_lines(self, results: Sequence[LineResult]) -> None:
         self.lines.setText("\n".join(f"Line {number}: {each}." for number, each in enumerate(results, 1)))
         is_whole = not (open_gaps(results) or any(each.unseen for each in results))
-        tint(self.lines, theme.GREEN if is_whole else theme.ORANGE)
-        for each in (self._lines_title, self.lines):
+        tint(self.lines, theme.TEXT if is_whole else theme.ORANGE)
+        for each in (self._lines_title, self.lines, self.caveat):
             each.setVisible(bool(results))
 
     def show_finals(self, finals: Sequence[Final]) -> None:
