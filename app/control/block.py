@@ -107,7 +107,7 @@ class Block:
         """These lines have been made and mapped. One within an earlier line, as in a gap, is part of that."""
         known = [each.line for each in self.status.lines]
         for line in lines:
-            if not any(_holds(whole, line) for whole in known):
+            if not any(holds(whole, line) for whole in known):
                 known.append(line)
         self._line_maps.extend(thinned(maps))
         results = tuple(assess_line(line, self._line_maps) for line in known)
@@ -120,7 +120,8 @@ class Block:
         ]
 
 
-def _holds(whole: Line, part: Line) -> bool:
+def holds(whole: Line, part: Line) -> bool:
+    """Whether one line is part of another, as one that fills a gap is."""
     is_within = (
         whole.left_mm - SAME_TARGET_MM <= part.left_mm and part.right_mm <= whole.right_mm + SAME_TARGET_MM
     )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ..imaging.records import MAX_MAP_AGE_S, UNDER_FOCUS_MM, Summary
-from .block import Block, Dose
+from .block import Block, Dose, holds
 from .endings import EndReason
 from .line import SHALLOW_MM, SPAN_S, LineResult, assess_line, depths_mm
 from .line_advice import advice_after_first
@@ -140,10 +140,12 @@ class LineRun:
         return bool(self._maps) and self._maps[-1].time_s >= since_s + SPAN_S
 
     def finish(self, block: Block) -> list[LineResult]:
-        """Judge each line, and tell the log and the block."""
-        results = [assess_line(line, self._maps) for line in self._lines]
-        for index, result in enumerate(results):
-            text = f"Line {index + 1}: {result}"
-            self._log(EventKind.LINE_FINISHED, text, line=index, result=msgspec.to_builtins(result))
+        """Judge each line, and tell the block and the log. The log speaks of the block's whole lines."""
         block.add_lines(self._lines, self._maps)
+        results = [assess_line(line, self._maps) for line in self._lines]
+        wholes = block.status.lines
+        for index, result in enumerate(results):
+            number = next(number for number, each in enumerate(wholes, 1) if holds(each.line, result.line))
+            details = msgspec.to_builtins({"result": result, "block_lines": wholes})
+            self._log(EventKind.LINE_FINISHED, f"Line {number}: {wholes[number - 1]}", line=index, **details)
         return results

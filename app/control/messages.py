@@ -49,7 +49,7 @@ class EventKind(StrEnum):
     SONICATION_BEGAN = "sonication_began"
     SONICATION_ENDED = "sonication_ended"
     POSITION_SKIPPED = "position_skipped"  # of a line; details: `index` in the armed plan, and `x_mm`
-    LINE_FINISHED = "line_finished"  # details: `result`, which converts to a LineResult
+    LINE_FINISHED = "line_finished"  # details: `result`, a LineResult, and all the `block_lines`
     PLAN_FINISHED = "plan_finished"
     STOPPED = "stopped"
     FAULT = "fault"

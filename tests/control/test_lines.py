@@ -19,6 +19,7 @@ from lesionscope.app.control.messages import Arm, Disarm, PlanFinished, Start, S
 from lesionscope.app.control.plan import KeepOut, Line, Plan, Sonication, check_plan, laid_out, load_plan
 from lesionscope.app.control.sight_checks import check_target
 from lesionscope.app.imaging.records import Lesion, Sight, Summary
+from lesionscope.app.recording.lines import block_lines
 
 LINE = Line(x_mm=(-2, 2), depth_mm=4, power_w=4, max_time_s=4, cooling_s=0.3)
 X_MM = np.arange(-10, 10, 0.1) + 0.05
@@ -239,6 +240,8 @@ def test_a_gap_is_reported_overshoots_little_and_is_then_filled():
     assert lab.make(fill_the_gaps(lab.machine.status().block.lines)).as_planned
     (result,) = lab.machine.status().block.lines
     assert result.line == LINE and result.is_unbroken
+    last = lab.logged("line_finished")[-1]
+    assert block_lines(last) == (result,) and last.text == f"Line 1: {result}"
 
 
 def test_a_keep_out_zone_ends_a_line_and_the_rest_is_reported_as_a_gap():
@@ -273,7 +276,7 @@ def test_a_position_ends_when_its_lesion_goes_out_of_sight():
 )
 def test_the_first_lesion_tells_what_to_change(tissue, changes, advice):
     lab = Tissue(**tissue).start(Plan(line=(replace(LINE, **changes),)))
-    while len(lab.logged("sonication_began")) < 2:
+    while not lab.warnings and len(lab.logged("sonication_began")) < 2:
         lab.run(0.2)
     assert advice in lab.warnings
 

@@ -45,11 +45,12 @@ def test_targets_zones_and_gaps_are_those_of_the_moment(show, tmp_path):
         player.events = [
             Event(player.start_s + 0.5, EventKind.ARMED, "Armed", {"plan": plan}),
             Event(player.start_s + 0.6, EventKind.SONICATION_BEGAN, "Began", began),
-            Event(player.start_s + 1.0, EventKind.LINE_FINISHED, "Line"),
+            Event(
+                player.start_s + 1.0, EventKind.LINE_FINISHED, "Line", {"block_lines": to_builtins([result])}
+            ),
         ]
-        window._lines = [result]
         window.stop()
-        for position_ms, numbers, gaps in ((1500, [7], [result]), (800, [7], []), (100, [], [])):
+        for position_ms, numbers, gaps in ((1500, [7], (result,)), (800, [7], ()), (100, [], ())):
             window.timeline.setValue(position_ms)
             window.refresh()
             planned = window.planned()

@@ -241,15 +241,18 @@ def test_the_numbers_of_close_targets_never_overlap():
 
 
 def test_a_gap_that_was_not_filled_is_on_top(cli, tmp_path):
-    def finished(x_mm, *gaps):
-        line = Line(x_mm=x_mm, depth_mm=4, power_w=5)
+    def finished(*gaps):
+        line = Line(x_mm=(0, 9), depth_mm=4, power_w=5)
         result = LineResult(line=line, length_mm=1, least_depth_mm=0, greatest_depth_mm=4, gaps=gaps)
-        return Event(START_S, "line_finished", "Line", {"result": msgspec.to_builtins(result)})
+        return Event(
+            START_S, "line_finished", f"Line 1: {result}", {"block_lines": msgspec.to_builtins([result])}
+        )
 
-    lines = [finished((0, 9), Gap(1, 2, 0), Gap(5, 6, 0)), finished((1, 2))]
+    lines = [finished(Gap(1, 2, 0), Gap(5, 6, 0)), finished(Gap(5, 6, 0))]
     record(tmp_path, [*made_up_run(range(12)), *lines])
     assert cli("report", tmp_path, "-o", tmp_path / "r.html")[0] == 0
     top, _, rest = Page(tmp_path / "r.html").text.partition("Before and after")
     assert (
         "a gap at x = 5.0 to 6.0 mm" in top and "x = 1.0" not in top and "a gap at x = 1.0 to 2.0 mm" in rest
     )
+    assert "too deep, and so miss a gap" in rest

@@ -10,7 +10,7 @@ from ...control.endings import EndReason
 from ...control.line import CAVEAT, LineResult, Stretch
 from ...control.messages import MIN_DOSE_SHARE, Event, EventKind, PlanFinished
 from ...recording.clock import clock
-from ...recording.lines import line_results, open_gaps
+from ...recording.lines import line_results
 from ...recording.reader import Recording
 from ...recording.rows import GAP
 from ...recording.sonications import Delivery, deliveries
@@ -34,7 +34,7 @@ def account_of(recording: Recording) -> Document:
         return Section(title, text, table=Table((), rows)) if rows else Section(title, "None.")
 
     lines = line_results(recording)
-    gaps_left = open_gaps(lines)
+    gaps_left = [gap for each in lines for gap in each.gaps]
     album = Album(recording)
     overview = album.overview(found, gaps_left)
     sections = [
@@ -58,6 +58,7 @@ def account_of(recording: Recording) -> Document:
         warnings=[
             *_warnings(recording, events, found),
             *(f"A line has a gap at {gap}." for gap in gaps_left),
+            *(f"A line could not be seen at {part}." for each in lines for part in each.unseen),
         ],
         tiles={
             "Length": clock(recording.end_s - recording.start_s),
@@ -112,7 +113,7 @@ def _lines(lines: Sequence[LineResult]) -> list[Section]:
         line = result.line
         asked = f"{Stretch(line.left_mm, line.right_mm)}, to be {line.depth_mm:g} mm deep"
         rows.append((f"Line {number}", f"{asked}: {result}."))
-    text = "Each as it was judged when it was finished. A later line may have filled an earlier one's gaps."
+    text = "Each as it was last judged, after any filling of its gaps."
     return [Section("Lines", f"{text} {CAVEAT}", table=Table((), rows))] if rows else []
 
 

@@ -16,13 +16,12 @@ from ...control.box import Box
 from ...imaging.grid import Grid
 from ...imaging.records import THRESHOLD, LesionMap, Setup
 from ...recording.curves import View
-from ...recording.shading import BMODE_RANGE_DB, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
+from ...recording.shading import BMODE_RANGE_DB, OUTLINE, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
 from ...recording.sonications import Delivery
 from . import page
 
 EDGED = [withStroke(linewidth=2.6, foreground="black")]
-OUTLINE = "#f0e442"  # as in the console
-TARGET = "#56b4e9"
+TARGET = "#ffffff"  # as in the console
 KEEP_OUT = "#ff6a4d"
 BLIND = "#c9ced6"
 VEIL = "#14171c80"

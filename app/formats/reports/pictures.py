@@ -23,8 +23,8 @@ CLOSE_UP_MM = 7.0  # to either side of the focus
 CURVES_BEFORE_S = 1.0
 OVERVIEW_WIDTH_PT = 300  # of one of its images, roughly
 OVERVIEW = (
-    "B-mode and photoacoustic images. The yellow outline is where the model puts the probability of ablation "
-    "at one half. Grey hatching has too little signal to judge. Numbers mark the sonications, blue bars "
+    "B-mode and photoacoustic images. The cyan outline is where the model puts the probability of ablation "
+    "at one half. Grey hatching has too little signal to judge. Numbers mark the sonications, white bars "
     "their target sizes and red boxes the keep-out zones. Times count from the first shot."
 )
 LOST = "A dashed outline is a lesion as it was measured, which the model no longer saw in this last map."

@@ -4,9 +4,11 @@ import math
 
 import msgspec
 
+from ...control.line import LineResult
 from ...control.messages import Event, EventKind
 from ...control.plan import Plan
 from ...recording.final import Burn
+from ...recording.lines import block_lines
 from .draft import Outcome, Target
 
 
@@ -17,7 +19,7 @@ class Ledger:
         self.burns: list[Burn] = []  # in order; a sonication that was resumed has several
         self.targets: dict[int, Target] = {}  # those that have begun, by number, each with its x
         self.plan: Plan | None = None  # the newest, as it was armed
-        self.lines_finished = 0
+        self.lines: tuple[LineResult, ...] = ()  # as they were last judged
 
     @property
     def is_heating(self) -> bool:
@@ -27,7 +29,7 @@ class Ledger:
         if event.kind == EventKind.ARMED and "plan" in event.details:
             self.plan = msgspec.convert(event.details["plan"], Plan)
         elif event.kind == EventKind.LINE_FINISHED:
-            self.lines_finished += 1
+            self.lines = block_lines(event)
         elif event.kind == EventKind.SONICATION_BEGAN:
             self._begin(event)
         elif event.kind == EventKind.SONICATION_ENDED and self.is_heating:

@@ -14,7 +14,6 @@ from PyQt6.QtWidgets import QGraphicsItem, QGraphicsRectItem
 from ...control.box import Box
 from ...control.line import LineResult
 from ...control.plan import KeepOut, Line
-from ...recording.lines import open_gaps
 from .. import theme
 from .canvas import Canvas, curve, pen
 from .draft import Outcome, Target
@@ -169,9 +168,9 @@ class Marks:
     def gaps(self, spacings: Sequence[Spacing], lines: Sequence[LineResult], geometry: Geometry) -> None:
         """Those between separate lesions, and those of lines, which are drawn at the line's depth."""
         segments = [Segment(each.left_mm, each.z_mm, each.right_mm, each.z_mm) for each in spacings]
-        depths_mm = {gap: result.line.depth_mm for result in lines for gap in result.gaps}
-        for gap in open_gaps(lines):
-            segments += geometry.along(gap.left_mm, gap.right_mm, depths_mm[gap])
+        for result in lines:
+            for gap in result.gaps:
+                segments += geometry.along(gap.left_mm, gap.right_mm, result.line.depth_mm)
         self._draw_lines("gaps", segments)
 
     def _draw_names(self, places: Sequence[tuple[float, Target]], z_mm: float, apart_mm: float) -> None:

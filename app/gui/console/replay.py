@@ -13,7 +13,6 @@ from ...control.line import LineResult
 from ...control.messages import Event, EventKind
 from ...imaging.records import LesionMap
 from ...recording.clock import clock
-from ...recording.lines import line_results
 from ...recording.player import Checked, Player
 from ...recording.reader import Recording
 from ...recording.sonications import deliveries
@@ -95,7 +94,6 @@ class ReplayConsole(Window):
         self._recalled: dict[int, tuple[GrowthSample, Moment]] = {}  # by their step along the timeline
         self._checking: Future[Checked] | None = None
         self._followed = 0  # how many of the events the ledger has had
-        self._lines = line_results(self._recording)
         self._finals: Sequence[Final] = ()
         with_its_own_thread = ThreadPoolExecutor(1, "finals")
         self._measuring: Future[list[Final]] | None = with_its_own_thread.submit(
@@ -136,7 +134,7 @@ class ReplayConsole(Window):
 
     def line_results(self) -> Sequence[LineResult]:
         """Those that were finished by now."""
-        return self._lines[: self.ledger.lines_finished]
+        return self.ledger.lines
 
     def shown_at_s(self) -> float:
         """A map that is still being made is not a stale one."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from ...control.line import CAVEAT, LineResult
 from ...recording.final import Measurement
-from ...recording.lines import open_gaps
 from .. import theme
 from ..widgets import Card, Table, decimal, label, row, set_tip, tint
 from .measurer import Final
@@ -69,7 +68,7 @@ class Results(Card):
 
     def show_lines(self, results: Sequence[LineResult]) -> None:
         self.lines.setText("\n".join(f"Line {number}: {each}." for number, each in enumerate(results, 1)))
-        is_whole = not (open_gaps(results) or any(each.unseen for each in results))
+        is_whole = all(each.is_unbroken for each in results)
         tint(self.lines, theme.TEXT if is_whole else theme.ORANGE)
         for each in (self._lines_title, self.lines, self.caveat):
             each.setVisible(bool(results))
