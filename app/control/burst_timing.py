@@ -5,9 +5,14 @@
                           |-- window --|----------- burst_ms ----------|
                         opens        closes
 
-A burst is triggered as soon as its window opens. If the trigger cannot go out before the window closes, the
-burst is skipped, and never made up for. With `timing.bursts_per_gap` above 1, the gap is cut into that many
-equal slots, each with a window of its own.
+The computer only starts a burst: the generator counts its cycles and ends it. The trigger is sent as soon as
+the window opens. If it cannot go out before the window closes, the burst is skipped, and never made up for.
+With `timing.bursts_per_gap` above 1, the gap is cut into that many equal slots, each with its own window.
+
+A trigger that was sent in time may still arrive late. So HIFU is taken to have been on from the sending until
+a burst's length after the generator's reply, and any shot in that time is left out of the image.
+
+`Procedure._sonicate` is the loop that uses this: `next_window`, `asked`, then `confirmed` or `skipped`.
 """
 
 import math
@@ -55,7 +60,10 @@ class BurstTiming:
         return BurstWindow(max(opens_s, earliest_s), opens_s + window_s)
 
     def skip_this_gap(self, now_s: float) -> None:
-        """Wait for the next pulse. A burst that began late in its window might spoil the next shot."""
+        """Allow no burst before the next pulse, so that HIFU begins or resumes as a window opens.
+
+        A trigger sent near a window's close would leave the generator's reply no time to spare.
+        """
         next_pulse_s = self._pulse_before_s(now_s) + self._lamp.period_s
         self._free_from_s = max(self._free_from_s, next_pulse_s)
 

@@ -35,9 +35,10 @@ Millimetres = Annotated[float, Meta(ge=-2000, le=2000)]
 Table = Annotated[tuple[tuple[Positive, Positive], ...], Meta(min_length=1, max_length=2000)]
 InstrumentTable = dict[str, Any]
 RECEPTION_S = 0.002  # from the pulse to the end of the B-mode frame
-BURST_OPENS_S = RECEPTION_S + 0.0015  # after a pulse
-BURST_GUARD_S = 0.003  # before the next
+BURST_OPENS_S = RECEPTION_S + 0.0015  # after a pulse, with a margin for the error in that pulse's time
+BURST_GUARD_S = 0.003  # before the next pulse: for the trigger's journey, and for echoes to die away
 BURST_LEEWAY_S = 0.001  # the least time in which to send a trigger
+MOST_LATENCY_PERIODS = 0.7  # leaves a tenth of a period to read a count, before the tagger's ANSWERED_BY
 NO_MODEL = "there is no model"
 _EMULATED = r"\b(127(\.\d+){3}|localhost)\b|^/dev/(pts/|ttys)"  # loopback, or a pseudo-terminal
 
@@ -267,7 +268,7 @@ class Rig(Strict, frozen=True, kw_only=True):
     def _check_latencies(self) -> None:
         """The tagger must be able to read each count well before the next pulse."""
         timing = self.timing
-        most_ms = 0.7 * 1000 / timing.rate_hz
+        most_ms = MOST_LATENCY_PERIODS * 1000 / timing.rate_hz
         meter_ms = timing.meter_ms if self.meter else 0.0
         if timing.transfer_ms + meter_ms > most_ms:
             raise ValueError(

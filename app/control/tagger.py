@@ -9,7 +9,8 @@ Three instruments see each laser pulse, and each has its own count of them:
 Any of them may miss a pulse or see one twice. That is a slip, and after it every tag would be wrong. So
 after each pulse the controller reads the tuner's and the meter's counts, and the tagger compares them with
 the scanner's. While the difference, the offset, stays the same, the shots are tagged by it. When it changes,
-the shots since the last agreement are in doubt, and later ones are tagged by the new offset.
+the shots since the last agreement are in doubt, and later ones are tagged by the new offset, once a second
+count has confirmed it. A rig with no meter, or with a tuner that cannot scan, has fewer counts to compare.
 
 A count can be compared only if it is known which pulse it ends with. So it must have been asked for after
 that pulse was surely counted, and answered well before the next:
@@ -36,6 +37,8 @@ SLIP_ASKED_FROM = 0.4  # a count that disagrees when asked any sooner may only b
 SETTLING_SHOTS = 20  # until then the pulses' times are too rough to declare a slip
 MAX_UNCHECKED_S = 0.5  # a shot that no count has vouched for by then is released as in doubt
 MAX_DOUBT_S = 3.0  # with no trusted shot for so long, the rig is at fault
+MOST_EARLY_COUNTS = 64  # that wait for a late capture; losing one only puts its shots in doubt
+MOST_READINGS = 1024  # of the meter that are kept: far more than the shots that can be waiting
 
 
 @dataclass
@@ -69,11 +72,12 @@ class _Counter:
     lag_s: float  # the longest that it takes to count a pulse
     offset: int = 0  # its number for a pulse less the scanner's; both count from 0 when imaging starts
     agrees: bool = False  # whether its last count matched the offset
-    # Not until it has agreed once, if the counts began together. A disagreement from the start may mean that
-    # every capture arrives a whole period late, and a new offset would give each shot its neighbour's tags.
+    # False until it has agreed once. A disagreement from the start may mean that every capture arrives a
+    # whole period late, and a new offset would give each shot its neighbour's tags. Beside a free-running
+    # laser the counts do not begin together, so there it is true from the start.
     may_take_new_offset: bool = False
     # Counts that include a pulse whose capture, being late, has yet to arrive.
-    ahead_of_scanner: deque[CountReading] = field(default_factory=lambda: deque(maxlen=64))
+    ahead_of_scanner: deque[CountReading] = field(default_factory=lambda: deque(maxlen=MOST_EARLY_COUNTS))
 
 
 class Tagger:
@@ -98,7 +102,7 @@ class Tagger:
                 METER.name, lag_s=timing.meter_ms / 1000, may_take_new_offset=free_running
             )
         self._waiting: deque[TaggedCapture] = deque()  # shots that are not released yet, oldest first
-        self._recent_readings_mj: deque[float] = deque(maxlen=1024)
+        self._recent_readings_mj: deque[float] = deque(maxlen=MOST_READINGS)
         self._readings_so_far = 0
         self._dwell_nm: float | None = None
         self._dwell_from_s = 0.0
@@ -153,12 +157,13 @@ class Tagger:
             shot.time_s = self.lamp.pulse_s(shot.capture)
             self._tag_wavelength(shot)
             self._tag_energy(shot)
-            if shot.problem in (None, Problem.TUNING):
+            if shot.problem in (None, Problem.TUNING):  # a dwelling tuner's move is no disagreement
                 self._last_trusted_s = now_s
             released.append(shot)
         return released
 
     def in_doubt_too_long(self, now_s: float) -> bool:
+        """Whether no shot has been trusted for MAX_DOUBT_S, counted at first from the first capture."""
         return self._last_trusted_s is not None and now_s - self._last_trusted_s > MAX_DOUBT_S
 
     def _add_count(self, counter: _Counter, count: CountReading) -> None:
@@ -168,7 +173,7 @@ class Tagger:
             return
         shots = self._unchecked_shots_in(count, counter)
         if not shots or not self._ends_with(count, shots[-1]):
-            return
+            return  # it proves nothing, and `counts_wanted` has it asked for again
         last = shots[-1]
         offset = (count.pulses - 1) - last.capture.count
         agrees = offset == counter.offset
