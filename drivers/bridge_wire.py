@@ -62,7 +62,7 @@ _PAYLOAD_LENGTHS = {
 }
 
 
-class ScannerDescription(msgspec.Struct, frozen=True):
+class WireDescription(msgspec.Struct, frozen=True):
     """The answer to HELLO, as JSON."""
 
     identity: str
@@ -99,7 +99,7 @@ class Reply(NamedTuple):
     payload: memoryview
 
 
-class TaggedCapture(NamedTuple):
+class WireCapture(NamedTuple):
     """A `Capture` as it travels, with a time tag that wraps in place of seconds."""
 
     number: int
@@ -118,7 +118,7 @@ def encode_reply(kind: ReplyKind, serial: int, *payload: bytes | memoryview) -> 
     return b"".join((header, *payload, TRAILER))
 
 
-def encode_capture(serial: int, capture: TaggedCapture) -> bytes:
+def encode_capture(serial: int, capture: WireCapture) -> bytes:
     has_echo = capture.echo is not None
     header = CAPTURE_HEADER.pack(capture.number, capture.time_tag, capture.aperture, has_echo)
     records = [record for record in (capture.samples, capture.echo) if record is not None]
@@ -126,7 +126,7 @@ def encode_capture(serial: int, capture: TaggedCapture) -> bytes:
     return encode_reply(ReplyKind.CAPTURE, serial, header, *record_bytes)
 
 
-def decode_capture(payload: memoryview, description: ScannerDescription) -> TaggedCapture:
+def decode_capture(payload: memoryview, description: WireDescription) -> WireCapture:
     """The capture's arrays are views of the payload."""
     number, time_tag, aperture, has_echo = CAPTURE_HEADER.unpack_from(payload)
     shot_size = math.prod(description.shot_shape)
@@ -137,12 +137,12 @@ def decode_capture(payload: memoryview, description: ScannerDescription) -> Tagg
     values = np.frombuffer(payload, _SAMPLE, offset=CAPTURE_HEADER.size)
     samples = values[:shot_size].reshape(description.shot_shape)
     echo = values[shot_size:].reshape(description.echo_shape) if has_echo else None
-    return TaggedCapture(number, time_tag, aperture, samples, echo)
+    return WireCapture(number, time_tag, aperture, samples, echo)
 
 
-def decode_description(payload: memoryview) -> ScannerDescription:
+def decode_description(payload: memoryview) -> WireDescription:
     try:
-        return msgspec.json.decode(payload, type=ScannerDescription)
+        return msgspec.json.decode(payload, type=WireDescription)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InstrumentError(f"the scanner's bridge sent an unusable description: {error}") from error
 

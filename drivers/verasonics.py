@@ -37,7 +37,7 @@ class Verasonics:
         self._settings = settings
         self._socket: socket.socket | None = None
         self._parser = wire.ReplyParser()
-        self._description: wire.ScannerDescription | None = None
+        self._description: wire.WireDescription | None = None
         self._serial = 0
         self._last_sent_s = 0.0
         self._run_serial: int | None = None  # the serial of the START whose captures are wanted
@@ -139,7 +139,7 @@ class Verasonics:
             raise
         return self._description.identity
 
-    def _described(self) -> wire.ScannerDescription:
+    def _described(self) -> wire.WireDescription:
         if self._description is None:
             raise InstrumentError("the scanner has not been opened")
         return self._description

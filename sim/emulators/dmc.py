@@ -8,7 +8,7 @@ import operator
 import re
 from collections.abc import Callable
 
-from .motion import Move
+from .motion import Trajectory
 
 _STATEMENT_S = 2e-4
 _JOG_S = 1e4  # a jog is taken as a move that lasts this long
@@ -61,7 +61,7 @@ class Dmc:
         self.line: int | None = None  # None while no program runs
         self._program: list[str] = []
         self._profile = {"SP": 25000.0, "AC": 256000.0, "DC": 256000.0}
-        self._move = Move.rest(counts_from_stop)  # the commanded path, counted from the hard stop
+        self._move = Trajectory.rest(counts_from_stop)  # the commanded path, counted from the hard stop
         self._zero_from_stop = counts_from_stop
         self._goal_from_stop = 0.0
         self._resumes_s = 0.0
@@ -182,10 +182,10 @@ class Dmc:
         lowest = min(self._zero_from_stop + self.parameters["BL"], position)
         highest = max(self._zero_from_stop + self.parameters["FL"], position)
         end = min(max(self._goal_from_stop, lowest), highest)
-        self._move = Move(position, end, self.time_s, self._profile["SP"], self._profile["AC"])
+        self._move = Trajectory(position, end, self.time_s, self._profile["SP"], self._profile["AC"])
 
     def _halt(self) -> None:
-        self._move = Move.rest(self._move.position(self.time_s))
+        self._move = Trajectory.rest(self._move.position(self.time_s))
 
     def _step(self) -> None:
         """Run the program's next statement. An error ends the program."""

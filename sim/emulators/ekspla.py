@@ -5,7 +5,7 @@ import time
 
 from .apparatus import OnEvent
 from .base import Emulator
-from .motion import Move
+from .motion import Trajectory
 
 _RANGE_NM = (210.0, 2600.0)
 _SPEED_NM_S = 500.0
@@ -19,7 +19,7 @@ class EksplaEmulator(Emulator):
     def __init__(self, on_event: OnEvent | None = None) -> None:
         super().__init__(on_event)
         self.fault_mask = 0
-        self._move = Move.rest(750.0)
+        self._move = Trajectory.rest(750.0)
         self._owes_done = False
 
     def wavelength_nm(self, time_s: float) -> float:
@@ -52,6 +52,8 @@ class EksplaEmulator(Emulator):
         target = re.fullmatch(r"W0/S([0-9]+\.[0-9])", command)
         if not (target and _RANGE_NM[0] <= float(target[1]) <= _RANGE_NM[1]):
             return "Ignored"
-        self._move = Move(self.wavelength_nm(now), float(target[1]), now, _SPEED_NM_S, _ACCELERATION_NM_S2)
+        self._move = Trajectory(
+            self.wavelength_nm(now), float(target[1]), now, _SPEED_NM_S, _ACCELERATION_NM_S2
+        )
         self._owes_done = True
         return ""

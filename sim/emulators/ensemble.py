@@ -6,7 +6,7 @@ from typing import Any
 
 from .apparatus import LINK_FAULTS, Fault, OnEvent
 from .base import Emulator
-from .motion import Move
+from .motion import Trajectory
 
 TRAVEL_MM = 25.0  # either side of home, to the end-of-travel switches
 _ACCELERATION_MM_S2 = 500.0
@@ -30,7 +30,7 @@ class EnsembleEmulator(Emulator):
         self.homed = False
         self.program_offset_mm = 0.0  # a shift of the coordinates, which an earlier program may have left
         self.fault_word = 0
-        self._move = Move.rest(_POWER_ON_MM)
+        self._move = Trajectory.rest(_POWER_ON_MM)
         self._encoder_zero_mm = _POWER_ON_MM  # an incremental encoder starts at zero wherever it is
         self._homing = False
         self._replies_after_moves = True
@@ -43,7 +43,7 @@ class EnsembleEmulator(Emulator):
     def start_homed(self) -> None:
         """As on a rig that has been in use since it was switched on."""
         self.homed = True
-        self._move = Move.rest(0.0)
+        self._move = Trajectory.rest(0.0)
         self._encoder_zero_mm = 0.0
 
     def position_mm(self, time_s: float) -> float:
@@ -131,7 +131,7 @@ class EnsembleEmulator(Emulator):
         if not self.enabled or self.moving or speed_mm_s <= 0:
             return "#"
         now = time.perf_counter()
-        move = Move(self.position_mm(now), target_mm, now, speed_mm_s, _ACCELERATION_MM_S2)
+        move = Trajectory(self.position_mm(now), target_mm, now, speed_mm_s, _ACCELERATION_MM_S2)
         self._move = move
         self._homing = homing
         self._owes_reply = homing or self._replies_after_moves
@@ -142,7 +142,7 @@ class EnsembleEmulator(Emulator):
         position_mm = self.position_mm(time.perf_counter())
         if self.moving:
             self.emit("stage_abort", position_mm=position_mm)
-        self._move = Move.rest(position_mm)
+        self._move = Trajectory.rest(position_mm)
         self._homing = False
 
     def _trip(self, fault_bit: int) -> None:

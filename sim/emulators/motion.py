@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Move:
+class Trajectory:
     """Ramp up, cruise, ramp down. Before it begins it is at `start`; after it ends, at `end`.
 
     Positions are in any one unit, and the speed and acceleration in that unit and seconds.
@@ -18,7 +18,7 @@ class Move:
     acceleration: float = 1.0
 
     @classmethod
-    def rest(cls, position: float) -> "Move":
+    def rest(cls, position: float) -> "Trajectory":
         """A motor that stands still."""
         return cls(position, position)
 

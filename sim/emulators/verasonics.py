@@ -40,7 +40,7 @@ class VerasonicsEmulator(Emulator):
 
     def __init__(self, on_event: OnEvent | None = None, echo_every: int = 4, head: Head = PAPER) -> None:
         super().__init__(on_event)
-        self.description = wire.ScannerDescription(
+        self.description = wire.WireDescription(
             identity="Verasonics Vantage (emulated)",
             probe=head.probe,
             sampling=head.sampling,
@@ -113,7 +113,7 @@ class VerasonicsEmulator(Emulator):
         """Send (channel, time) samples and any (element, time) echo, unless that run has ended since."""
         received_at = reception.time_s + (reception.qswitch_delay_us or 0) * 1e-6
         time_tag = round((received_at - self._wrap_at) / wire.TIME_TAG_S) % wire.TIME_TAG_MODULUS
-        capture = wire.TaggedCapture(reception.count, time_tag, reception.aperture, samples, echo)
+        capture = wire.WireCapture(reception.count, time_tag, reception.aperture, samples, echo)
         with self.lock:
             if reception not in self._rendering:
                 return

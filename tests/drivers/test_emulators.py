@@ -12,7 +12,7 @@ from lesionscope.sim.emulators.ensemble import EnsembleEmulator
 from lesionscope.sim.emulators.galil import GalilEmulator
 from lesionscope.sim.emulators.gentec import GentecEmulator
 from lesionscope.sim.emulators.keysight import KeysightEmulator
-from lesionscope.sim.emulators.motion import Move
+from lesionscope.sim.emulators.motion import Trajectory
 from lesionscope.sim.emulators.quantel import QuantelEmulator
 from lesionscope.sim.emulators.tektronix import TektronixEmulator
 
@@ -87,7 +87,7 @@ def test_a_burst_cut_short_delivers_only_its_beginning():
 
 @given(st.floats(-50, 50).filter(lambda end: abs(end) > 0.01), st.floats(1, 100), st.floats(10, 1000))
 def test_a_move_keeps_to_its_speed_and_acceleration(end, speed, acceleration):
-    move = Move(0, end, 0, speed, acceleration)
+    move = Trajectory(0, end, 0, speed, acceleration)
     times, step = np.linspace(-0.1 * move.ends_s, 1.1 * move.ends_s, 200, retstep=True)
     path = np.array([move.position(time_s) for time_s in times])
     assert (path[0], path[-1]) == (0, end)
