@@ -213,7 +213,7 @@ class Bench:
         """One lamp period, which ends with the flash at `time_s`."""
         # The counts and the meter's reading go out first, as rendering is slow.
         exposures = self._flash(time_s) if self.laser.flashes_at(time_s) else []
-        self.world.stage_mm = self.stage.position_mm(time_s)
+        self._follow_stage(time_s)
         self.world.advance(self.period_s, self.hifu.energy_j(time_s - self.period_s, time_s))
         for reception, wavelength_nm, energy_mj in exposures:
             _sleep_until(time_s + RECEPTION_S)
@@ -223,6 +223,14 @@ class Bench:
             self.scanner.deliver(reception, samples, echo)
         if self._on_tick:
             self._on_tick()
+
+    def _follow_stage(self, time_s: float) -> None:
+        """Each new position is rendered afresh, which is slow, so a late clock skips those on the way."""
+        stage_mm = self.stage.position_mm(time_s)
+        is_on_its_way = self.stage.position_mm(time_s + self.period_s) != stage_mm
+        is_late = time.perf_counter() > time_s + self.period_s / 2
+        if not (is_on_its_way and is_late):
+            self.world.stage_mm = stage_mm
 
     def _flash(self, time_s: float) -> list[Exposure]:
         """Run the trigger line for one flash of the lamp."""

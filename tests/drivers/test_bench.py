@@ -10,6 +10,7 @@ from support.instruments import FakeWorld, make_driver, wait_until
 
 from lesionscope.drivers.roles import FreeRunningLaser, InstrumentError
 from lesionscope.sim.emulators.bench import Bench, Fault
+from lesionscope.sim.emulators.motion import Trajectory
 from lesionscope.sim.head import HEADS, PAPER
 from lesionscope.sim.light import pulse_energy_mj
 
@@ -330,3 +331,13 @@ def test_a_free_running_laser_triggers_the_scanner_and_ignores_stop(instrument, 
     laser.stop()
     before = len(named(events, "light"))
     wait_until(lambda: len(named(events, "light")) > before + 2)
+
+
+@pytest.mark.parametrize(("late_s", "seen_mm"), [(-60, [0.5, 1.5, 2.5, 3]), (60, [0, 0, 0, 3])])
+def test_a_late_clock_renders_only_the_end_of_a_move(late_s, seen_mm):
+    bench = Bench(FakeWorld())
+    began_s = time.perf_counter() - late_s
+    bench.stage.position_mm = Trajectory(0, 3, began_s, speed=1 / bench.period_s, acceleration=1e9).position
+    for periods, expected_mm in enumerate(seen_mm):
+        bench._follow_stage(began_s + (periods + 0.5) * bench.period_s)
+        assert bench.world.stage_mm == pytest.approx(expected_mm, abs=1e-3)
