@@ -30,6 +30,7 @@ class Dose:
     x_mm: float  # in the tissue
     spent_s: float = 0.0
     spent_j: float = 0.0
+    planned_j: float = 0.0  # what `spent_s` would have delivered, with no burst held back or skipped
     number: int | None = None  # given when it first begins
     finished: bool = False  # it ended by itself, and not by an interruption
 
@@ -86,6 +87,7 @@ class Block:
                 unclaimed.remove(earlier)
                 dose.spent_s = earlier.spent_s
                 dose.spent_j = earlier.spent_j
+                dose.planned_j = earlier.planned_j
                 dose.number = earlier.number
                 dose.finished = earlier.finished
             doses.append(dose)

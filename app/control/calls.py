@@ -101,7 +101,7 @@ class FaultError(Exception):
     """Raised in a task to latch a fault."""
 
 
-class Job(Enum):
+class TaskKind(Enum):
     """The kinds of task. One of each may be under way."""
 
     IMAGING = auto()
@@ -120,23 +120,23 @@ class Tasks:
     """The tasks that are under way."""
 
     def __init__(self) -> None:
-        self._running: dict[Job, _RunningTask] = {}
+        self._running: dict[TaskKind, _RunningTask] = {}
 
-    def __contains__(self, job: Job) -> bool:
-        return job in self._running
+    def __contains__(self, kind: TaskKind) -> bool:
+        return kind in self._running
 
-    def start(self, job: Job, task: Task) -> None:
+    def start(self, kind: TaskKind, task: Task) -> None:
         """It replaces any task of the same kind, and takes its first step at the next `resume`."""
-        self.cancel(job)
-        self._running[job] = _RunningTask(task)
+        self.cancel(kind)
+        self._running[kind] = _RunningTask(task)
 
-    def cancel(self, job: Job) -> None:
-        if running := self._running.pop(job, None):
+    def cancel(self, kind: TaskKind) -> None:
+        if running := self._running.pop(kind, None):
             running.task.close()
 
-    def is_in_a_call(self, job: Job) -> bool:
+    def is_in_a_call(self, kind: TaskKind) -> bool:
         """Whether the task has asked for a call and not yet been resumed with its outcome."""
-        running = self._running.get(job)
+        running = self._running.get(kind)
         return bool(running and (running.awaited or running.outcome))
 
     def deliver(self, outcome: Outcome) -> None:
@@ -147,7 +147,7 @@ class Tasks:
 
     def resume(self) -> Iterator[Call]:
         """Take a step in each task that awaits no call, and yield the calls that they ask for."""
-        for job, running in list(self._running.items()):
+        for kind, running in list(self._running.items()):
             if running.awaited:
                 continue
             outcome = running.outcome
@@ -155,7 +155,7 @@ class Tasks:
             try:
                 running.awaited = running.task.send(outcome)
             except StopIteration:
-                del self._running[job]
+                del self._running[kind]
             if running.awaited:
                 yield running.awaited
 

@@ -24,10 +24,10 @@ from .calls import (
     TIMER,
     TUNER,
     FaultError,
-    Job,
     Opened,
     Outcome,
     Task,
+    TaskKind,
     Tasks,
 )
 from .connections import Connections
@@ -214,7 +214,8 @@ class Machine:
 
     def _refusals(self) -> dict[str, str]:
         # A stage that is parked beside the block sees nothing, and may still be sent to a plan's targets.
-        blind = None if self.rig.stage and self.monitor.sees_no_signal(self._clock()) else self._why_blind()
+        is_parked = self.rig.stage and not self.monitor.stage_is_moving
+        blind = None if is_parked and self.monitor.sees_no_signal(self._clock()) else self._why_blind()
         stopping = bool(self._outbox.unconfirmed_stops)
         situation = Situation(self.state, self.fault_reason, blind, stopping, self._recording)
         return refusals(situation, self.rig, self.monitor)
@@ -298,7 +299,7 @@ class Machine:
         self.monitor.expect_move()
         verb = "Homing, then moving" if self._unhomed else "Moving"
         self.log(EventKind.MOVE, f"{verb} the stage to {stage_mm:g} mm")
-        self._tasks.start(Job.MOVE, self._move_task(stage_mm))
+        self._tasks.start(TaskKind.MOVE, self._move_task(stage_mm))
 
     def _arm(self, plan: Plan, repeat: tuple[int, ...]) -> None:
         self._disarm("the plan was changed")
@@ -314,7 +315,7 @@ class Machine:
             self.rig, self.monitor, self._imaging, self._references, self._block, self._clock, self.log
         )
         self._procedure = Procedure(self._armed, surroundings)
-        self._tasks.start(Job.PLAN, self._plan_task(self._procedure))
+        self._tasks.start(TaskKind.PLAN, self._plan_task(self._procedure))
         self.state = State.SONICATING
 
     # Tasks
@@ -324,7 +325,7 @@ class Machine:
         self._imaging = ImagingPeriod(
             self.rig, self.monitor.setup, self.monitor, self._tuner_scans, self._first_shot, self._clock
         )
-        self._tasks.start(Job.IMAGING, self._imaging_task(self._imaging))
+        self._tasks.start(TaskKind.IMAGING, self._imaging_task(self._imaging))
         self.state = State.IMAGING
 
     def _imaging_task(self, imaging: ImagingPeriod) -> Task:
@@ -345,7 +346,7 @@ class Machine:
     def _activity(self) -> str:
         if self.monitor.by_hand.pending:
             return "waiting for the operator"
-        if Job.MOVE in self._tasks:
+        if TaskKind.MOVE in self._tasks:
             return "homing the stage" if self._homing else "moving the stage"
         doing = self._procedure or self._imaging
         return doing.activity if doing else ""
@@ -356,7 +357,7 @@ class Machine:
 
     @property
     def _homing(self) -> bool:
-        return self._unhomed and Job.MOVE in self._tasks
+        return self._unhomed and TaskKind.MOVE in self._tasks
 
     # News
 
@@ -368,9 +369,10 @@ class Machine:
             self.fault(str(error))
 
     def _stage_reported(self, outcome: Outcome) -> None:
-        was_told_to_move = Job.MOVE in self._tasks or bool(self._procedure and self._procedure.moving)
+        was_told_to_move = TaskKind.MOVE in self._tasks or bool(self._procedure and self._procedure.moving)
         # Until a move has been accepted, being at rest says nothing about its end.
-        if was_told_to_move and (self._tasks.is_in_a_call(Job.MOVE) or self._tasks.is_in_a_call(Job.PLAN)):
+        is_being_told = self._tasks.is_in_a_call(TaskKind.MOVE) or self._tasks.is_in_a_call(TaskKind.PLAN)
+        if was_told_to_move and is_being_told:
             return
         direction = self.rig.calibration.stage_direction
         moved = self.monitor.add_stage_status(outcome.value, direction, outcome.ended_s)
@@ -394,7 +396,7 @@ class Machine:
         if self._procedure:
             self._outbox.stop((HIFU, STAGE))
             self._procedure.interrupt(reason)
-            self._tasks.cancel(Job.PLAN)
+            self._tasks.cancel(TaskKind.PLAN)
         if self._armed:
             self.log(EventKind.DISARMED, f"Disarmed: {reason}", reason=reason)
             self._drop_plan()
@@ -408,7 +410,7 @@ class Machine:
         if self._imaging:
             self._first_shot = self._imaging.next_number
             self.log(EventKind.STOPPED, f"Imaging ended: {reason}")
-        self._tasks.cancel(Job.IMAGING)
+        self._tasks.cancel(TaskKind.IMAGING)
         self._imaging = None
         self._forget_maps()
 
@@ -420,7 +422,7 @@ class Machine:
     def _stop_all(self, reason: str) -> None:
         self._disarm(reason)
         self._outbox.stop((HIFU, *LIGHT, STAGE, *COUNTERS))
-        self._tasks.cancel(Job.MOVE)
+        self._tasks.cancel(TaskKind.MOVE)
         self._end_imaging(reason)
         self._stopped_s = self._clock()
         if self.state is not State.FAULT:

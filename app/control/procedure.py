@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...drivers.roles import Hifu
-from ..imaging.records import SAME_PLACE_MM, Summary
+from ..imaging.records import MAX_MAP_AGE_S, SAME_PLACE_MM, Summary
 from .approach import MAX_REFILL_S, Approach, Surroundings
 from .arming import ArmedPlan
 from .block import Dose
@@ -20,6 +20,9 @@ from .messages import EventKind, Progress
 from .plan import Sonication, energy_cap_j
 from .refusals import check_dose_in_view
 from .stopping import StoppingRule, lesion_at
+
+MAX_UNWATCHED_S = 3.0  # of a sonication that relies on maps, with none young enough to act on
+OLD_MAPS = f"each map holds shots over {MAX_MAP_AGE_S:g} s old, so no target or keep-out zone can be watched"
 
 
 class Procedure:
@@ -42,6 +45,7 @@ class Procedure:
         self._lines = LineRun(armed.plan.line, armed.line_energy_j, self._log)
         self._ended_s = -math.inf  # when the last sonication did
         self._judged: Summary | None = None  # the newest map that the guard has seen
+        self._watched_s = -math.inf  # when there last came a map that was young enough to act on
         self._under_way: Dose | None = None
         self._unwanted: EndReason | None = None  # what the guard saw between two sonications
         self._lesion_was_seen = False  # at the focus, during this sonication
@@ -219,12 +223,13 @@ class Procedure:
             now_s = self._clock()
             elapsed_s = now_s - began_s
             planned_j = mean_power_w * min(elapsed_s, sonication.max_time_s)
+            planned_j = max(planned_j, self.progress.energy_j)  # a burst is booked whole as it begins
             self.progress = replace(self.progress, elapsed_s=elapsed_s, planned_j=planned_j)
             self.due_s = math.inf
             if reason := self._cap_reached(sonication, cap_j) or self._map_says_stop(sonication, rule, now_s):
                 return reason
 
-            hold = self._why_hold(now_s)
+            hold = self._why_hold(now_s) or self._why_unwatched(sonication, now_s)
             self._approach.activity = f"holding: {hold}" if hold else ""
             if hold:
                 bursts.skip_this_gap(now_s)
@@ -263,6 +268,16 @@ class Procedure:
             raise FaultError(blind)
         return self._monitor.why_silent(now_s, HOLD_AFTER_S, self._excused()) or self._approach.why_blind()
 
+    def _why_unwatched(self, sonication: Sonication, now_s: float) -> str | None:
+        """As `_why_hold`, for maps that keep coming but are too old, as when one wavelength is lost."""
+        relies_on_maps = sonication.has_size_target or self._plan.keep_out
+        unwatched_s = now_s - self._watched_s
+        if not relies_on_maps or unwatched_s <= HOLD_AFTER_S:
+            return None
+        if min(unwatched_s, self.progress.elapsed_s) > MAX_UNWATCHED_S:
+            raise FaultError(OLD_MAPS)
+        return OLD_MAPS
+
     def _burst(self, sonication: Sonication, window: BurstWindow) -> Task:
         """Ask for one burst. It counts as delivered unless it is known to have been skipped."""
         bursts = self._imaging.bursts
@@ -288,6 +303,8 @@ class Procedure:
         self._under_way = None
         dose.spent_s += progress.elapsed_s
         dose.spent_j += progress.energy_j
+        dose.planned_j += progress.planned_j
+        in_all = replace(progress, elapsed_s=dose.spent_s, energy_j=dose.spent_j, planned_j=dose.planned_j)
         dose.finished = reason is not EndReason.INTERRUPTED
         self._lines.spend(dose, progress.energy_j)
         self._ended_s = self._clock()
@@ -308,6 +325,11 @@ class Procedure:
                 f"sonication {number} delivered only {delivered}, because bursts were held back or "
                 "skipped: is the computer busy?"
             )
+        elif dose.finished and in_all.is_short:  # the time cap also ran while a fault held bursts back
+            self._fall_short(
+                f"sonication {number} delivered only {dose.spent_j:.1f} of {dose.planned_j:.1f} J in all, "
+                "because bursts were held back before it was interrupted"
+            )
 
     def _fall_short(self, words: str) -> None:
         self._shortfalls.append(words)
@@ -317,8 +339,11 @@ class Procedure:
         """The newest map, once."""
         if self._monitor.summary is self._judged:
             return None
-        self._judged = self._monitor.summary
-        return self._judged
+        self._judged = summary = self._monitor.summary
+        now_s = self._clock()
+        if summary and not summary.problem and now_s - summary.oldest_s <= MAX_MAP_AGE_S:
+            self._watched_s = now_s
+        return summary
 
     @property
     def _focus_x_mm(self) -> float:

@@ -254,7 +254,7 @@ def test_no_light_or_arming_until_the_processor_is_warm():
     assert not lab.lights
 
 
-@pytest.mark.parametrize(("age_s", "reason"), [(1.5, "target depth"), (2.5, "cap")])
+@pytest.mark.parametrize(("age_s", "reason"), [(1.5, "target depth"), (2.5, "over 2 s old")])
 def test_only_a_young_map_may_end_a_sonication(age_s, reason):
     lab = VirtualLab().sonicate(operator.plan(4, target_depth_mm=4))
     lab.lesions, lab.map_age_s = BIG, age_s

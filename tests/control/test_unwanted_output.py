@@ -79,6 +79,28 @@ def test_a_lesion_that_reaches_a_zone_while_cooling_ends_the_plan():
     assert len(endings(lab)) == 1 and EndReason.KEEP_OUT in finish(lab).early
 
 
+@pytest.mark.parametrize("plan", [line(0, seconds=9, keep_out=ZONE), operator.plan(9, target_depth_mm=4)])
+@pytest.mark.parametrize("old_for_s", [1, 4])
+def test_no_burst_is_fired_while_maps_are_too_old_to_end_it(plan, old_for_s):
+    lab = VirtualLab().sonicate(plan)
+    lab.map_age_s, aged_s = 2.5, lab.now_s
+    lab.run(old_for_s)
+    assert lab.bursts[-1][1] - aged_s < 0.3
+    lab.map_age_s = 1.5
+    lab.run(0.5)
+    if old_for_s == 1:
+        assert lab.now_s - lab.bursts[-1][1] < 0.1
+    else:
+        assert "over 2 s old" in lab.machine.fault_reason
+
+
+def test_a_plan_that_relies_on_no_map_goes_on_with_old_ones():
+    lab = VirtualLab().sonicate(line(0, seconds=5))
+    lab.map_age_s = 2.5
+    lab.run(6)
+    assert finish(lab).as_planned
+
+
 def test_specks_flickers_and_old_lesions_end_no_plan():
     lab, old = VirtualLab(), (lesion(-6), lesion(6))
     lab.lesions = old
@@ -169,6 +191,18 @@ def test_arming_again_after_a_fault_gives_only_the_rest(places_mm, after_s):
     assert lab.machine.status().plan == plan
 
 
+def test_a_dose_that_a_fault_held_back_is_flagged_when_it_has_been_resumed():
+    plan = line(0, seconds=3)
+    lab = VirtualLab().sonicate(plan)
+    lab.run(1)
+    lab.freeze("operator", 1)
+    lab.run(1.5)
+    lab.send(Reset())
+    lab.sonicate(plan).run(3)
+    assert len(lab.bursts) < 0.9 * 60
+    assert f"only {len(lab.bursts) * BURST_J:.1f} of 7." in finish(lab).shortfalls[0]
+
+
 def test_a_whole_dose_is_repeated_on_request_or_elsewhere():
     lab = interrupted(plan := operator.plan(5), 2)
     lab.send(Arm(plan, repeat=(0,)))
@@ -252,6 +286,14 @@ def test_a_stage_parked_off_the_block_goes_to_the_first_target():
     lab.blocked = False
     lab.run(3)
     assert finish(lab).as_planned
+
+
+def test_a_stage_that_is_leaving_its_place_beside_the_block_is_not_parked():
+    lab = VirtualLab()
+    lab.position_mm, lab.blocked = 9, True
+    lab.image().send(Move(-5))
+    with pytest.raises(ValueError, match="no fresh image"):
+        lab.send(Arm(operator.plan(1, x_mm=2)))
 
 
 def test_at_10_hz_two_counted_bursts_share_each_gap():
