@@ -70,7 +70,8 @@ def run_demo(
         client = processes.connect(rig, record=record)
         scorer = _Scorer(simulator, ready.grid)
         if headless:
-            figures = drive(client, ready.plan, seconds, scorer.add, must_finish=False)
+            # Here --seconds asks for a glimpse of a plan that the user did not choose.
+            figures = drive(client, ready.plan, seconds, scorer.add, must_finish=not seconds)
         else:
             from ..gui.console.launch import run_console
 

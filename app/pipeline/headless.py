@@ -8,6 +8,7 @@ from contextlib import suppress
 from ..control.messages import Arm, Event, EventKind, Image, Move, PlanFinished, Start, State, Status
 from ..control.plan import Plan, laid_out
 from ..imaging.records import LesionMap, Problem
+from ..recording.final import SETTLE_S, SPAN_S
 from .client import Client
 from .figures import Figures
 
@@ -29,8 +30,9 @@ def drive(
 ) -> Figures:
     """Image for `seconds` of shots, carrying out the plan after the first `lead_s` of them.
 
-    With no time it ends when the plan does, and with neither it runs until interrupted. Unless
-    `must_finish` is false, a plan that was cut short or fell short raises a ValueError with the cause.
+    With no time it ends when the plan does or, if it is being recorded, when the last lesion has been
+    measured. With neither it runs until interrupted. Unless `must_finish` is false, a plan that was cut
+    short or fell short raises a ValueError with the cause.
     """
     run = _HeadlessRun(client, seconds, on_map)
     try:
@@ -39,6 +41,8 @@ def drive(
             run.carry_out(plan, lead_s)
         if seconds or not plan:
             run.follow(lambda: False)
+        else:
+            run.let_lesions_settle()
     finally:
         run.stop()
     if plan and must_finish and (cause := run.why_incomplete()):
@@ -59,6 +63,7 @@ class _HeadlessRun:
         self._last_said = ""
         self._finished: PlanFinished | None = None
         self._disarmed_because: str | None = None
+        self._hifu_ended_s = -math.inf  # on the controller's clock; infinite during a sonication
 
     def begin_imaging(self, plan: Plan | None) -> None:
         client = self._client
@@ -80,6 +85,21 @@ class _HeadlessRun:
             client.send(Arm(plan))
             client.send(Start())
             self.follow(lambda: client.status.state is not State.SONICATING)
+
+    def let_lesions_settle(self) -> None:
+        """Go on imaging until the recording holds the maps from which a report takes the final sizes."""
+        client = self._client
+        status = client.status
+        if not (status.recording and status.card):  # nothing would be measured, so the light is spared
+            return
+
+        def is_measured() -> bool:
+            ended_s = min(self._hifu_ended_s, status.time_s)  # that status may have overtaken the event
+            return client.status.time_s > ended_s + SETTLE_S + SPAN_S
+
+        if not is_measured():
+            self._tell("Imaging while the tissue settles, for the final sizes...")
+            self.follow(is_measured)
 
     def follow(self, until: Callable[[], bool]) -> None:
         """Take the news until a condition holds or the run's time is up."""
@@ -129,6 +149,10 @@ class _HeadlessRun:
     def _take_event(self, event: Event) -> None:
         if event.kind == EventKind.PLAN_FINISHED:
             self._finished = PlanFinished.of(event)
+        elif event.kind == EventKind.SONICATION_BEGAN:
+            self._hifu_ended_s = math.inf
+        elif event.kind == EventKind.SONICATION_ENDED:
+            self._hifu_ended_s = event.time_s
         elif event.kind == EventKind.DISARMED:
             self._disarmed_because = event.details["reason"]
         # A fault is told once, as the command's error. What was delivered is always told.

@@ -12,7 +12,7 @@ from support import processes
 from support.instruments import wait_until
 
 from lesionscope.app import api
-from lesionscope.app.control.plan import Plan, Sonication
+from lesionscope.app.control.plan import Line, Plan, Sonication
 from lesionscope.app.recording.reader import Recording
 
 
@@ -121,6 +121,24 @@ def test_a_plan_delivers_no_more_than_its_log_says(sim, tmp_path):
     homing, lamp = (sim.events(kind, began_t)[0] for kind in ("stage_move", "lamp_on"))
     assert homing["to_mm"] == 0  # no earlier test moves the stage
     assert homing["t"] + homing["duration_s"] < lamp["t"]
+
+
+def test_a_recorded_plan_ends_with_a_settled_measurement(sim, tmp_path):
+    plan = tmp_path / "plan.toml"
+    Plan(sonication=(Sonication(power_w=6, max_time_s=1, cooling_s=0),)).save(plan)
+    done = processes.run(*sim.armed, "--plan", plan, "--record", tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    (result,) = api.results(tmp_path / "run")
+    assert result.settled and result.depth_mm > 0
+
+
+def test_without_arm_a_line_is_imaged_for_as_long_as_it_could_last(sim, tmp_path):
+    plan = tmp_path / "plan.toml"
+    line = Line(x_mm=(0, 1), depth_mm=4, power_w=2, max_time_s=0.5)
+    Plan(line=(line,)).save(plan)
+    done = processes.run(*[each for each in sim.armed if each != "--arm"], "--plan", plan)
+    assert done.returncode == 0, done.stderr
+    assert f"only images, for {0.5 * len(line.positions_mm):g} s" in done.stderr
 
 
 @pytest.mark.parametrize("victim", ["controller", "processor", "operator", "frozen operator", "ctrl-c"])

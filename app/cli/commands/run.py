@@ -86,6 +86,7 @@ def _gateway(args: argparse.Namespace) -> "GatewaySettings | None":
 def _run_headless(
     client: "Client", rig: "Rig", plan: "Plan | None", arm: bool, seconds: float | None
 ) -> "Figures":
+    from ...control.plan import laid_out
     from ...pipeline.headless import drive, say
 
     if rig.simulated:
@@ -93,7 +94,7 @@ def _run_headless(
     if not rig.imaging.model:
         say("No model is named, so there are no lesion maps. To train one, see `lesionscope study`.")
     if plan and not arm:
-        seconds = seconds or sum(sonication.max_time_s for sonication in plan.sonication)
+        seconds = seconds or sum(sonication.max_time_s for sonication in laid_out(plan).sonication)
         say(f"Without --arm, this only images, for {seconds:g} s.")
     return drive(client, plan if arm else None, seconds)
 
