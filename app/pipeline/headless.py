@@ -61,6 +61,7 @@ class _HeadlessRun:
         self._seconds = seconds or math.inf
         self._on_map = on_map
         self._last_said = ""
+        self._activities_told: set[str] = set()
         self._finished: PlanFinished | None = None
         self._disarmed_because: str | None = None
         self._hifu_ended_s = -math.inf  # on the controller's clock; infinite during a sonication
@@ -105,9 +106,7 @@ class _HeadlessRun:
         """Take the news until a condition holds or the run's time is up."""
 
         def is_done() -> bool:
-            activity = self._client.status.activity
-            if activity and not self.figures.newest:
-                self._tell(f"{activity[0].upper()}{activity[1:]}...")
+            self._tell_activity()
             return until() or self._time_is_up
 
         for news in self._client.follow(is_done):
@@ -158,6 +157,15 @@ class _HeadlessRun:
         # A fault is told once, as the command's error. What was delivered is always told.
         if event.kind == EventKind.SONICATION_ENDED or not self._client.status.fault:
             self._tell(event.text)
+
+    def _tell_activity(self) -> None:
+        """Until the first map, say each thing that is waited for, once. A question stays the last line."""
+        status = self._client.status
+        activity = status.activity
+        is_news = activity and activity not in self._activities_told
+        if is_news and not self.figures.newest and not status.operator_tasks:
+            self._activities_told.add(activity)
+            self._tell(f"{activity[0].upper()}{activity[1:]}...")
 
     def _tell(self, text: str) -> None:
         if text and text != self._last_said:

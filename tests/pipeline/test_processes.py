@@ -119,6 +119,7 @@ def test_a_plan_delivers_no_more_than_its_log_says(sim, tmp_path):
     )
     assert ended["energy_j"] <= 1.8 + 1e-6
     homing, lamp = (sim.events(kind, began_t)[0] for kind in ("stage_move", "lamp_on"))
+    assert done.stderr.count("Homing the stage...") == 1
     assert homing["to_mm"] == 0  # no earlier test moves the stage
     assert homing["t"] + homing["duration_s"] < lamp["t"]
 
