@@ -1,5 +1,7 @@
 """What reports and `study collect` make of the controller's checks."""
 
+import csv
+
 import pytest
 from msgspec.structs import replace
 from support import operator
@@ -23,8 +25,8 @@ def test_reports_give_delivered_against_planned_energy_from_an_older_log_too(
         assert cli("report", tmp_path, "-o", tmp_path / name)[0] == 0
     page = (tmp_path / "r.html").read_text("utf-8")
     assert f"{energy_j:.1f} of 15.0 J" in page and ("under 90%" in page) == flagged
-    planned_j, short = (tmp_path / "r.csv").read_text("utf-8-sig").splitlines()[1].split(",")[-2:]
-    assert (float(planned_j), short.lower()) == (15, str(flagged).lower())
+    (row,) = csv.DictReader((tmp_path / "r.csv").read_text("utf-8-sig").splitlines())
+    assert (float(row["planned_energy_j"]), row["energy_short"]) == (15, str(flagged))
 
 
 def test_a_studys_wavelengths_are_checked_before_any_instrument_is_opened(tmp_path):

@@ -129,7 +129,7 @@ def test_an_earlier_targets_lesion_may_show_late():
         (None, operator.plan(), "off the block"),
         (sight(edge_mm=-1), replace(operator.plan(2), test_lesion=True), "off the block"),
         (sight(), operator.plan(target_depth_mm=1), "shallower than the focus"),
-        (sight(limit_mm=12), operator.plan(target_depth_mm=6), "too little signal below 5.0 mm"),
+        (sight(limit_mm=12), operator.plan(target_depth_mm=6), "too little signal below 5.3 mm"),
         (sight(limit_mm=8), operator.plan(target_width_mm=2), "could not be seen"),
         (sight(limit_mm=12), line(0, keep_out=(KeepOut(x_mm=(-5, 5), z_mm=(14, 20)),)), "cannot be seen"),
         (sight(), line(0, keep_out=(KeepOut(x_mm=(50, 60), z_mm=(5, 20)),)), "cannot be seen"),
