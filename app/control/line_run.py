@@ -23,7 +23,7 @@ COVERED_MM = 0.1  # a position is skipped if the map falls short of the depth by
 CONFIRMING_MAPS = 3  # in succession, to end a position
 RECENT_S = 0.5  # of maps, by which a position is skipped
 SETTLE_S = 3.0  # after HIFU ends, stored heat goes on spreading
-LEAST_DOSE_S = 1.0  # no position is begun on less: it would only warm the tissue
+LEAST_DOSE_S = 0.5  # no position is begun on less: it would only warm the tissue
 MOST_MAPS = 3000
 
 

@@ -203,7 +203,7 @@ def test_a_blind_model_gets_no_more_than_the_lines_cap_even_across_an_interrupti
     lab.send(Disarm())
     assert 1 < len(lab.bursts) * BURST_J < 7
     finished = lab.make(plan)
-    assert 8 - SECOND_J - BURST_J < len(lab.bursts) * BURST_J <= 8
+    assert 8 - SECOND_J / 2 - BURST_J < len(lab.bursts) * BURST_J <= 8
     assert "line 1 reached its energy cap" in finished.shortfalls
     assert stretches(lab.machine.status().block.lines[0].gaps) == [(-2, 2)]
 
