@@ -16,7 +16,7 @@ from ..imaging.lesion_model import cell_probability
 from ..imaging.records import THRESHOLD
 from . import scenes
 from .evaluate import WITHOUT_REFERENCE, Figure, Tally
-from .samples import by_block, simulated_split
+from .samples import by_block
 
 Scores = dict[str, float]  # by the name that the card gives each
 SMALLEST_LESION_MM2 = 1.0  # the Dice of a speck is a matter of chance
@@ -69,11 +69,3 @@ def write_scored(model: Path, scores: Scores, output: Path) -> None:
     card = msgspec.structs.replace(Network(model).card, scores=scores)
     with replacing(output) as scratch:
         scratch.write_bytes(with_card(model.read_bytes(), card))
-
-
-def rescore_simulated(model: Path, trained_blocks: int) -> Scores:
-    """Put on a `live` model's card the scores that `study train --simulate BLOCKS` would."""
-    _, held = simulated_split(trained_blocks, seed=0)
-    scores = on_wide_family(model, held)
-    write_scored(model, scores, model)
-    return scores

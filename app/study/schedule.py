@@ -97,6 +97,8 @@ def next_steps(
 
     `skip` gives up an unfinished acquisition, because the next lesion has been made.
     """
+    if plan and plan.line:
+        raise ValueError("a study images each lesion in turn, so its plan takes sonications and no lines")
     if plan and len(plan.sonication) != study.design.lesions:
         raise ValueError(
             f"the plan has {len(plan.sonication)} sonication(s), and needs one for each of the study's "

@@ -10,7 +10,7 @@ from support.instruments import wait_until
 
 from lesionscope.app.control.endings import EndReason
 from lesionscope.app.control.messages import Arm, Event, Image, Move, Start, State, Status
-from lesionscope.app.control.plan import Plan, Sonication
+from lesionscope.app.control.plan import Line, Plan, Sonication
 from lesionscope.app.control.rig import Imaging
 from lesionscope.app.imaging.beamforming.beamformer import Beamformer
 from lesionscope.app.imaging.beamforming.focusing import BathFocusing
@@ -267,6 +267,8 @@ def test_refusals_come_before_any_command(study, monkeypatch):
         collect(study, client, replace(rig, limits=replace(rig.limits, max_plan_energy_j=5)), plan=PLAN)
     with pytest.raises(ValueError, match="one for each"):
         collect(study, client, plan=Plan(sonication=PLAN.sonication[:1]))
+    with pytest.raises(ValueError, match="no lines"):
+        collect(study, client, plan=replace(PLAN, line=(Line(x_mm=(0, 4), depth_mm=4, power_w=4),)))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
     with pytest.raises(OSError, match="of disk"):
         collect(study, client)

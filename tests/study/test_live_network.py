@@ -10,11 +10,11 @@ from support.toy_study import SPECKLED_GRID, speckled_study
 from lesionscope.app.imaging.change.cells import Cells
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.study import examples, outlook, scenes
-from lesionscope.app.study.card_scores import rescore_simulated
+from lesionscope.app.study.card_scores import on_wide_family
 from lesionscope.app.study.evaluate import evaluate
 from lesionscope.app.study.labelling import propose
 from lesionscope.app.study.reference import NoReference, observe_acquisition
-from lesionscope.app.study.samples import Simulated, Stored
+from lesionscope.app.study.samples import Simulated, Stored, simulated_split
 from lesionscope.app.study.simulate import FIRST_TRAINING_SEED, GRID
 from lesionscope.models.catalogue import LIVE
 from lesionscope.models.runtime import Network
@@ -107,7 +107,7 @@ def test_simulating_rebuilds_the_shipped_model(cli, tmp_path, calls):
         (),
     )
     assert card.command == "lesionscope study train --simulate 2 --method live --steps 48000 -o live.onnx"
-    assert card.scores and rescore_simulated(path, 2) == card.scores
+    assert card.scores and on_wide_family(path, simulated_split(2, seed=0)[1]) == card.scores
 
 
 def test_a_model_of_release_0_2_is_scored_but_not_fine_tuned(cli, tmp_path):
