@@ -71,6 +71,8 @@ class Mapper:
         scene = observe(frame.images, self._cells, self._aligned)
         if scene.change and scene.change.implausible:
             return Problem.IMPLAUSIBLE
+        if frame.heating and not self._reference_shows_focus(scene):
+            return Problem.UNREGISTERED
         seen = self._survey(scene, frame)
         if self._segmenter is None:
             return Findings(seen)
@@ -140,20 +142,31 @@ class Mapper:
         probability = cell_probability(segmenter, scene)
         if probability is None:
             return None
-        gathered = self._evidence.add(
-            scene.cells, probability, frame.time_s, self._heated_columns(frame), self._judged_columns(scene)
+        heated = self._heated_columns(frame)
+        judged = self._judged_columns(scene, heated)
+        return scene.cells.to_pixels(
+            self._evidence.add(scene.cells, probability, frame.time_s, heated, judged)
         )
-        return scene.cells.to_pixels(gathered)
+
+    def _reference_shows_focus(self, scene: Scene) -> bool:
+        """If it does not, a lesion could grow there under a map that shows none."""
+        focus_x_mm = self._setup.focus_x_mm
+        if scene.change is None or focus_x_mm is None:
+            return True
+        return bool(scene.change.covered[abs(scene.cells.grid.x_mm - focus_x_mm).argmin()])
 
     def _heated_columns(self, frame: Frame) -> NDArray[np.bool_]:
         x_mm, focus_x_mm = self._cells.grid.x_mm, self._setup.focus_x_mm
         near = np.ones(len(x_mm), bool) if focus_x_mm is None else abs(x_mm - focus_x_mm) <= HEATED_MM
         return near & frame.heating
 
-    def _judged_columns(self, scene: Scene) -> NDArray[np.bool_]:
+    def _judged_columns(self, scene: Scene, heated: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Those on the block that can be compared with the reference. The rest stay as they were."""
         x_mm = scene.cells.grid.x_mm
         judged = np.ones(len(x_mm), bool) if scene.change is None else scene.change.comparable
+        if scene.change and self._setup.focus_x_mm is not None:
+            # However dim the reference is there, the lesion that ends a sonication must be able to show.
+            judged = judged | (heated & scene.change.covered)
         if self._surface is None:
             return judged
         return judged & (np.interp(x_mm, self._setup.grid.x_mm, self._surface.on_block) > 0.5)

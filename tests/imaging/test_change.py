@@ -157,6 +157,21 @@ def test_the_map_is_steady_at_rest_and_keeps_its_lesion_through_a_move_and_a_new
     )
 
 
+def test_a_lesion_shows_at_a_focus_near_the_end_of_its_reference():
+    rig, processor = referenced(focus_mm=(8.0, 9.0))
+    rig.world.stage_mm = 9.0  # in reach, and the focus is 2 mm from the reference's edge
+    run(rig, processor, 1)
+    rig.world.advance(3, 30)
+    assert any(each.bottom_near(17.0, 0.4) for each in run(rig, processor, 1.2, 6)[-1].summary.lesions)
+
+
+def test_no_map_is_given_while_a_focus_that_the_reference_misses_is_firing():
+    rig, processor = referenced(focus_mm=(12.0, 9.0))
+    rig.world.stage_mm = 9.0
+    assert run(rig, processor, 1)[-1].summary.problem is None
+    assert run(rig, processor, 0.4, 6)[-1].summary.problem is Problem.UNREGISTERED
+
+
 def test_another_block_withholds_the_map_until_it_has_a_reference_of_its_own():
     rig, processor = referenced()
     assert run(rig, processor, 3, 8)[-1].summary.lesions
