@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ...models.segmenter import Segmenter
@@ -9,6 +10,7 @@ from .change import views
 from .change.cells import Cells, Floats
 from .change.reference import Reference
 from .change.scene import Scene, observe
+from .change.signal import measure
 from .grid import Grid
 from .lesion_model import pixel_probability
 from .measure import Surface, find_lesions, find_surface
@@ -53,13 +55,23 @@ def with_lesions(
     return Findings(seen, probability, lesions)
 
 
+def best_snrs(images: Floats, grid: Grid) -> list[float]:
+    """Each of the (wavelength, z, x) envelopes' power over its noise's, where that is greatest."""
+    cells = Cells(grid)
+    return [
+        float(measure(image[None], cells).snr.max()) for image in np.ascontiguousarray(images, np.float32)
+    ]
+
+
 def still_scene(images: Floats, grid: Grid, reference: Reference | None = None) -> Scene:
     """Of one acquisition's (wavelength, z, x) envelopes. The reference's `stage_mm` counts from theirs."""
     if reference is None:
         return observe(images, Cells(grid))
     aligned = reference.align(images, None, 0.0)
     if aligned is None:
-        raise MismatchError("the reference shows another block, or one that has since moved by over 2 mm")
+        raise MismatchError(
+            "the reference shows another block, one that has since moved by over 2 mm, or too little to tell"
+        )
     scene = observe(images, aligned.cells, aligned)
     if scene.change and scene.change.implausible:
         raise MismatchError(f"{Problem.IMPLAUSIBLE}: was the light moved?")

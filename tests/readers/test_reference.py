@@ -1,3 +1,4 @@
+import dataclasses
 
 import numpy as np
 import pytest
@@ -100,3 +101,52 @@ def test_images_that_differ_only_by_a_gain_hold_no_lesion(imaged, files, tmp_pat
 @pytest.mark.parametrize("name", ["measured_phantom", "measured_mouse"])
 def test_measured_data_against_itself_shows_no_lesion(shared_data, name):
     assert phantoms.false_area_mm2(shared_data / "photoacoustic" / f"{name}.hdf5", seed=0) <= 0.3
+
+
+@pytest.mark.parametrize(
+    ("pixel_mm", "gains", "cause"),
+    [
+        (7.45, (1, 1), "past the limit of 300 mm"),
+        (0.55, (1, 1), "0.5 mm or less"),
+        (0.0745, (1, 0), "blank at 760 nm"),
+        (0.0745, (1e-25, 1e-25), "blank at 740,760 nm"),
+    ],
+)
+def test_images_that_would_give_a_false_map_are_refused(refused, tmp_path, pixel_mm, gains, cause):
+    np.save(
+        stack := tmp_path / "stack.npy", np.multiply.outer(gains, np.random.default_rng(0).random((90, 99)))
+    )
+    options = ("--model", "live", "--pixel-mm", pixel_mm, "--wavelengths", "740,760")
+    assert cause in refused(stack, *options, command="segment")
+
+
+def test_a_wavelength_at_which_the_laser_did_not_fire_is_refused(refused, block, files, tmp_path):
+    data = block[2].copy()
+    data[:, :, 1] = np.random.default_rng(0).normal(0, 5, data[:, :, 1].shape)
+    dark = write(tmp_path / "dark.hdf5", data)
+    for after, before in ((dark, files[0]), (files[1], dark)):
+        said = refused(after, "--reference", before, "--model", "live", command="segment")
+        assert "dark.hdf5 shows only noise at 850 nm" in said
+
+
+def test_noise_is_not_passed_off_as_whole_tissue(imaged, tmp_path):
+    np.save(stack := tmp_path / "stack.npy", np.random.default_rng(0).rayleigh(1, (2, 200, 300)))
+    options = ("--model", "live", "--pixel-mm", 0.1, "--wavelengths", "740,760")
+    assert "too little signal to judge" in imaged(stack, *options, command="segment")["said"]
+
+
+def test_each_angle_of_a_turning_scan_meets_its_own_reference(block, tmp_path):
+    data = np.concatenate([block[1], block[1][::-1]], axis=3)
+    fields = {"ad_sampling_rate": 62.5e6, "speed_of_sound": 1500.0}
+    fields["acquisition_wavelengths"] = np.divide(WAVELENGTHS_NM, 1e9)
+    fields["measurement_spatial_poses"] = np.array([[0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, np.pi]])
+    path = write_ipasc(tmp_path / "turned.hdf5", data, line(128, L7_4.pitch_mm), **fields)
+    with api.open_file(path) as after, api.open_file(path) as before:
+        assert [each.area_mm2 for each in api.segment(after, "live", reference=before)] == [0, 0]
+
+
+def test_a_position_that_a_recordings_own_references_miss_is_mapped_without_one(files, tmp_path):
+    elsewhere = write(tmp_path / "elsewhere.hdf5", acquire(World(9, focus_mm=(3.0, 9.0))))
+    with api.open_file(files[1]) as after, api.open_file(elsewhere) as before:
+        (found,) = api.segment(dataclasses.replace(after, reference=before), "live")
+    assert found.lesions and not found.referenced

@@ -91,6 +91,8 @@ def _pose_lines(found: "Segmentation", pose: int) -> list[str]:
     )
     origin = " (simulated data)" if found.images.simulated else ""
     lines = [f"Pose {pose}: {len(found.lesions)} lesion(s){since}, {found.area_mm2:.2f} mm2{origin}"]
+    if found.dark:
+        lines.append("  the image shows only noise, so there is too little signal to judge")
     for each in found.lesions:
         depth = f"{'at least ' if each.at_least else ''}{each.depth_mm:.2f} mm deep"
         lines.append(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 
 SAME_ELEMENT_MM = 0.02
 LEAST_SIDE_PIXELS = 4
+MAX_SIDE_MM = 300.0  # the work grows with the area, however few the pixels
+MAX_PIXEL_MM = 0.5  # on coarser ones, the `live` kind of model takes noise for lesions
+WELL_LIT_SNR = 50.0  # far enough over the noise that no true spectrum hides another wavelength in it
+LEAST_PEAK = 1e-15  # the powers of fainter images vanish in 32 bits
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Segmentation:
     lesions: tuple[Lesion, ...]  # with depth from the surface that the first wavelength shows
     views: Views
     referenced: bool
+    dark: bool = False  # nothing stands out of the noise, so to find no lesion means nothing
 
     @property
     def area_mm2(self) -> float:
@@ -59,6 +65,7 @@ def segment(
     from ....models.segmenter import Segmenter
     from ...imaging.findings import MismatchError, map_still
 
+    is_own_reference = reference is None
     reference = reference or source.reference
     model = model or ("live" if source.simulated else None)
     _check_source(source, model, reference)
@@ -67,7 +74,8 @@ def segment(
     if model:
         path = _find(str(model), wavelengths_nm or source.wavelengths_nm)
         card = Network(path).card
-    if card and card.preprocessing != ON_CELLS:
+    tied_to_grid = card is not None and card.preprocessing != ON_CELLS
+    if card and tied_to_grid:
         wavelengths_nm = card.wavelengths_nm
         imaging = replace(imaging, grid=_grid_on_card(source, card))
     elif not (imaging.grid or imaging.depth_mm or imaging.width_mm or imaging.output_pixel_mm):
@@ -82,21 +90,61 @@ def segment(
     earlier: list[Images] = []
     for images in reconstruct(source, imaging, wavelengths_nm):
         grid = images.grid
-        if min(grid.shape) < LEAST_SIDE_PIXELS:
-            raise ValueError(f"{source.path} gives an image of only {grid.columns} x {grid.rows} pixels")
+        _check_grid(source, grid, card)
         if path and not segmenter:
             segmenter = Segmenter(path, wavelengths_nm, grid.shape, grid.pixel_mm)
+        dark = not tied_to_grid and _is_dark(source, images)
         if reference and not earlier:
             earlier = _reference_images(reference, imaging, images, wavelengths_nm)
+        before = _nearest(earlier, images)
         try:
-            found = map_still(images.image, grid, segmenter, _nearest(earlier, images), source.depth_scale)
+            found = map_still(images.image, grid, segmenter, before, source.depth_scale)
         except MismatchError as error:
-            raise ValueError(
-                f"{reference and reference.path} does not suit {source.path}: {error}"
-            ) from error
+            if reference and not is_own_reference:
+                raise ValueError(f"{reference.path} does not suit {source.path}: {error}") from error
+            # The stage may have been anywhere in a recording, and the other places are still wanted.
+            source.notes.assume("a position that matches none of the references is mapped without one")
+            before = None
+            found = map_still(images.image, grid, segmenter, None, source.depth_scale)
         yield Segmentation(
-            found.probability, images, card, found.lesions or (), found.survey.views, bool(reference)
+            found.probability, images, card, found.lesions or (), found.survey.views, bool(before), dark
         )
+
+
+def _check_grid(source: Source, grid: Grid, card: Card | None) -> None:
+    if min(grid.shape) < LEAST_SIDE_PIXELS:
+        raise ValueError(f"{source.path} gives an image of only {grid.columns} x {grid.rows} pixels")
+    if (side_mm := max(grid.shape) * grid.pixel_mm) > MAX_SIDE_MM:
+        raise ValueError(
+            f"{source.path} gives an image {side_mm:.0f} mm across, with pixels of {grid.pixel_mm:g} mm, "
+            f"which is past the limit of {MAX_SIDE_MM:g} mm"
+        )
+    if card and card.preprocessing == ON_CELLS and grid.pixel_mm > MAX_PIXEL_MM:
+        raise ValueError(
+            f"{source.path} gives pixels of {grid.pixel_mm:g} mm, "
+            f"and the model {card.name} needs {MAX_PIXEL_MM:g} mm or less"
+        )
+
+
+def _is_dark(source: Source, images: Images) -> bool:
+    """Whether every wavelength shows only noise. If just some do, the spectrum is false, and is refused."""
+    from ...imaging.change.signal import BRIGHT_SNR
+    from ...imaging.findings import best_snrs
+
+    wavelengths_nm = np.array(images.wavelengths_nm)
+    if (blank := images.image.max(axis=(1, 2)) < LEAST_PEAK).any():
+        raise ValueError(
+            f"{source.path} is blank at {listed(wavelengths_nm[blank].tolist())} nm: "
+            f"no value reaches {LEAST_PEAK:g}"
+        )
+    snrs = np.array(best_snrs(images.image, images.grid))
+    dark = snrs < BRIGHT_SNR
+    if dark.any() and snrs.max() > WELL_LIT_SNR:
+        raise ValueError(
+            f"{source.path} shows only noise at {listed(wavelengths_nm[dark].tolist())} nm: "
+            "pick the others with --wavelengths"
+        )
+    return bool(dark.all())
 
 
 def _check_source(source: Source, model: str | Path | None, reference: Source | None) -> None:
@@ -138,19 +186,23 @@ def _reference_images(
 ) -> list[Images]:
     """Each pose of the reference, imaged as `like` was."""
     grid = msgspec.structs.replace(like.grid, centre_x_mm=like.grid.centre_x_mm - like.stage_mm)
-    return list(reconstruct(reference, replace(imaging, grid=grid, frames=None), wavelengths_nm))
+    poses = reconstruct(reference, replace(imaging, grid=grid, frames=None), wavelengths_nm)
+    if lit := [images for images in poses if not _is_dark(reference, images)]:
+        return lit
+    raise ValueError(f"the reference {reference.path} shows only noise")
 
 
 def _nearest(earlier: list[Images], images: Images) -> "Reference | None":
-    """The reference whose pose is nearest, and of those the last."""
+    """The reference whose pose is nearest, then least turned, and of those the last."""
     from ...imaging.change.reference import Reference
 
-    def distance_mm(other: Images) -> float:
-        return float(np.linalg.norm(np.subtract(other.pose[:3] or 0.0, images.pose[:3] or 0.0)))
+    def distance(other: Images) -> tuple[float, float]:
+        apart = [ours - theirs for ours, theirs in zip_longest(images.pose, other.pose, fillvalue=0.0)]
+        return math.hypot(*apart[:3]), math.hypot(*apart[3:])
 
     if not earlier:
         return None
-    nearest = min(reversed(earlier), key=distance_mm)
+    nearest = min(reversed(earlier), key=distance)
     return Reference(nearest.image, images.grid, stage_mm=nearest.stage_mm - images.stage_mm)
 
 
