@@ -1,4 +1,4 @@
-"""Remake docs/images/demo.gif and demo.png by filming the real demo: python .tools/film_demo.py
+"""Remake docs/images/demo.gif by filming the real demo: python .tools/film_demo.py
 
 It needs Xvfb, and two idle cores for a minute.
 """
@@ -44,7 +44,6 @@ def film() -> list[Image.Image]:
 
 
 def save(frames: list[Image.Image]) -> None:
-    frames[-6].save(IMAGES / "demo.png", optimize=True)
     small = [np.array(frame.resize(SIZE, Image.Resampling.LANCZOS), np.int16) for frame in frames]
     for before, frame in itertools.pairwise(small):
         change = abs(frame - before)

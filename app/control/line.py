@@ -20,7 +20,7 @@ SHALLOW_MM = 0.5  # a place that falls short of the line's depth by more is part
 SPAN_S = 1.5  # of maps, whose median gives the depth at a place
 MOST_MAPS = 9  # of that span: successive maps share most of their shots
 NO_GAP = "no gap as far as the map can tell"
-CAVEAT = "The map can draw merged lesions up to about 1 mm too deep, and so miss a gap."
+CAVEAT = "The map can draw merged lesions too deep, by up to about 1 mm, and so miss a gap."
 
 
 class Stretch(Struct, frozen=True):

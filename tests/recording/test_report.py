@@ -255,4 +255,4 @@ def test_a_gap_that_was_not_filled_is_on_top(cli, tmp_path):
     assert (
         "a gap at x = 5.0 to 6.0 mm" in top and "x = 1.0" not in top and "a gap at x = 1.0 to 2.0 mm" in rest
     )
-    assert "too deep, and so miss a gap" in rest
+    assert "and so miss a gap" in rest

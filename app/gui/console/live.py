@@ -108,6 +108,8 @@ class Console(Window):
             self.commands.refused(event.text)
         elif event.kind == EventKind.LINE_FINISHED:
             self.show_tab(self.results)
+        elif event.kind == EventKind.FAULT:  # an earlier warning must not hide what to do about it
+            self._clear_notice()
         fell_short = event.kind == EventKind.PLAN_FINISHED and not PlanFinished.of(event).as_planned
         if event.kind == EventKind.WARNING or fell_short:
             self.notice(event.text, lasting=True)
