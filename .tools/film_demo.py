@@ -17,8 +17,8 @@ from PIL import Image, ImageGrab
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 DEMO = [Path(sys.executable).with_name("lesionscope"), "demo", "--seed", "5", "--seconds", "49"]
 XVFB = ["Xvfb", "-displayfd", "1", "-screen", "0", "1366x768x24", "-nolisten", "tcp", "-noreset"]
-STEP_S, SPEED, SIZE, COLOURS = 1.0, 4, (960, 540), 64
-NOISE_LEVELS = 44  # a pixel that changes by less is left as it was, or speckle would fill the file
+STEP_S, SPEED, SIZE, COLOURS = 1.0, 4, (960, 540), 48
+NOISE_LEVELS = 64  # a pixel that changes by less is left as it was, or speckle would fill the file
 
 
 def film() -> list[Image.Image]:
