@@ -33,6 +33,7 @@ def arm(
     log: Log,
 ) -> ArmedPlan:
     """Arm a plan that has passed `check_arming`, or raise a ValueError. `blind` is why there is no image."""
+    assert monitor.setup  # it is imaging
     plan = laid_out(plan)
     places = places_mm(plan, monitor.stage_mm + rig.focus_mm[0])
     all_doses = block.doses_for(plan.sonication, places, repeat)
@@ -50,6 +51,6 @@ def arm(
     text = "Armed" if rest == plan else "Armed for only what the interrupted plan had left to deliver"
     log(EventKind.ARMED, text, plan=msgspec.to_builtins(rest), kept=kept, line_energy_j=line_energy_j)
     for index, line in enumerate(plan.line):
-        if advice := advice_before(line, rig, monitor.sight):
+        if advice := advice_before(line, rig, monitor.sight, monitor.setup.depth_scale):
             log(EventKind.WARNING, f"Warning: line {index + 1} may have gaps: {advice}", line=index)
     return ArmedPlan(rest, doses, places, line_energy_j)

@@ -14,7 +14,7 @@ LOOK_MM = 5.0  # to each side of the first lesion
 WARM_SHARE = 0.5  # of the first lesion's energy, which each later one needs in tissue that is warm already
 
 
-def advice_before(line: Line, rig: Rig, sight: Sight | None) -> str | None:
+def advice_before(line: Line, rig: Rig, sight: Sight | None, depth_scale: float) -> str | None:
     """A sentence for the operator before arming, or None if nothing is foreseen. Pass `Summary.sight`.
 
     It is advice, and no check: the controller refuses what is unsafe, and logs this as a warning.
@@ -22,7 +22,7 @@ def advice_before(line: Line, rig: Rig, sight: Sight | None) -> str | None:
     seen = [depths for x_mm in line.positions_mm if sight and (depths := sight.at(x_mm))]
     if not seen:
         return None
-    deepest_focus_mm = rig.focus_mm[1] - min(surface_mm for surface_mm, _ in seen)
+    deepest_focus_mm = depth_scale * (rig.focus_mm[1] - min(surface_mm for surface_mm, _ in seen))
     if line.depth_mm - deepest_focus_mm < LEAST_BEYOND_FOCUS_MM:
         return (
             f"the focus is up to {deepest_focus_mm:.1f} mm deep, so lesions {line.depth_mm:g} mm deep "

@@ -282,9 +282,10 @@ def test_the_first_lesion_tells_what_to_change(tissue, changes, advice):
 
 
 def test_a_depth_too_near_the_focus_is_warned_of_and_one_above_it_refused():
-    assert advice_before(LINE, operator.rig(), operator.SIGHT) is None
+    assert advice_before(LINE, operator.rig(), operator.SIGHT, 1.0) is None
+    assert "up to 3.2 mm deep" in advice_before(LINE, operator.rig(), operator.SIGHT, 1.6)
     lab = Tissue()
     lab.send(Arm(Plan(line=(replace(LINE, depth_mm=2.3),))))
-    assert "the focus is up to 2.0 mm deep" in lab.warnings
+    assert "the focus is up to 2.1 mm deep" in lab.warnings  # 2 mm in the image
     with pytest.raises(ValueError, match="shallower than the focus"):
         lab.send(Arm(Plan(line=(replace(LINE, depth_mm=1.5),))))

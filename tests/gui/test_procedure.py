@@ -186,6 +186,7 @@ def test_the_advice_is_not_hidden_by_the_button_that_was_just_pressed(console):
 
 def test_a_fault_latches_and_the_instrument_comes_back(console):
     window = sonicate(console(plan=operator.plan()))
+    window.notice("an earlier warning", lasting=True)
     window.source.lab.freeze("hifu", 4)
     advance(window, 2)
     assert "output state unknown: use the hardware stop" in window.banner.detail.text().lower()

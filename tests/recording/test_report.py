@@ -18,6 +18,7 @@ from lesionscope.app.control.line import Gap, LineResult
 from lesionscope.app.control.messages import Event
 from lesionscope.app.control.plan import Line
 from lesionscope.app.formats.reports import page, panels
+from lesionscope.app.formats.reports.across import whole_doses
 from lesionscope.app.formats.reports.results import results
 from lesionscope.app.imaging.records import LesionMap
 from lesionscope.app.recording import layout
@@ -219,6 +220,13 @@ def test_a_folder_of_blocks_gives_one_table_with_each_once(cli, tmp_path):
     for text in ("at least 0.4", "merged with 2", "Simulated and measured recordings are mixed"):
         assert text in page.text
     assert "-0.0" not in page.text and len(page.links) == 2
+
+
+def test_a_resumed_sonication_is_plotted_once_at_its_whole_energy(tmp_path):
+    (row,) = results(block(tmp_path / "one"))
+    attempts = [replace(row, energy_j=8, depth_mm=2), replace(row, energy_j=1, depth_mm=4)]
+    wholes = whole_doses([*attempts, replace(row, recording="two", energy_j=5, depth_mm=3)])
+    assert [(each.energy_j, each.depth_mm) for each in wholes] == [(9, 4), (5, 3)]
 
 
 def test_a_long_table_has_its_head_on_every_page(cli, tmp_path):

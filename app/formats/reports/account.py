@@ -63,7 +63,7 @@ def account_of(recording: Recording) -> Document:
         tiles={
             "Length": clock(recording.end_s - recording.start_s),
             "Shots": f"{recording.count_shots():,}",
-            "Sonications": str(len(found)),
+            "Sonications": str(len({each.number for each in found})),
             "Acoustic energy": _energy(found),
             "Faults": str(len(faults)),
         },

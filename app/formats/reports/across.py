@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from msgspec.structs import replace
 
 from ...recording.reader import Recording
 from . import page, wording
@@ -15,9 +16,9 @@ SIZE_TITLES = {"depth": "Depth (mm)", "width": "Width (mm)", "area": "Area (mm²
 COLOURS: Sequence[str] = (page.BLUE, page.ORANGE, page.GREEN, page.RED, page.PURPLE, "#56b4e9", page.INK)
 MAX_NAME_LETTERS = 36
 CAPTION = (
-    "Each mark is one sonication, with its standard uncertainty. A triangle is a lesion that is at least so "
-    "large, and a hollow mark one that was measured before it had settled. Merged lesions are squares, and "
-    "are left out of width and area, which they share."
+    "Each mark is one sonication, with its standard uncertainty; a resumed one has its whole energy. "
+    "A triangle is a lesion that is at least so large, and a hollow mark one that was measured before it had "
+    "settled. Merged lesions are squares, and are left out of width and area, which they share."
 )
 
 
@@ -38,6 +39,7 @@ def report_across(recordings: Iterable[tuple[str, Recording]]) -> Document:
         warnings.insert(0, "Simulated and measured recordings are mixed here. They are plotted apart.")
     if len({each.model_sha256 for each in rows} - {None}) > 1:
         warnings.append("Different models measured these lesions. Measure them again with one, to compare.")
+    wholes = whole_doses(rows)
     head = ("Recording", "Sample", "Date", "Sonications", "Energy (J)", "Model", "Data")
     return Document(
         title="Results across blocks",
@@ -46,17 +48,27 @@ def report_across(recordings: Iterable[tuple[str, Recording]]) -> Document:
         warnings=warnings,
         tiles={
             "Recordings": str(len(blocks)),
-            "Sonications": str(len(rows)),
-            "Measured": str(sum(each.depth_mm is not None for each in rows)),
-            "Merged": str(sum(bool(each.merged_with) for each in rows)),
+            "Sonications": str(len(wholes)),
+            "Measured": str(sum(each.depth_mm is not None for each in wholes)),
+            "Merged": str(sum(bool(each.merged_with) for each in wholes)),
             "Acoustic energy": shown(sum(each.energy_j for each in rows), "J"),
         },
         sections=[
-            _dose_section(rows),
+            _dose_section(wholes),
             Section("Recordings", table=Table(head, blocks, text_columns=(0, 1, 2, 5, 6))),
             _sonications(rows),
         ],
     )
+
+
+def whole_doses(rows: Iterable[Result]) -> list[Result]:
+    """One row for each sonication. One that was resumed has its last size, and all its attempts' energy."""
+    wholes: dict[tuple[str, int], Result] = {}
+    for row in rows:
+        key = row.recording, row.sonication
+        earlier_j = wholes[key].energy_j if key in wholes else 0.0
+        wholes[key] = replace(row, energy_j=earlier_j + row.energy_j)
+    return list(wholes.values())
 
 
 def _short(name: str) -> str:
@@ -68,7 +80,7 @@ def _block_row(name: str, recording: Recording, rows: Sequence[Result]) -> tuple
         name,
         _short(recording.label.sample),
         f"{recording.date(recording.start_s).astimezone():%Y-%m-%d %H:%M}",
-        str(len(rows)),
+        str(len(whole_doses(rows))),
         shown(sum(each.energy_j for each in rows)),
         _short(", ".join(sorted({each.model for each in rows if each.model}))),
         "simulated" if recording.simulated else "measured",

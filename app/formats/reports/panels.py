@@ -114,7 +114,8 @@ def draw_targets(ax: Axes, panel: Panel, deliveries: Iterable[Delivery]) -> None
         x_mm = each.began.x_mm
         surface_mm = np.interp(x_mm, columns_mm, panel.map.surface_mm, left=math.nan, right=math.nan)
         if depth_mm := each.targets_mm.get("depth"):
-            ax.plot([x_mm - TARGET_BAR_MM, x_mm + TARGET_BAR_MM], [surface_mm + depth_mm] * 2, **style)
+            z_mm = surface_mm + depth_mm / panel.setup.depth_scale
+            ax.plot([x_mm - TARGET_BAR_MM, x_mm + TARGET_BAR_MM], [z_mm] * 2, **style)
         if width_mm := each.targets_mm.get("width"):
             for edge_mm in (x_mm - width_mm / 2, x_mm + width_mm / 2):
                 ax.plot([edge_mm] * 2, [surface_mm, surface_mm + 2 * TARGET_BAR_MM], **style)

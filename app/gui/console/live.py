@@ -128,7 +128,8 @@ class Console(Window):
         self.draft.follow_block(status.block)
         self._refresh_controls()
         self.editor.refresh("a plan is running: disarm it to edit" if is_running else None)
-        self.editor.advise(self.history.image and self.history.image.summary.sight)
+        sight = self.history.image and self.history.image.summary.sight
+        self.editor.advise(sight, self.setup.depth_scale if self.setup else 1.0)
         self.rig_panel.refresh(status)
         self.block_bar.refresh(status)
         self.fill_gaps.setVisible(any(each.gaps for each in status.block.lines))

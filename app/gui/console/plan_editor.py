@@ -160,10 +160,11 @@ class PlanEditor(Card):
         )
         allow(self.buttons["Save"], None if draft.items else "the plan has no target")
 
-    def advise(self, sight: Sight | None) -> None:
+    def advise(self, sight: Sight | None, depth_scale: float) -> None:
         """Say before arming if a line's depth cannot be had without gaps."""
         waiting = [each.line for each in self.draft.lines if each.outcome is Outcome.NOT_BEGUN]
-        advice = next(filter(None, (advice_before(each, self.draft.rig, sight) for each in waiting)), None)
+        opinions = (advice_before(each, self.draft.rig, sight, depth_scale) for each in waiting)
+        advice = next(filter(None, opinions), None)
         self.advice.setText(f"The line may have gaps: {advice}." if advice else "")
         self.advice.setVisible(bool(advice))
 
