@@ -8,8 +8,10 @@ from ...models.segmenter import Segmenter, as_probability
 from .change.cells import Floats
 from .change.features import SIZE_MULTIPLE, features, rows_in_sight
 from .change.scene import Scene
+from .change.signal import Signal
 from .records import THRESHOLD
 
+LEAST_CONTRAST = 0.005  # a tenth of the least that ablation is expected to give, at 780 and 775 nm
 NEEDS_REFERENCE = "at a single wavelength, a lesion shows only against a reference"
 
 
@@ -29,6 +31,8 @@ def cell_probability(segmenter: Segmenter, scene: Scene, mirrored_too: bool = Fa
     probability = np.zeros(scene.cells.grid.shape, np.float32)
     probability[rows] = found
     _drop_unseen(probability, scene.clear)
+    if scene.change is None:
+        _drop_colourless(probability, scene.now)
     return probability
 
 
@@ -47,6 +51,16 @@ def _drop_unseen(probability: Floats, clear: NDArray[np.bool_]) -> None:
     if (ablated & ~clear).any():
         regions, _ = scipy.ndimage.label(ablated)  # pyright: ignore[reportGeneralTypeIssues]
         probability[ablated & ~np.isin(regions, regions[clear])] = 0
+
+
+def _drop_colourless(probability: Floats, signal: Signal) -> None:
+    """Erase each region whose spectrum is like the rest. With no reference, brightness proves nothing."""
+    regions, count = scipy.ndimage.label(probability > THRESHOLD)  # pyright: ignore[reportGeneralTypeIssues]
+    for number in range(1, count + 1):
+        region = regions == number
+        spectrum = np.average(signal.contrast[:, region], axis=1, weights=signal.power[region])
+        if np.ptp(spectrum) < LEAST_CONTRAST:
+            probability[region] = 0
 
 
 def pixel_probability(segmenter: Segmenter, images: Floats, scene: Scene) -> Floats | None:

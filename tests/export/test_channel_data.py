@@ -1,5 +1,6 @@
 import math
 import re
+from pathlib import Path
 
 import h5py
 import msgspec
@@ -12,11 +13,13 @@ from support.files import loaded
 from support.recordings import START_S, TINY, made_up_run, made_up_shot, record, status_at
 
 from lesionscope.app.imaging.beamforming.focusing import Focusing
+from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Problem
 from lesionscope.app.recording.reader import Recording
 from lesionscope.app.recording.sweeps import sweeps
 
 pacfish = pytest.importorskip("pacfish")
+POOLED = Path(__file__).parents[1] / "models" / "pooled-780-775.onnx"
 
 
 def exported(cli, folder, out, *options):
@@ -68,22 +71,28 @@ def test_a_pulse_lands_at_its_time_of_flight(cli, tmp_path, lens_us, time_zero_u
     )
 
 
+def live_map(ablation, shot):
+    """With a model that gathers no evidence over time, so that the same shots must give the same map."""
+    processor = Processor(replace(ablation.setup, model=str(POOLED)))
+    for number in range(shot - 20, shot + 1):
+        processor.add(ablation.shots[number])
+    return processor.map()
+
+
 def test_reconstructing_an_export_gives_the_live_image_at_each_pose(ablation, cli, tmp_path):
     exported(cli, ablation.folder, tmp_path / "x.hdf5", "--start", 4.19, "--end", 5.99)
-    assert (
-        cli("segment", tmp_path / "x.hdf5", "--model", "paper", "-o", tmp_path / "s")[0] == 0
-    )  # on its grid
+    assert cli("segment", tmp_path / "x.hdf5", "--model", "paper", "-o", tmp_path / "s")[0] == 0
     for name, shot, stage_mm in (("s", 99, 0), ("s-pose2", 119, 5)):
         with np.load(tmp_path / f"{name}.npz") as result:
             assert result["simulated"] and result["pose"][0] == stage_mm
-            assert np.corrcoef(result["image"].ravel(), ablation.maps[shot].images.ravel())[0, 1] > 0.99
+            assert np.corrcoef(result["image"].ravel(), live_map(ablation, shot).images.ravel())[0, 1] > 0.99
 
 
 def test_segment_takes_a_recording_and_finds_what_the_live_map_found(ablation, cli, tmp_path):
-    assert cli("segment", ablation.folder, "-o", tmp_path / "s")[0] == 0
+    assert cli("segment", ablation.folder, "--model", POOLED, "-o", tmp_path / "s")[0] == 0
     for name, shot in (("s", 99), ("s-pose2", 131)):
         with np.load(tmp_path / f"{name}.npz") as result:
-            live = ablation.maps[shot].probability > 0.5
+            live = live_map(ablation, shot).probability > 0.5
             assert live.any() and (result["mask"] != live).sum() < 0.1 * live.sum()
 
 

@@ -12,7 +12,7 @@ from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Problem
 from lesionscope.app.simulation.virtual import VirtualRig
 from lesionscope.drivers.probe import L7_4
-from lesionscope.models.catalogue import find_model
+from lesionscope.models.catalogue import STARTING_PAIR_NM, find_model
 from lesionscope.models.metrics import dice
 from lesionscope.sim.sound import ECHO_SAMPLING
 from lesionscope.sim.tissue import X_MM
@@ -87,7 +87,8 @@ def test_a_rising_signal_is_not_taken_for_a_spectrum():
             assert first.sum() == pytest.approx(second.sum(), rel=1e-3)  # it rises 3% between them
 
 
-def test_the_live_model_follows_a_lesion_on_an_unseen_block(rig):
+def test_the_live_model_follows_a_lesion_on_an_unseen_block():
+    rig = VirtualRig(World(5), Imaging(wavelengths_nm=STARTING_PAIR_NM, model="live"))
     processor = Processor(rig.setup)
     for shot in rig.reference_shots():
         processor.add(shot)

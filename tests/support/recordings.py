@@ -145,7 +145,7 @@ def _ablate(ablation, rig):
         yield status_at(
             time_s, rig.setup, state, progress=progress, plan=progress and PLAN, stage_mm=rig.world.stage_mm
         )
-        shot = replace(rig.shot(power_w), heating=False)  # as in format 1, so every map has all its averages
+        shot = rig.shot(power_w)
         problem = (
             Problem.MOVING if 100 <= number < 104 else Problem.ENERGY if number == ablation.DOUBTED else None
         )
