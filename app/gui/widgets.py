@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QBrush, QColor, QWheelEvent
+from PyQt6.QtGui import QBrush, QColor, QKeyEvent, QWheelEvent
 from PyQt6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -124,6 +124,12 @@ def choice(name: str, options: Mapping[str, object]) -> QComboBox:
 
 
 class _Number(QDoubleSpinBox):
+    def keyPressEvent(self, e: QKeyEvent | None) -> None:
+        """A comma or a point is the decimal mark. Qt would drop the other one, and turn 1,5 into 15."""
+        if e and e.text() in (",", "."):
+            e = QKeyEvent(e.type(), e.key(), e.modifiers(), self.locale().decimalPoint())
+        super().keyPressEvent(e)
+
     def wheelEvent(self, e: QWheelEvent | None) -> None:
         """Scrolling past a field must not change a dose."""
         if e:

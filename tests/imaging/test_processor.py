@@ -104,8 +104,9 @@ def test_the_live_model_follows_a_lesion_on_an_unseen_block():
     error_mm = abs(made.surface_mm - surface_mm)[100:-100]
     assert np.median(error_mm) < 0.15
     assert error_mm.max() < 0.4  # the length of the pulse
-    assert lesion.depth_mm == pytest.approx(GRID.z_mm[truth.any(axis=1)][-1] - surface_mm[256], abs=0.8)
     assert made.summary.time_s - made.summary.oldest_s < 2
+    (cooled,) = [feed(processor, rig, 8) for _ in range(15)][-1].summary.lesions
+    assert cooled.depth_mm == pytest.approx(GRID.z_mm[truth.any(axis=1)][-1] - surface_mm[256], abs=0.8)
 
 
 def test_a_blocked_beam_is_no_signal_and_not_no_lesion(rig):
