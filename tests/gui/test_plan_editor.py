@@ -32,7 +32,7 @@ def test_a_click_is_in_tissue_coordinates(console):
     ("x_mm", "fields", "reason"),
     [
         (15, {}, "out of reach, which is -10 to 10"),
-        (0, {"target_depth_mm": 1.5}, "shallower than the focus, which is 2.0 mm deep"),
+        (0, {"target_depth_mm": 1.5}, "shallower than the focus, which is 2.1 mm deep"),
         (-8, {}, "outside the tissue, 1.5 mm above"),
         (0, {"power_w": 50}, "beyond the calibrated 10 W"),
         (0, {"max_time_s": 100}, "max_sonication_s"),

@@ -153,9 +153,9 @@ def test_a_model_that_gives_no_probability_withholds_the_map(rig, value):
 
 
 def test_a_sigmoid_that_rounds_past_one_is_still_a_probability(rig):
-    processor = Processor(rig.setup)
+    processor = Processor(replace(rig.setup, model="paper"))
     processor.segmenter.run = lambda maps: np.full(maps.shape[1:], 1.0000001, np.float32)
-    assert 0.3 < feed(processor, rig, 4).probability.max() <= 1
+    assert feed(processor, rig, 4).probability.max() == 1
 
 
 @pytest.mark.parametrize(

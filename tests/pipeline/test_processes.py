@@ -45,7 +45,7 @@ def test_the_demo_maps_a_growing_lesion_from_a_folder_with_modules_of_its_own(tm
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (("demo", "--headless", "--wavelengths", "775,780"), "780,775"),
+        (("demo", "--headless", "--model", "paper", "--wavelengths", "775,780"), "780,775"),
         (("demo", "--wavelengths", "500"), "outside 690 to 950"),
         (("demo", "--seconds", "nan"), "--seconds"),
         (("demo", "--headless", "--model", "absent.onnx"), "absent.onnx"),
@@ -169,7 +169,9 @@ def test_a_death_ends_all_output_and_leaves_no_orphan(sim, victim):
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="tests/control/test_system.py covers Windows")
-def test_closing_the_terminal_stops_every_instrument(sim, tmp_path):
+def test_closing_the_terminal_stops_every_instrument(sim, tmp_path, request):
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, a child would ignore it too
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
     began_t, log = time.time(), tmp_path / "log.jsonl"
     with processes.started("run", sim.rig, "--headless", "--log", log, start_new_session=True) as run:
         wait_until(lambda: sim.events("light", began_t))
