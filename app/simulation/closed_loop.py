@@ -74,7 +74,8 @@ def draw_block(seed: int) -> tuple[World, Exposure, float]:
     """A block, how it is to be sonicated, and the power that truly goes in."""
     rng = np.random.default_rng([seed, 4])
     exposure = Exposure(rng.uniform(*POWERS_W), rng.uniform(*FOCUS_DEPTHS_MM))
-    world = World(seed, family=Family(focus_under_surface_mm=(exposure.focus_depth_mm,) * 2))
+    depth_mm = exposure.focus_depth_mm
+    world = World(seed, family=Family(focus_under_surface_mm=(depth_mm, depth_mm)))
     return world, exposure, exposure.power_w * rng.uniform(1 - POWER_ERROR, 1 + POWER_ERROR)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ....models.jit import kernel
 from ..grid import Grid
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating]  # single precision throughout
 CELL_MM = 0.3  # about one speckle of a 5 MHz array
 
 

@@ -92,7 +92,8 @@ def _shifted(pattern: Floats, rows: int, columns: int) -> Floats:
 def _best_slip(present: Floats, earlier: Floats, most_steps: NDArray) -> NDArray | None:
     """The (z, x) shift, in steps, at which the two patterns agree best, if it stands out."""
     shape = [scipy.fft.next_fast_len(size, real=True) for size in present.shape]
-    spectrum = np.conj(scipy.fft.rfft2(present, shape)) * scipy.fft.rfft2(earlier, shape)
+    now, then = (np.asarray(scipy.fft.rfft2(pattern, shape)) for pattern in (present, earlier))
+    spectrum = np.conj(now) * then
     agreement = np.asarray(scipy.fft.irfft2(spectrum, shape))
     most = np.minimum(most_steps, (np.array(shape) - 1) // 2).astype(int)
     rows = np.arange(-most[0], most[0] + 1)
@@ -157,7 +158,7 @@ def _peaks(scores: Floats) -> Floats:
     for z in range(height):
         for x in range(width):
             table = scores[:, :, z, x]
-            row, column = divmod(table.argmax(), columns)
+            row, column = divmod(int(table.argmax()), columns)
             found[0, z, x] = row + _vertex(table[:, column], row)
             found[1, z, x] = column + _vertex(table[row], column)
             found[2, z, x] = table[row, column]
@@ -186,7 +187,7 @@ def _block_means(image: Floats, rows: int, columns: int) -> Floats:
 
 
 @kernel
-def _pattern(image: Floats, level: Floats, noise: float) -> Floats:
+def _pattern(image: Floats, level: Floats, noise: np.float32) -> Floats:
     """Relative departures from the level, faded where that is under `noise`, and capped for bright spots."""
     pattern = np.empty_like(image)
     for row in range(image.shape[0]):
