@@ -33,6 +33,15 @@ OUTPUTS = {
 STILL_WRITING = "This is still being written. Close the window when it has finished, or cancel it."
 
 
+def _began_unix_s(folder: Path) -> float:
+    """A folder's own time will not do, as SQLite changes it whenever a recording is opened."""
+    try:
+        with Recording(folder) as recording:
+            return recording.date(recording.start_s).timestamp()
+    except (OSError, ValueError):
+        return 0.0  # its row says what is wrong
+
+
 def _row(folder: Path) -> tuple[str, ...]:
     try:
         with Recording(folder) as recording:
@@ -89,7 +98,7 @@ class RecordingsWindow(QMainWindow):
         """List a folder's recordings, with the newest selected. Given a recording, select that."""
         try:
             folder = place.absolute().parent if is_recording(place) else place.absolute()
-            found = sorted(filter(is_recording, folder.glob("*")), key=lambda each: each.stat().st_mtime)
+            found = sorted(filter(is_recording, folder.glob("*")), key=_began_unix_s)
         except OSError as error:
             self.job.message.say(sentence(explain(error)), error=True)
             return
