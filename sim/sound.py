@@ -12,7 +12,6 @@ from .tissue import WATER_M_PER_S, Floats, Scatterers
 
 SAMPLING = PAPER.sampling
 ECHO_SAMPLING = PAPER.echo_sampling
-CHANNELS = PAPER.channels
 FULL_SCALE = 8191  # 14 bits
 ELEMENT_WIDTH_WAVES = 0.25 / 0.28
 RECEIVER_OVER_BAND = 11 / 7  # the receiver's noise reaches this far past the probe's band

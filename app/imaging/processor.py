@@ -14,11 +14,10 @@ from .beamforming.beamformer import Beamformer
 from .change.reference import Reference
 from .mapper import Frame, Mapper
 from .quality import judge, shot_problem
-from .records import ROUTINE, SAME_PLACE_MM, LesionMap, Problem, Setup, Shot, Summary
+from .records import PAUSE_S, ROUTINE, SAME_PLACE_MM, LesionMap, Problem, Setup, Shot, Summary
 from .references import Gathering
 
 HEATING_SPAN_S = 0.65  # of shots in a map while a lesion grows; the map trails the tissue by half of it
-PAUSE_S = 1.0  # beyond a sweep, after which earlier shots are not averaged with later ones
 
 
 def load_model(setup: Setup, threads: int = THREADS) -> Segmenter | None:

@@ -13,6 +13,7 @@ from .grid import Grid
 
 MAX_MAP_AGE_S = 2.0
 REFERENCE_S = 3.2  # of shots, averaged into a reference
+PAUSE_S = 1.0  # beyond a sweep, after which earlier shots are not averaged with later ones
 SAME_PLACE_MM = 0.02  # a stage that shifts by more has moved
 THERMOMETRY_LIMIT_C = 50.0
 UNDER_FOCUS_MM = 0.4  # to each side of a focus: where the depth of its lesion is judged

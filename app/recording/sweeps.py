@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..imaging.quality import shot_problem
-from ..imaging.records import SAME_PLACE_MM, Problem
+from ..imaging.records import PAUSE_S, SAME_PLACE_MM, Problem
 from .reader import RecordedPeriod, Recording, ShotTags
 from .script import SHOT_PROBLEMS
-
-PAUSE_S = 1.0  # a gap between shots that is this much longer than a sweep
 
 
 class FrameShots(NamedTuple):

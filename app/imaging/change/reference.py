@@ -10,7 +10,7 @@ from .cells import Cells, Floats
 from .registration import Displacement, Speckle
 from .signal import Signal, measure
 
-SAME_PLACE_MM = 0.04  # a displacement that changes by less needs no new warp
+SAME_WARP_MM = 0.04  # a displacement that changes by less needs no new warp
 LEAST_OVERLAP_CELLS = 8
 
 
@@ -40,7 +40,7 @@ class Reference:
         displacement = self.trace(images, bmode, stage_mm)
         if displacement is None:
             return None
-        if last and displacement.differs_mm(last.displacement) < SAME_PLACE_MM:
+        if last and displacement.differs_mm(last.displacement) < SAME_WARP_MM:
             return last
         shift_x_mm, shift_z_mm = displacement.slip_mm
         cells = Cells(self.grid, (shift_x_mm + self.stage_mm + self.slip_mm[0], shift_z_mm + self.slip_mm[1]))
