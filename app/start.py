@@ -1,7 +1,8 @@
-"""Set up a checkout, then open the demo or run the tests: python3 .tools/start.py demo|test [OPTIONS]
+"""Set up a checkout, then open the demo or run the tests: python3 app/start.py demo|test [OPTIONS]
 
 It makes .venv and installs LesionScope there. On Debian and Ubuntu it also installs the system packages
-that are missing, through sudo unless it runs as root.
+that are missing, through sudo unless it runs as root. It runs before anything is installed, so it imports
+only the standard library.
 """
 
 import hashlib
@@ -21,6 +22,14 @@ def succeeds(*command: str) -> bool:
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
+def run_quietly(*command: str | Path) -> None:
+    """Run a step of setting up, and show what it printed only if it fails."""
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        sys.stderr.buffer.write(done.stdout)
+        sys.exit(f"Setting up failed at: {' '.join(map(str, command))}")
+
+
 def install_system_packages(testing: bool) -> None:
     if not shutil.which("apt-get"):
         return
@@ -38,8 +47,8 @@ def install_system_packages(testing: bool) -> None:
     if missing:
         print("Installing system packages:", *missing, flush=True)
         apt = [*["sudo"] * (os.geteuid() != 0), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "install", "-y", "--no-install-recommends", *missing], check=True)
+        run_quietly(*apt, "update")
+        run_quietly(*apt, "install", "-y", "--no-install-recommends", *missing)
 
 
 def install_python_packages(testing: bool) -> None:
@@ -49,8 +58,8 @@ def install_python_packages(testing: bool) -> None:
     )
     if not stamp.exists():
         print(f"Installing LesionScope in {VENV}; this takes a few minutes, once.", flush=True)
-        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
-        subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", f"{ROOT}{extra}"], check=True)
+        run_quietly(sys.executable, "-m", "venv", VENV)
+        run_quietly(PYTHON, "-m", "pip", "install", "-e", f"{ROOT}{extra}")
         stamp.touch()
 
 
@@ -59,11 +68,13 @@ def main() -> int:
         sys.exit("LesionScope needs Python 3.11 or newer.")
     if sys.argv[1:2] not in (["demo"], ["test"]):
         sys.exit(__doc__)
+    if not (ROOT / "pyproject.toml").is_file():
+        sys.exit("This script sets up a clone. Where LesionScope is installed, run `lesionscope demo`.")
     testing = sys.argv[1] == "test"
     try:
         install_system_packages(testing)
         install_python_packages(testing)
-    except (OSError, subprocess.CalledProcessError) as error:
+    except OSError as error:
         sys.exit(f"Setting up failed: {error}")
     if testing:
         return subprocess.call([PYTHON.with_name("pytest"), *sys.argv[2:]], cwd=ROOT)
