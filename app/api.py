@@ -1,4 +1,7 @@
-"""LesionScope from Python: open a file, beamform, segment, and drive a rig. See docs/python.md."""
+"""LesionScope from Python: open a file, beamform, segment, and drive a rig.
+
+See docs/how-to/script-with-python.md.
+"""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""The bytes between the scanner's driver and its MATLAB bridge. docs/scanner.md is the specification."""
+"""The bytes between the scanner's driver and its MATLAB bridge, as docs/reference/scanner.md specifies."""
 
 import math
 import struct

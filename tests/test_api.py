@@ -1,4 +1,4 @@
-"""The Python API, and the examples of docs/python.md."""
+"""The Python API, and the examples of docs/how-to/script-with-python.md."""
 
 import re
 import subprocess
@@ -15,7 +15,9 @@ from support.instruments import wait_until
 from lesionscope.app import api
 
 EXAMPLES = re.findall(
-    r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text(), re.DOTALL
+    r"```python\n(.*?)```",
+    (Path(__file__).parents[1] / "docs/how-to/script-with-python.md").read_text(),
+    re.DOTALL,
 )
 LOADED = """
 import sys

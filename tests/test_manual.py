@@ -1,7 +1,7 @@
 """The README and docs/, as they stand: every link resolves, every command parses, and the quick ones run.
 
 The slow ones are reported as skipped, or run with LESIONSCOPE_SLOW=1.
-tests/test_api.py runs the examples of docs/python.md.
+tests/test_api.py runs the examples of docs/how-to/script-with-python.md.
 """
 
 import os
@@ -26,7 +26,7 @@ from lesionscope.app.cli.main import build_parser
 from lesionscope.app.control.plan import load_plan
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 # Patterns for a command's start. A later option overrides an earlier one, so adding to a command shortens it.
@@ -88,7 +88,7 @@ def test_links_and_the_files_named_exist(page):
 
 def test_the_tests_that_the_safety_page_names_exist():
     sources = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/safety.md").read_text("utf-8"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/explanations/safety.md").read_text("utf-8"))
     assert named and [name for name in named if f"def {name}(" not in sources] == []
 
 
@@ -158,7 +158,7 @@ def test_examples_run_in_order(page, lesionscope):
             lesionscope(example[1:])
         elif language == "sh" and example[1] == "-c":
             subprocess.run([sys.executable, *example[1:]], check=True)
-        elif language == "python" and page.name != "python.md":
+        elif language == "python" and page.name != "script-with-python.md":
             exec(example, {"__name__": "example"})
         elif language == "toml" and "sonication" in tomllib.loads(example):
             Path("example.toml").write_text(example, "utf-8")

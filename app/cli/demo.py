@@ -55,7 +55,7 @@ def run_demo(
     record: Path | None = None,
     extras: Extras | None = None,
 ) -> dict[str, Any]:
-    """Carry out the preset's plan on a simulated block. Returns the figures of docs/simulator.md."""
+    """Carry out the preset's plan on a simulated block. Returns the figures of docs/reference/commands.md."""
     launched_at = time.time()
     model_path = find_model(model, wavelengths_nm).resolve()
     imaging = Imaging(wavelengths_nm=wavelengths_nm, model=str(model_path))

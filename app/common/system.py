@@ -40,7 +40,7 @@ def run_promptly() -> None:
         )
     elif sys.platform == "linux":
         # Niceness would not do: a desktop's scheduler weighs it only within one terminal's session.
-        with suppress(PermissionError):  # docs/rig.md tells how to allow this
+        with suppress(PermissionError):  # docs/how-to/check-a-new-rig.md tells how to allow this
             os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(LOWEST_REAL_TIME_PRIORITY))
 
 

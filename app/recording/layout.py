@@ -1,4 +1,4 @@
-"""The recording format, as docs/recording.md describes it.
+"""The recording format, as docs/reference/recording-format.md describes it.
 
 What is here has been written to users' disks. Tables, columns and JSON keys may be added; any other change
 needs a new VERSION, and a reader that still opens this one.

@@ -156,7 +156,7 @@ def _best_fixed(blocks: Sequence[dict[tuple[float, float], Outcome]]) -> dict[st
 def line_benchmark(
     blocks: int, seed: int, wavelengths_nm: tuple[float, ...], model: str = "live"
 ) -> dict[str, Any]:
-    """The figures that docs/lines.md explains."""
+    """The figures that docs/results.md explains."""
     imaging = Imaging(wavelengths_nm=wavelengths_nm, model=model)
     seeds = np.random.default_rng(seed).integers(2**32, size=blocks).tolist()
     bar = {"max_workers": THREADS, "unit": "block", "disable": None}

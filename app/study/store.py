@@ -1,4 +1,4 @@
-"""A study on disk: blocks of tissue, their acquisitions, and labels. docs/study.md describes the folder."""
+"""A study on disk: blocks of tissue, their acquisitions, and labels. See docs/reference/study.md."""
 
 import io
 import itertools

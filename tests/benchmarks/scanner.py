@@ -1,4 +1,4 @@
-"""The figures in docs/scanner.md: `python -m benchmarks.scanner`.
+"""The figures in docs/results.md: `python -m benchmarks.scanner`.
 
 The host is a process of its own, and light is timed at the emulated laser.
 """

@@ -1,4 +1,4 @@
-"""The safety rules, in virtual time. docs/safety.md says which test answers which hazard."""
+"""The safety rules, in virtual time. docs/explanations/safety.md says which test answers which hazard."""
 
 import itertools
 from contextlib import suppress
@@ -397,7 +397,7 @@ class AnythingMayHappen(RuleBasedStateMachine):
 
     @rule(role=st.sampled_from(["scanner", "tuner", "meter"]), seen=st.sampled_from([0, 2]))
     def slip(self, role, seen):
-        # Opposite slips within one unread half second cancel out, which docs/rig.md states as the limit.
+        # Opposite slips within one unread half second cancel out: see docs/explanations/timing.md.
         if self.lab.now_s - self.slipped_s > 0.6 and not self.lab.slips and self.lab.on["scanner"]:
             self.lab.slips[role], self.slipped_s = seen, self.lab.now_s
 

@@ -14,7 +14,7 @@ from lesionscope.drivers import roles
 from lesionscope.drivers.registry import ROLES, driver_class
 from lesionscope.sim.emulators.base import Emulator
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "instruments.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/instruments.md").read_text(encoding="utf-8")
 DRIVERS = {
     "quantel": ("laser", {}),
     "galil": ("tuner", {"calibration": [0, 10], "home_offset_counts": 5000}),

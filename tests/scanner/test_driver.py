@@ -1,4 +1,4 @@
-"""The driver against scripted bytes, written out here from docs/scanner.md."""
+"""The driver against scripted bytes, written out here from docs/reference/scanner.md."""
 
 import socket
 import struct

@@ -1,4 +1,4 @@
-"""`lesionscope breast-benchmark`: the figures of docs/breast.md."""
+"""`lesionscope breast-benchmark`: the figures of docs/results.md."""
 
 import argparse
 from pathlib import Path
