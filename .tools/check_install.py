@@ -77,7 +77,12 @@ def use(programs: Path, work: Path, home: Path, quick: bool) -> str:
     kept = {
         name: text for name, text in os.environ.items() if not name.startswith(("XDG", "NUMBA", "PYTHON"))
     }
-    options = {"cwd": work, "env": kept | {"HOME": str(home), "QT_QPA_PLATFORM": "offscreen"}}
+    own = {
+        "HOME": str(home),
+        "QT_QPA_PLATFORM": "offscreen",
+        "PYTHONPYCACHEPREFIX": str(work / "bytecode"),  # uv compiles none, so each process would do it again
+    }
+    options = {"cwd": work, "env": kept | own}
 
     def python(*arguments: object) -> str:
         return run(*UNPRIVILEGED, programs / "python", *arguments, **options)

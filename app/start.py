@@ -3,6 +3,9 @@
 It makes .venv and installs LesionScope there. On Debian and Ubuntu it also installs the system packages
 that are missing, through sudo unless it runs as root. It runs before anything is installed, so it imports
 only the standard library.
+
+`test` alone runs most tests on all cores, and then the real-time ones, which need an otherwise idle computer.
+With options, it is pytest.
 """
 
 import hashlib
@@ -10,12 +13,19 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TEST_PACKAGES = ["xvfb", "xauth", "octave", "octave-instrument-control", "dicom3tools"]
+ON_ALL_CORES = ["--numprocesses=logical", "--maxprocesses=8", "--dist=worksteal"]
+# These libraries' idle threads spin, and would starve the tests on the other cores.
+ONE_THREAD_EACH = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def succeeds(*command: str) -> bool:
@@ -63,6 +73,28 @@ def install_python_packages(testing: bool) -> None:
         stamp.touch()
 
 
+def pytest(*arguments: str, environment: Mapping[str, str] = os.environ) -> int:
+    return subprocess.call([PYTHON.with_name("pytest"), *arguments], cwd=ROOT, env=environment)
+
+
+def run_all_tests() -> int:
+    """Run the suite in its two parts, and end with one verdict on both."""
+    with tempfile.TemporaryDirectory() as folder:
+        shared = [*ON_ALL_CORES, "-m", "not realtime", f"--junitxml={folder}/shared.xml"]
+        alone = ["-m", "realtime", f"--junitxml={folder}/alone.xml"]
+        statuses = [pytest(*shared, environment=os.environ | ONE_THREAD_EACH), pytest(*alone)]
+        counts = Counter()
+        for report in Path(folder).iterdir():
+            for suite in ElementTree.parse(report).iter("testsuite"):
+                for name in ("tests", "failures", "errors", "skipped"):
+                    counts[name] += int(suite.attrib[name])
+    failed = counts["failures"] + counts["errors"]
+    passed = counts["tests"] - failed - counts["skipped"]
+    verdict = "FAILED" if any(statuses) else "OK"
+    print(f"{verdict}: {passed} passed, {failed} failed, {counts['skipped']} skipped")
+    return int(any(statuses))
+
+
 def main() -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("LesionScope needs Python 3.11 or newer.")
@@ -77,7 +109,7 @@ def main() -> int:
     except OSError as error:
         sys.exit(f"Setting up failed: {error}")
     if testing:
-        return subprocess.call([PYTHON.with_name("pytest"), *sys.argv[2:]], cwd=ROOT)
+        return pytest(*sys.argv[2:]) if sys.argv[2:] else run_all_tests()
     return subprocess.call([PYTHON.with_name("lesionscope"), *sys.argv[1:]])
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support.wall_clock import uses_wall_clock
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -19,6 +20,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "trap(link): guards against a fault reported in similar software")
+    config.addinivalue_line("markers", "realtime: runs against the wall clock, so it must run alone")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,6 +29,9 @@ def pytest_collection_modifyitems(items):
         for item in items:
             if item.originalname in trap["tests"]:
                 item.add_marker(pytest.mark.trap(trap["link"]))
+    for item in items:
+        if uses_wall_clock(item):
+            item.add_marker(pytest.mark.realtime)
 
 
 @pytest.fixture(scope="session", autouse=True)

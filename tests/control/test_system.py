@@ -56,6 +56,7 @@ def test_a_claimed_instrument_is_refused_by_any_name_and_from_any_temporary_fold
     tmp_path, monkeypatch, held, role, address
 ):
     monkeypatch.setattr(lock, "WAIT_S", 0)
+    monkeypatch.setattr(lock, "FOLDER", tmp_path)
     with lock.claim(operator.rig(scanner={"address": held})):
         monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
         with (
