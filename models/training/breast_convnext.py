@@ -17,7 +17,7 @@ DEPTHS, WIDTHS = (2, 2, 6, 2), (40, 80, 160, 320)
 DECODER_WIDTHS = (96, 64, 40, 24)
 
 
-class Block(nn.Module):
+class ConvNextBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.conv_dw = Conv(width, width, 7, padding=3, groups=width)
@@ -35,7 +35,7 @@ class Stage(nn.Module):
         super().__init__()
         halve = [ChannelNorm(before), Conv(before, width, 2, 2)] if before != width else []
         self.downsample = nn.Sequential(*halve)
-        self.blocks = nn.Sequential(*(Block(width) for _ in range(depth)))
+        self.blocks = nn.Sequential(*(ConvNextBlock(width) for _ in range(depth)))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.blocks(self.downsample(x))
