@@ -30,7 +30,7 @@ class ConvNextBlock(nn.Module):
         return x + self.gamma * self.fc2(gelu(self.fc1(self.norm(self.conv_dw(x)))))
 
 
-class Stage(nn.Module):
+class ConvNextStage(nn.Module):
     def __init__(self, before: int, width: int, depth: int) -> None:
         super().__init__()
         halve = [ChannelNorm(before), Conv(before, width, 2, 2)] if before != width else []
@@ -47,7 +47,7 @@ class PixelOutliner(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Sequential(Conv(1, WIDTHS[0], 4, 4), ChannelNorm(WIDTHS[0]))
-        self.stages = nn.ModuleList(map(Stage, (WIDTHS[0], *WIDTHS), WIDTHS, DEPTHS))
+        self.stages = nn.ModuleList(map(ConvNextStage, (WIDTHS[0], *WIDTHS), WIDTHS, DEPTHS))
         self.skips = nn.ModuleList(
             nn.Sequential(ChannelNorm(width), Conv(width, narrow, 1))
             for width, narrow in zip(WIDTHS[::-1], DECODER_WIDTHS, strict=True)
