@@ -43,7 +43,7 @@ class PackedLinear(nn.Module):
         return x @ (self.levels.to(x.dtype) * self.scale) + self.bias
 
 
-class Block(nn.Module):
+class TransformerBlock(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.norm1 = nn.LayerNorm(WIDTH, eps=1e-6)
@@ -84,7 +84,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.patches = nn.Conv2d(1, WIDTH, PATCH_PIXELS, PATCH_PIXELS)
         self.positions = nn.Parameter(torch.zeros(1, 1 + GRID[0] * GRID[1], WIDTH))  # the class token first
-        self.blocks = nn.ModuleList(Block() for _ in range(max(TAPPED_BLOCKS)))
+        self.blocks = nn.ModuleList(TransformerBlock() for _ in range(max(TAPPED_BLOCKS)))
         self.requires_grad_(False)
 
     def forward(self, image: Tensor) -> Tensor:
@@ -109,6 +109,6 @@ class Encoder(nn.Module):
         resampled = interpolate(on_grid, GRID, mode="bicubic").flatten(2).transpose(1, 2)
         self.positions.copy_(torch.cat([class_token, resampled], dim=1))
         for number, block in enumerate(self.blocks):
-            assert isinstance(block, Block)
+            assert isinstance(block, TransformerBlock)
             prefix = f"encoder.layer.{number}."
             block.take({name.removeprefix(prefix): value for name, value in weights.items()})
