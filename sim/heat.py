@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .head import Bowl
 from .jit import kernel
-from .tissue import ATTENUATION_AT_MHZ, CELL_MM, X_MM, Z_MM, Block, Floats
+from .tissue import ATTENUATION_AT_MHZ, CELL_MM, X_MM, Z_MM, Floats, TissueBlock
 
 BATH_C = 22.0
 LESION_CEM43_MIN = 240.0
@@ -50,7 +50,7 @@ class _Site:
 class Heat:
     """Maps are (z, x) on the tissue's grid."""
 
-    def __init__(self, block: Block, bowl: Bowl, focus_z_mm: float) -> None:
+    def __init__(self, block: TissueBlock, bowl: Bowl, focus_z_mm: float) -> None:
         self._block = block
         self._bowl = bowl
         self._focus_z_mm = focus_z_mm

@@ -9,7 +9,7 @@ from ..drivers.absorption import absorption_per_cm
 from .diffusion import diffuse_fluence
 from .heat import BATH_C, Heat
 from .jit import kernel
-from .tissue import CELL_MM, X_MM, Block, Floats
+from .tissue import CELL_MM, X_MM, Floats, TissueBlock
 
 ENERGY_JITTER = 0.03
 COARSE = 4  # tissue cells to a fluence cell: diffuse light has no finer detail
@@ -20,7 +20,7 @@ def pulse_energy_mj(wavelength_nm: float) -> float:
     return float(np.interp(wavelength_nm, (690, 715, 800, 880, 950), (13.4, 14.74, 12.6, 10.2, 7.93)))
 
 
-def ablated_absorption_per_cm(block: Block, wavelength_nm: float) -> NDArray[np.float64]:
+def ablated_absorption_per_cm(block: TissueBlock, wavelength_nm: float) -> NDArray[np.float64]:
     """Of each part of the tissue, once coagulated. It is an assumption, as no table was found.
 
     The haem's spectrum is smooth, with a low peak at 840 nm, some methaemoglobin and some of what it was.
@@ -46,7 +46,7 @@ class Lamp:
 
 
 class Light:
-    def __init__(self, block: Block, heat: Heat, lamp: Lamp | None = None) -> None:
+    def __init__(self, block: TissueBlock, heat: Heat, lamp: Lamp | None = None) -> None:
         self._block = block
         self._heat = heat
         self._lamp = lamp or Lamp()

@@ -60,7 +60,7 @@ class Scatterers:
     depth_mm: Floats  # under the surface
 
 
-class Block:
+class TissueBlock:
     """Maps are (z, x) on Z_MM by X_MM."""
 
     def __init__(

@@ -10,7 +10,7 @@ from .heat import BATH_C, Heat
 from .light import Light
 from .motion import Motion, sample
 from .sound import FULL_SCALE, Arrivals, digitise, receive
-from .tissue import X_MM, Block, Family, Floats
+from .tissue import X_MM, Family, Floats, TissueBlock
 
 FOCUS_MM = PAPER.focus_mm
 COUNTS_PER_PRESSURE = 4000.0
@@ -36,7 +36,7 @@ class World:
         self.stage_mm = 0.0
         self.clutter_per_mj = CLUTTER_PER_MJ
         focus_z_mm = self.focus_mm[1] - head.standoff_mm
-        self.block = Block(block_rng, focus_z_mm, family or Family(), head.scatterers_per_mm2)
+        self.block = TissueBlock(block_rng, focus_z_mm, family or Family(), head.scatterers_per_mm2)
         self.heat = Heat(self.block, head.bowl, focus_z_mm)
         self.light = Light(self.block, self.heat)
         self._element_gain = block_rng.normal(1, 0.05, (head.apertures, head.channels, 1)).astype(np.float32)
