@@ -13,7 +13,7 @@ from ..metrics import dice
 from .breast_heads import Reader, with_pixels
 from .breast_network import FOLDS, BreastNet, from_onnx, from_published_encoders
 from .breast_parts import PIXEL_BATCH, Schedule, train_detector, train_patch_outliner, train_pixel_outliner
-from .breast_views import Example, View, describe
+from .breast_views import Example, TrainingView, describe
 
 MOST_VIEWS, MOST_VIEWS_EACH = 6000, 10  # about 5 GB
 FALSE_ALARM_SHARE = 0.12  # aimed at in cross-validation, with a margin for other patients
@@ -66,7 +66,7 @@ def _folds(examples: Sequence[Example]) -> list[set[tuple[str, str]]]:
     return [set((with_lesion + others)[fold::FOLDS]) for fold in range(FOLDS)]
 
 
-def _try(reader: Reader, view: View) -> Trial:
+def _try(reader: Reader, view: TrainingView) -> Trial:
     with torch.no_grad():
         outline, evidence = reader(with_pixels(view.patches[None], view.image[None]).float())[0]
     regions = find_regions(Maps(outline.sigmoid().numpy(), evidence.numpy()))

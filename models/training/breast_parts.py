@@ -16,7 +16,7 @@ from .breast_augment import augment
 from .breast_convnext import PixelOutliner
 from .breast_encoder import GRID
 from .breast_heads import Detector, PatchOutliner, with_pixels
-from .breast_views import Example, View, chances
+from .breast_views import Example, TrainingView, chances
 from .loop import Batches, Loss, fit
 from .losses import cross_entropy_and_dice
 
@@ -73,7 +73,9 @@ def train_pixel_outliner(outliner: PixelOutliner, examples: Sequence[Example], s
     _fit(outliner, batches, outline_loss, schedule)
 
 
-def _drawing(views: Sequence[View], kind: Callable[[View], object]) -> Callable[..., list[View]]:
+def _drawing(
+    views: Sequence[TrainingView], kind: Callable[[TrainingView], object]
+) -> Callable[..., list[TrainingView]]:
     """A function that draws a batch of views, in which each `kind` of view is as likely as another."""
     shares = chances([view.example for view in views])
     totals: Counter[object] = Counter()
@@ -81,19 +83,19 @@ def _drawing(views: Sequence[View], kind: Callable[[View], object]) -> Callable[
         totals[kind(view)] += share
     shares = shares / [totals[kind(view)] * len(totals) for view in views]
 
-    def draw(random: np.random.Generator) -> list[View]:
+    def draw(random: np.random.Generator) -> list[TrainingView]:
         torch.manual_seed(random.integers(2**32))  # for dropout, so that a resumed run equals an unbroken one
         return [views[index] for index in random.choice(len(views), PATCH_BATCH, p=shares)]
 
     return draw
 
 
-def stack_patches(views: Sequence[View]) -> Tensor:
+def stack_patches(views: Sequence[TrainingView]) -> Tensor:
     """(view, channel, *GRID), with the channels adjacent in memory, as the convolutions want them."""
     return torch.stack([view.patches.permute(1, 2, 0) for view in views]).permute(0, 3, 1, 2)
 
 
-def train_patch_outliner(outliner: PatchOutliner, views: Sequence[View], schedule: Schedule) -> None:
+def train_patch_outliner(outliner: PatchOutliner, views: Sequence[TrainingView], schedule: Schedule) -> None:
     draw = _drawing([view for view in views if view.has_lesion], kind=lambda view: None)
 
     def batches(random: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -105,7 +107,7 @@ def train_patch_outliner(outliner: PatchOutliner, views: Sequence[View], schedul
     _fit(outliner, batches, outline_loss, schedule)
 
 
-def train_detector(detector: Detector, views: Sequence[View], schedule: Schedule) -> None:
+def train_detector(detector: Detector, views: Sequence[TrainingView], schedule: Schedule) -> None:
     draw = _drawing(views, kind=lambda view: view.has_lesion)
 
     def batches(random: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -40,7 +40,7 @@ class Example(NamedTuple):
         return cls(resize(image[box], STORED_SHAPE), small_mask, source, group)
 
 
-class View(NamedTuple):
+class TrainingView(NamedTuple):
     """One look at an example, in half precision: about 0.8 MB."""
 
     example: Example
@@ -77,7 +77,7 @@ def _looks(example: Example, count: int, seed: int) -> Iterator[tuple[NDArray, N
             yield augment(normal, np.zeros_like(mask), random)
 
 
-def describe(encoder: Encoder, examples: Sequence[Example], count: int, seed: int) -> list[View]:
+def describe(encoder: Encoder, examples: Sequence[Example], count: int, seed: int) -> list[TrainingView]:
     """Run the encoder on about `count` views of each example."""
     views = []
     encoder.to(DEVICE)
@@ -88,7 +88,7 @@ def describe(encoder: Encoder, examples: Sequence[Example], count: int, seed: in
             described = encoder(images.to(DEVICE)).half().cpu()
         for number, (_, target) in enumerate(looks):
             views.append(
-                View(
+                TrainingView(
                     example,
                     plain=number == 0,
                     image=images[number].half(),
