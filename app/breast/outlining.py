@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...models.breast.frame import Mask, shows_tissue
-from ...models.breast.network import SHIPPED, Outline, Segmenter
+from ...models.breast.network import SHIPPED, BreastSegmenter, Outline
 from .images import LEAST_SIDE
 from .scan import Pane, Scan
 
@@ -21,7 +21,7 @@ class Outliner:
     """The network says whether there is a lesion, for either method: EPSO cannot tell one from dark fat."""
 
     def __init__(self, model: Path | None = None, confidence: float | None = None) -> None:
-        self._network = Segmenter(model or SHIPPED, confidence)
+        self._network = BreastSegmenter(model or SHIPPED, confidence)
 
     def outline(self, scan: Scan, method: Method = Method.NETWORK) -> Outline:
         """The outlines of all panes together, with the highest certainty and the lowest sureness."""

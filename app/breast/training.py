@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from ...models.breast.frame import resize
-from ...models.breast.network import PREPROCESSING, SHAPE, SHIPPED, Segmenter, standardise
+from ...models.breast.network import PREPROCESSING, SHAPE, SHIPPED, BreastSegmenter, standardise
 from ...models.card import Card
 from ...models.training import breast_convnext, breast_encoder
 from ...models.training.breast import train
@@ -102,7 +102,7 @@ def _read(recipe: Recipe) -> tuple[list[Example], dict[str, list[Case]]]:
 
 def _card(recipe: Recipe, examples: Sequence[Example], output: Path) -> Card:
     """Without scores. It tells of the models that this one starts from, too."""
-    earlier = [Segmenter(path).network.card for path in (recipe.start, recipe.blend) if path]
+    earlier = [BreastSegmenter(path).network.card for path in (recipe.start, recipe.blend) if path]
     origin = (
         earlier[0].trained_on if recipe.start else f"{breast_convnext.SOURCE} and {breast_encoder.SOURCE}"
     )

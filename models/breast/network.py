@@ -96,7 +96,7 @@ def _views_around(scan: Box, z: int, x: int) -> Iterator[Box]:
         yield sides[0], sides[1]
 
 
-class Segmenter:
+class BreastSegmenter:
     """Outlines grey images of any size. `confidence` is the least certainty of a region that it outlines."""
 
     def __init__(self, path: Path = SHIPPED, confidence: float | None = None) -> None:

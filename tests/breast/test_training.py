@@ -5,7 +5,7 @@ import torch
 from support.breast import ellipse, save_set, scan
 
 from lesionscope.models.breast.frame import resize
-from lesionscope.models.breast.network import SHAPE, SHIPPED, Segmenter, standardise
+from lesionscope.models.breast.network import SHAPE, SHIPPED, BreastSegmenter, standardise
 from lesionscope.models.metrics import dice
 from lesionscope.models.runtime import Network
 from lesionscope.models.training import breast_convnext
@@ -44,7 +44,7 @@ def test_a_model_that_only_outlines_still_runs_and_can_be_fine_tuned(tmp_path, m
     monkeypatch.setattr(breast_convnext, "SHAPE", (192, 192))
     card = msgspec.structs.replace(Network(SHIPPED).card, shape=(192, 192))
     export(outliner, FEATURES[:, :192, :192].copy(), card, path := tmp_path / "earlier.onnx")
-    assert dice(Segmenter(path).outline(scan(LESION)).mask, LESION) > 0.85
+    assert dice(BreastSegmenter(path).outline(scan(LESION)).mask, LESION) > 0.85
     assert torch.equal(from_onnx(path).pixel_outliner.head.bias, outliner.head.bias)
 
 
