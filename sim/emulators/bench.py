@@ -54,7 +54,7 @@ class BenchWorld(Protocol):
     def echo(self) -> NDArray[np.int16]: ...
 
 
-class Exposure(NamedTuple):
+class LitReception(NamedTuple):
     """One reception by the scanner, with the light that reached the tissue for it."""
 
     reception: Reception
@@ -232,7 +232,7 @@ class Bench:
         if not (is_on_its_way and is_late):
             self.world.stage_mm = stage_mm
 
-    def _flash(self, time_s: float) -> list[Exposure]:
+    def _flash(self, time_s: float) -> list[LitReception]:
         """Run the trigger line for one flash of the lamp."""
         # A doubled pulse is a stray edge half a period after the real one, when the rod is empty.
         edges_s = (time_s, time_s + self.period_s / 2)
@@ -257,7 +257,9 @@ class Bench:
         count = receptions[0].count if receptions else None
         energy_mj = self._emit_light(time_s, wavelength_nm, delay_us, count)
         energies_mj = (energy_mj, 0.0)  # the stray edge is dark
-        return [Exposure(each, wavelength_nm, mj) for each, mj in zip(receptions, energies_mj, strict=False)]
+        return [
+            LitReception(each, wavelength_nm, mj) for each, mj in zip(receptions, energies_mj, strict=False)
+        ]
 
     def _trigger_scanner(self, edges_s: tuple[float, float]) -> list[Reception]:
         """Give the scanner as many of these edges as it sees."""
