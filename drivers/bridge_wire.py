@@ -91,7 +91,7 @@ class WireDescription(msgspec.Struct, frozen=True):
         return self.probe.elements, self.echo_sampling.samples
 
 
-class Reply(NamedTuple):
+class BridgeReply(NamedTuple):
     """One whole message from the bridge."""
 
     kind: ReplyKind
@@ -170,7 +170,7 @@ class ReplyParser:
         part = self._header if self._body is None else self._body
         return memoryview(part)[self._filled :]
 
-    def advance(self, received: int) -> Reply | None:
+    def advance(self, received: int) -> BridgeReply | None:
         """Note that this many bytes were put into `space()`. Returns the reply that they complete, if any."""
         self._filled += received
         if len(self.space()):
@@ -199,13 +199,13 @@ class ReplyParser:
             self._body = bytearray(length + len(TRAILER))
             self._skipping = False
 
-    def _end_body(self, body: memoryview) -> Reply:
+    def _end_body(self, body: memoryview) -> BridgeReply:
         self._body = None
         _, _, kind, serial, length = HEADER.unpack(self._header)
         if body[length:] != TRAILER:
             self._skipping = True
             raise InstrumentError("a message from the scanner's bridge was garbled on the way")
-        return Reply(ReplyKind(kind), serial, body[:length])
+        return BridgeReply(ReplyKind(kind), serial, body[:length])
 
     def _skip_garbage(self) -> None:
         """Keep what could be a header's beginning. Only the first garbage of a run raises."""

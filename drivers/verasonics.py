@@ -199,7 +199,7 @@ class Verasonics:
             f"the scanner's bridge at {self._settings.address} did not answer {kind.name} in {timeout_s:g} s"
         )
 
-    def _receive(self, deadline: float) -> wire.Reply | None:
+    def _receive(self, deadline: float) -> wire.BridgeReply | None:
         """The next message, or None if none began by the deadline. One that began has `timeout_s` to end."""
         link = self._connected()
         parser = self._parser
@@ -223,7 +223,7 @@ class Verasonics:
             if not parser.in_message and time.perf_counter() >= deadline:  # endless garbage
                 return None
 
-    def _handle_unasked(self, message: wire.Reply) -> None:
+    def _handle_unasked(self, message: wire.BridgeReply) -> None:
         """Hold a capture of this run, raise on its fault, and drop whatever belongs to an earlier one."""
         if message.kind is ReplyKind.FAULT and message.serial in (self._run_serial, self._serial):
             raise InstrumentError(f"the scanner stopped: {str(message.payload, 'utf-8', 'replace')}")
