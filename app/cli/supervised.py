@@ -11,7 +11,7 @@ from typing import NoReturn
 import msgspec
 from tqdm import tqdm
 
-from ..common.jobs import INTERRUPTED, STOP, Failed, Job, Progress, Report, Said
+from ..common.jobs import INTERRUPTED, STOP, Failed, Job, JobProgress, Report, Said
 from ..pipeline.child import attach
 from .main import Parser, build_parser
 
@@ -52,7 +52,7 @@ def _send_progress(bar: tqdm, msg: str | None = None, pos: int | None = None) ->
         rate = bar.format_dict["rate"]
         remaining_s = float((bar.total - bar.n) / rate) if bar.total and rate else None
         total = float(bar.total) if bar.total else None
-        _send(Progress(bar.desc or "Working", float(bar.n), total, remaining_s))
+        _send(JobProgress(bar.desc or "Working", float(bar.n), total, remaining_s))
     return False
 
 

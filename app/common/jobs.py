@@ -12,7 +12,7 @@ class Job(msgspec.Struct):
     watched: bool  # also interrupted if the window stops sending lines, as its Stop would then not work
 
 
-class Progress(msgspec.Struct, tag=True):
+class JobProgress(msgspec.Struct, tag=True):
     """How far the command's present task has come."""
 
     task: str
@@ -33,4 +33,4 @@ class Failed(msgspec.Struct, tag=True):
     reason: str
 
 
-Report = Progress | Said | Failed  # each is a line of JSON on the command's standard output
+Report = JobProgress | Said | Failed  # each is a line of JSON on the command's standard output

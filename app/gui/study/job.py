@@ -146,7 +146,7 @@ class JobPanel(QWidget):
             except msgspec.DecodeError:  # a library wrote past Python
                 report = jobs.Said(line.decode(errors="replace").rstrip())
             match report:
-                case jobs.Progress():
+                case jobs.JobProgress():
                     self._show_progress(report)
                 case jobs.Said(text):
                     self.message.say(self._log(text))
@@ -162,7 +162,7 @@ class JobPanel(QWidget):
         self.log.appendPlainText(text)
         return text
 
-    def _show_progress(self, progress: jobs.Progress) -> None:
+    def _show_progress(self, progress: jobs.JobProgress) -> None:
         if not progress.total:
             self.bar.setRange(0, 0)
             return
