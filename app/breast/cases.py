@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..common.tables import Cells, Heading, Row, Table, read_table, tidy
+from ..common.tables import Cells, Heading, SheetRow, Table, read_table, tidy
 from .images import read_scan
 from .scan import LEAST_PIXEL_MM, MOST_PIXEL_MM, Scan
 
@@ -63,11 +63,11 @@ class CaseTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._table, name_column = read_named_rows(path)
-        self._rows: dict[str, list[Row]] = defaultdict(list)
+        self._rows: dict[str, list[SheetRow]] = defaultdict(list)
         for row in self._table.rows:
             self._rows[row_key(row.cell(name_column))].append(row)
 
-    def _rows_of(self, image: Path) -> list[Row]:
+    def _rows_of(self, image: Path) -> list[SheetRow]:
         relative = _absolute(image).relative_to(_absolute(self.path).parent)
         names = [relative.as_posix(), relative.with_suffix("").as_posix(), image.name, image.stem]
         if image.stem.isdecimal():

@@ -35,7 +35,7 @@ class Heading(NamedTuple):
 FindHeading = Callable[[Cells], Heading | None]
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     number: int  # from 1, as a spreadsheet shows it
     cells: list[str]
 
@@ -50,7 +50,7 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     titles: Cells  # the rows down to the heading's last
     names: list[str]
-    rows: list[Row]
+    rows: list[SheetRow]
     delimiter: str  # empty for a workbook
 
     def column(self, name: re.Pattern[str]) -> int | None:
@@ -124,7 +124,7 @@ def read_table(path: Path, find_heading: FindHeading) -> Table | None:
 def _cut_out(cells: Cells, heading: Heading, delimiter: str) -> Table:
     titles = cells[: heading.first_row]
     rows = [
-        Row(number, row)
+        SheetRow(number, row)
         for number, row in enumerate(cells[heading.first_row :], heading.first_row + 1)
         if any(row) and row != heading.names
     ]
