@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..common.tables import Cells, Heading, SheetRow, Table, read_table, tidy
+from ..common.tables import Cells, Heading, SheetRow, Spreadsheet, read_table, tidy
 from .images import read_scan
 from .scan import LEAST_PIXEL_MM, MOST_PIXEL_MM, Scan
 
@@ -45,7 +45,7 @@ def _find_heading(cells: Cells) -> Heading | None:
     return None
 
 
-def read_named_rows(path: Path) -> tuple[Table, int]:
+def read_named_rows(path: Path) -> tuple[Spreadsheet, int]:
     """A table with a row for each image, and the index of the column that names them."""
     try:
         table = read_table(path, _find_heading)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from ...models.breast.frame import Grey, Mask
 from ..common.durable import write_durably
-from ..common.tables import Table
+from ..common.tables import Spreadsheet
 from ..formats.reports.spreadsheet import write_rows
 from .cases import CASES_TABLE, CaseTable, read_named_rows, row_key
 from .folders import RESULTS_TABLE
@@ -138,7 +138,7 @@ def _write_picture(path: Path, picture: Image.Image) -> None:
     write_durably(path, content.getvalue())
 
 
-def _as_dicts(table: Table) -> list[dict[str, str]]:
+def _as_dicts(table: Spreadsheet) -> list[dict[str, str]]:
     return [{name: row.cell(index) for index, name in enumerate(table.names)} for row in table.rows]
 
 

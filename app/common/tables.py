@@ -47,7 +47,7 @@ class SheetRow(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-class Table(NamedTuple):
+class Spreadsheet(NamedTuple):
     titles: Cells  # the rows down to the heading's last
     names: list[str]
     rows: list[SheetRow]
@@ -92,7 +92,7 @@ def tidy(cell: object) -> str:
     return unicodedata.normalize("NFKC", str(cell)).strip()
 
 
-def read_table(path: Path, find_heading: FindHeading) -> Table | None:
+def read_table(path: Path, find_heading: FindHeading) -> Spreadsheet | None:
     """The table under the heading that `find_heading` finds, without its empty rows.
 
     It is None if there is no such heading. Errors do not name the file: that is the caller's part.
@@ -121,14 +121,14 @@ def read_table(path: Path, find_heading: FindHeading) -> Table | None:
     return table
 
 
-def _cut_out(cells: Cells, heading: Heading, delimiter: str) -> Table:
+def _cut_out(cells: Cells, heading: Heading, delimiter: str) -> Spreadsheet:
     titles = cells[: heading.first_row]
     rows = [
         SheetRow(number, row)
         for number, row in enumerate(cells[heading.first_row :], heading.first_row + 1)
         if any(row) and row != heading.names
     ]
-    return Table(titles, heading.names, rows, delimiter)
+    return Spreadsheet(titles, heading.names, rows, delimiter)
 
 
 def _check_size(path: Path) -> None:

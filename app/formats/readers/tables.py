@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ...common.tables import Cells, Heading, Table, is_number, read_table
+from ...common.tables import Cells, Heading, Spreadsheet, is_number, read_table
 from .source import Notes, errors_naming
 
 ENERGY = re.compile(r"energ|^e?[\W_]*[mμun]?j\W*$", re.IGNORECASE)
@@ -73,7 +73,7 @@ def _unit_mj(name: str) -> float | None:
     raise ValueError(f'the unit of {name!r} is not understood: use J, mJ, uJ or nJ, as in "energy_mJ"')
 
 
-def _check_no_unit_elsewhere(table: Table) -> None:
+def _check_no_unit_elsewhere(table: Spreadsheet) -> None:
     """A title or another column may give a unit, and then mJ must not be assumed."""
     for row in (*table.titles, *(row.cells for row in table.rows)):
         for word in _words(" , ".join(row)):
