@@ -20,7 +20,7 @@ from .store import Acquisition
 DB_PER_NEPER = 20 / math.log(10)
 
 
-class Change(Enum):
+class ChangeKind(Enum):
     """How each is shown. The level stands in for the live view's temperature, as this tissue has cooled."""
 
     SPECTRUM = View.SPECTRUM.value
@@ -30,18 +30,20 @@ class Change(Enum):
     @property
     def signed(self) -> bool:
         """Whether a fall is shown as well as a rise."""
-        return self is Change.LEVEL
+        return self is ChangeKind.LEVEL
 
 
 NEEDS = {
-    Change.SPECTRUM: "two or more wavelengths",
-    Change.ECHO: "a B-mode image from before ablation and one from now",
+    ChangeKind.SPECTRUM: "two or more wavelengths",
+    ChangeKind.ECHO: "a B-mode image from before ablation and one from now",
 }
 
 
 class Changes(NamedTuple):
     grid: Grid  # of the values, in the image's coordinates
-    values: dict[Change, Floats | None]  # (z, x), NaN where it cannot be judged; None for want of its NEEDS
+    values: dict[
+        ChangeKind, Floats | None
+    ]  # (z, x), NaN where it cannot be judged; None for want of its NEEDS
 
 
 def changes_of(acquisition: Acquisition) -> Changes:
@@ -63,8 +65,8 @@ def changes_of(acquisition: Acquisition) -> Changes:
     judged = np.isfinite(views.temperature_rise_c)
     level_db = np.where(judged, DB_PER_NEPER * blur(scene.change.level, 1, 1), np.float32("nan"))
     values = {
-        Change.SPECTRUM: views.spectral_change_percent,
-        Change.LEVEL: level_db,
-        Change.ECHO: views.echo_brightening_db,
+        ChangeKind.SPECTRUM: views.spectral_change_percent,
+        ChangeKind.LEVEL: level_db,
+        ChangeKind.ECHO: views.echo_brightening_db,
     }
     return Changes(views.grid, values)

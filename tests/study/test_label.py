@@ -20,7 +20,7 @@ from lesionscope.app.gui.study.job import in_words
 from lesionscope.app.gui.widgets import stop_button
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.study import takes
-from lesionscope.app.study.changes import Change, changes_of
+from lesionscope.app.study.changes import ChangeKind, changes_of
 from lesionscope.app.study.labelling import Sheet, previous_labels
 from lesionscope.app.study.photograph import add_photograph, load_photograph
 from lesionscope.app.study.schedule import record_lesion
@@ -220,7 +220,7 @@ def test_the_changes_since_before_ablation_lie_over_the_lesion_with_a_mark_at_th
     row = abs(changes.grid.z_mm - 7.2).argmin()
     inside, outside = (abs(changes.grid.x_mm - mm).argmin() for mm in (x_mm, -6))
     # The gains are 1.6 and 1.2, and the echo doubles.
-    for change, expected in {Change.SPECTRUM: 28, Change.LEVEL: 2.9, Change.ECHO: 6}.items():
+    for change, expected in {ChangeKind.SPECTRUM: 28, ChangeKind.LEVEL: 2.9, ChangeKind.ECHO: 6}.items():
         assert changes.values[change][row, inside] == pytest.approx(expected, rel=0.25)
         assert abs(changes.values[change][row, outside]) < change.value.faintest
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from PyQt6.QtGui import QImage, QPixmap
 from PyQt6.QtWidgets import QComboBox, QLabel, QWidget
 
-from ...study.changes import NEEDS, Change, Changes, changes_of
+from ...study.changes import NEEDS, ChangeKind, Changes, changes_of
 from ...study.store import Acquisition
 from .canvas import Canvas
 from .widgets import Message, row
@@ -14,17 +14,17 @@ from .widgets import Message, row
 SCALE_PIXELS = (12, 120)  # high and wide
 
 
-def _lowest(change: Change) -> float:
+def _lowest(change: ChangeKind) -> float:
     return -change.value.strongest if change.signed else change.value.faintest
 
 
-def _colours(change: Change, values: NDArray) -> NDArray[np.uint8]:
+def _colours(change: ChangeKind, values: NDArray) -> NDArray[np.uint8]:
     """(..., RGBA) for these values, opaque."""
     shares = np.interp(np.nan_to_num(values), (_lowest(change), change.value.strongest), (0, 1))
     return colormaps[change.value.colours](shares, bytes=True)
 
 
-def overlay(change: Change, values: NDArray) -> NDArray[np.uint8]:
+def overlay(change: ChangeKind, values: NDArray) -> NDArray[np.uint8]:
     """(z, x, RGBA), which is clear where the change is faint or could not be judged."""
     picture = _colours(change, values)
     picture[..., 3] = 255 * change.value.opacity(abs(values) if change.signed else values)
@@ -42,9 +42,9 @@ class ChangeControls(QWidget):
         self.chooser = QComboBox()
         self.chooser.setToolTip("What has changed since before ablation, laid over B-mode")
         self.chooser.addItem("None", None)
-        for change in Change:
+        for change in ChangeKind:
             self.chooser.addItem(change.value.title, change)
-        self.chooser.setCurrentText(Change.SPECTRUM.value.title)
+        self.chooser.setCurrentText(ChangeKind.SPECTRUM.value.title)
         self.chooser.currentIndexChanged.connect(self._draw)
         self._low = QLabel()
         self._scale = QLabel()
@@ -65,7 +65,7 @@ class ChangeControls(QWidget):
         self.reason.clear()
         for part in (self._low, self._scale, self._high):
             part.hide()
-        change: Change | None = self.chooser.currentData()
+        change: ChangeKind | None = self.chooser.currentData()
         if change is None or self._acquisition is None:
             return
         try:
@@ -80,7 +80,7 @@ class ChangeControls(QWidget):
         self._canvas.show_change(overlay(change, values), self._changes.grid.extent_mm)
         self._show_scale(change)
 
-    def _show_scale(self, change: Change) -> None:
+    def _show_scale(self, change: ChangeKind) -> None:
         look = change.value
         height, width = SCALE_PIXELS
         colours = _colours(change, np.linspace(_lowest(change), look.strongest, width))
