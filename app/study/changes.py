@@ -39,14 +39,14 @@ NEEDS = {
 }
 
 
-class Changes(NamedTuple):
+class ChangeMaps(NamedTuple):
     grid: Grid  # of the values, in the image's coordinates
     values: dict[
         ChangeKind, Floats | None
     ]  # (z, x), NaN where it cannot be judged; None for want of its NEEDS
 
 
-def changes_of(acquisition: Acquisition) -> Changes:
+def changes_of(acquisition: Acquisition) -> ChangeMaps:
     """With no usable reference it raises a ValueError, which says why."""
     if acquisition == acquisition.before:
         raise ValueError("Nothing has changed yet: these are the images from before ablation.")
@@ -69,4 +69,4 @@ def changes_of(acquisition: Acquisition) -> Changes:
         ChangeKind.LEVEL: level_db,
         ChangeKind.ECHO: views.echo_brightening_db,
     }
-    return Changes(views.grid, values)
+    return ChangeMaps(views.grid, values)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from PyQt6.QtGui import QImage, QPixmap
 from PyQt6.QtWidgets import QComboBox, QLabel, QWidget
 
-from ...study.changes import NEEDS, ChangeKind, Changes, changes_of
+from ...study.changes import NEEDS, ChangeKind, ChangeMaps, changes_of
 from ...study.store import Acquisition
 from .canvas import Canvas
 from .widgets import Message, row
@@ -38,7 +38,7 @@ class ChangeControls(QWidget):
         super().__init__()
         self._canvas = canvas
         self._acquisition: Acquisition | None = None
-        self._changes: Changes | None = None
+        self._changes: ChangeMaps | None = None
         self.chooser = QComboBox()
         self.chooser.setToolTip("What has changed since before ablation, laid over B-mode")
         self.chooser.addItem("None", None)
