@@ -24,7 +24,7 @@ COUNTS = (5, 4, 3, 2)
 LIVE_COUNTS = (5, 2)  # only these get a live network, and figures at fewer averages
 
 
-class Row(NamedTuple):
+class ComparisonRow(NamedTuple):
     """One set of wavelengths. The dictionaries are by method."""
 
     wavelengths_nm: tuple[float, ...]
@@ -49,7 +49,7 @@ class Comparison(NamedTuple):
     selection: Selection
     sweeps: list[Sweep]
     example: Acquisition
-    rows: list[Row]
+    rows: list[ComparisonRow]
     reference_notes: list[str]  # on the acquisitions that the live network saw without a reference
 
 
@@ -101,7 +101,7 @@ def compare(
         scores = {each: evaluate(models, source, held, wavelengths_nm, averages=each) for each in fewer}
         scores[study.design.averages] = evaluate(models, source, held, wavelengths_nm)
         times_ms = {method: model.time_ms() for method, model in models.items()}
-        rows.append(Row(wavelengths_nm, scores, times_ms, _masks(models, example, wavelengths_nm)))
+        rows.append(ComparisonRow(wavelengths_nm, scores, times_ms, _masks(models, example, wavelengths_nm)))
     for checkpoint in checkpoints:
         checkpoint.unlink()
     means = class_moments(normalised(pixels.spectra), pixels.ablated)[0]
