@@ -12,7 +12,7 @@ from ...models.pixels import class_moments, normalised
 from ...models.segmenter import Segmenter
 from .evaluate import Figure, evaluate, predict
 from .masks import ABLATED
-from .recipe import METHODS, NETWORKS, PAPER_ORDER_NM, SETTINGS, Recipe
+from .recipe import METHODS, NETWORKS, PAPER_ORDER_NM, SETTINGS, ModelRecipe
 from .reference import reference_of
 from .samples import Pixels, Sample, Stored, split
 from .select import Selection, select
@@ -79,14 +79,14 @@ def compare(
     if len(np.unique(pixels.block)) > 1:
         for method in dict.fromkeys(setting.method for setting in SETTINGS.values()):
             say(f"Sweeping the settings: {METHODS[method]}")
-            swept += sweeps(Recipe(method, all_nm, preset, seed=seed), pixels)
+            swept += sweeps(ModelRecipe(method, all_nm, preset, seed=seed), pixels)
     for wavelengths_nm in (all_nm, *(tuple(order_nm[:count]) for count in COUNTS if count < len(all_nm))):
         count = len(wavelengths_nm)
         spectra = pixels.spectra[:, [all_nm.index(nm) for nm in wavelengths_nm]]
         models = {}
         for method in _methods_for(wavelengths_nm):
             say(f"Training at {count} wavelengths: {METHODS[method]}")
-            recipe = Recipe(method, wavelengths_nm, preset, seed=seed)
+            recipe = ModelRecipe(method, wavelengths_nm, preset, seed=seed)
             path = folder / f"{method}-{count}.onnx"
             card = make_card(recipe, source, path.stem, len(blocks), command)
             if method in NETWORKS:

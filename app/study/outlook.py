@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ...models.training.batches import AUGMENTATIONS
 from .examples import REHEARSED_BLOCKS
-from .recipe import NETWORKS, PAPER_EPOCHS, Recipe
+from .recipe import NETWORKS, PAPER_EPOCHS, ModelRecipe
 from .samples import Source, Stored
 from .status import counted, duration
 
@@ -19,7 +19,7 @@ SETTLED_IMAGES = 4  # of a simulated block
 ENOUGH_BLOCKS = 10
 
 
-def time_needed(recipe: Recipe, source: Source, blocks: Sequence[str], rehearses: bool) -> str:
+def time_needed(recipe: ModelRecipe, source: Source, blocks: Sequence[str], rehearses: bool) -> str:
     """A rough estimate, as a sentence."""
     if recipe.method not in NETWORKS:
         return "A classifier takes from seconds to a few minutes; an SVM on every pixel can take hours."

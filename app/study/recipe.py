@@ -79,7 +79,7 @@ PRESETS = {
 }
 
 
-class Recipe(NamedTuple):
+class ModelRecipe(NamedTuple):
     """One model to be trained."""
 
     method: str

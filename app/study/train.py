@@ -22,7 +22,7 @@ from ..imaging.change.cells import CELL_MM
 from . import card_scores, outlook
 from .evaluate import evaluate
 from .examples import prepare, with_rehearsal
-from .recipe import NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, Recipe
+from .recipe import NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, ModelRecipe
 from .samples import Pixels, Simulated, Source, Stored
 
 USUAL_CELLS = (64, 128)  # (z, x): the size at which a `live` model is exported and timed
@@ -30,16 +30,16 @@ START_SHARE = 0.5  # of a fine-tuned `live` model's weights
 ANY_NM = (780.0, 775.0)  # at which to open a model that was trained on random wavelengths
 
 
-def load(path: Path, recipe: Recipe, source: Source) -> Segmenter:
+def load(path: Path, recipe: ModelRecipe, source: Source) -> Segmenter:
     """Open a model, which refuses wavelengths or a grid that it cannot take."""
     return Segmenter(path, recipe.wavelengths_nm or ANY_NM, source.grid.shape, source.grid.pixel_mm)
 
 
-def _preprocessing(recipe: Recipe) -> str:
+def _preprocessing(recipe: ModelRecipe) -> str:
     return ON_CELLS if recipe.method == "live" else "max_normalised"
 
 
-def _origin(recipe: Recipe, source: Source) -> Card | None:
+def _origin(recipe: ModelRecipe, source: Source) -> Card | None:
     """The card of the network that is to be fine-tuned, if there is one."""
     if recipe.start is None:
         return None
@@ -54,13 +54,13 @@ def _origin(recipe: Recipe, source: Source) -> Card | None:
     return load(recipe.start, recipe, source).card
 
 
-def _rehearses(recipe: Recipe, source: Source) -> bool:
+def _rehearses(recipe: ModelRecipe, source: Source) -> bool:
     """Whether a study fine-tunes a model for any wavelengths, which only the wide simulator can teach."""
     origin = _origin(recipe, source)
     return origin is not None and not origin.wavelengths_nm and isinstance(source, Stored)
 
 
-def make_card(recipe: Recipe, source: Source, name: str, blocks: int, command: str) -> Card:
+def make_card(recipe: ModelRecipe, source: Source, name: str, blocks: int, command: str) -> Card:
     """The card, as yet without scores, of the model that this recipe will give."""
     on_cells = recipe.method == "live"
     kind = "simulated blocks" if source.simulated else "blocks"
@@ -86,7 +86,7 @@ def make_card(recipe: Recipe, source: Source, name: str, blocks: int, command: s
     )
 
 
-def fit_pixels(recipe: Recipe, spectra: np.ndarray, ablated: np.ndarray) -> Any:
+def fit_pixels(recipe: ModelRecipe, spectra: np.ndarray, ablated: np.ndarray) -> Any:
     """A classifier of normalised (pixel, wavelength) spectra."""
     preset = PRESETS[recipe.preset]
     settings: dict[str, Any] = {name: setting.chosen for name, setting in SETTINGS.items()}
@@ -96,14 +96,16 @@ def fit_pixels(recipe: Recipe, spectra: np.ndarray, ablated: np.ndarray) -> Any:
     return pixel_models.fit(recipe.method, spectra, ablated, seed=recipe.seed, **settings)
 
 
-def train_pixels(recipe: Recipe, spectra: np.ndarray, ablated: np.ndarray, card: Card, path: Path) -> None:
+def train_pixels(
+    recipe: ModelRecipe, spectra: np.ndarray, ablated: np.ndarray, card: Card, path: Path
+) -> None:
     """Fit a classifier to raw (pixel, wavelength) spectra, and write it to `path`."""
     spectra = normalised(spectra)
     pixel_models.export(fit_pixels(recipe, spectra, ablated), spectra, card, path)
 
 
 def train_network(
-    recipe: Recipe,
+    recipe: ModelRecipe,
     source: Source,
     blocks: Sequence[str],
     card: Card,
@@ -135,7 +137,7 @@ def train_network(
     return checkpoint
 
 
-def _fingerprint(recipe: Recipe, examples: Sequence[Example]) -> int:
+def _fingerprint(recipe: ModelRecipe, examples: Sequence[Example]) -> int:
     """Names a checkpoint, so that only the same recipe on the same data resumes it."""
     checksum = zlib.crc32(repr((recipe.method, recipe.budget, recipe.seed)).encode())
     if recipe.start:
@@ -146,7 +148,9 @@ def _fingerprint(recipe: Recipe, examples: Sequence[Example]) -> int:
     return checksum
 
 
-def _held_out_scores(model: Path, recipe: Recipe, source: Source, held: Sequence[str]) -> card_scores.Scores:
+def _held_out_scores(
+    model: Path, recipe: ModelRecipe, source: Source, held: Sequence[str]
+) -> card_scores.Scores:
     if recipe.method == "live" and isinstance(source, Simulated):
         return card_scores.on_wide_family(model, held, recipe.wavelengths_nm)
     models = {recipe.method: load(model, recipe, source)}
@@ -155,7 +159,7 @@ def _held_out_scores(model: Path, recipe: Recipe, source: Source, held: Sequence
 
 
 def train_model(
-    recipe: Recipe,
+    recipe: ModelRecipe,
     source: Source,
     blocks: Sequence[str],
     held: Sequence[str],

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from ...common.writing import check_output
-from ...study.recipe import METHODS, NETWORKS, PRESETS, SETTINGS, Recipe, default_pair_nm
+from ...study.recipe import METHODS, NETWORKS, PRESETS, SETTINGS, ModelRecipe, default_pair_nm
 from .. import options
 from . import _learning
 
@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> None:
     start = None
     if args.start:
         start = find_model(args.method if args.start == "shipped" else args.start, wavelengths_nm)
-    recipe = Recipe(args.method, wavelengths_nm, args.preset, args.steps, start, args.seed, settings)
+    recipe = ModelRecipe(args.method, wavelengths_nm, args.preset, args.steps, start, args.seed, settings)
 
     _learning.require_training()
     from ...study.sweeps import sweeps
@@ -124,7 +124,7 @@ def _check_options(args: argparse.Namespace, settings: dict[str, float]) -> None
         )
 
 
-def _command(args: argparse.Namespace, recipe: Recipe) -> str:
+def _command(args: argparse.Namespace, recipe: ModelRecipe) -> str:
     """The command that rebuilds the model. It has names for paths, since a model file gets passed around."""
     from ....models.catalogue import listed
 
