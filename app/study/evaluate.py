@@ -17,7 +17,7 @@ from ..imaging.records import THRESHOLD, Lesion
 from .masks import ABLATED, NOT_ABLATED, UNLABELLED
 from .recipe import NETWORKS
 from .reference import observe_beside
-from .samples import Sample, Source, by_block
+from .samples import BlockSource, Sample, by_block
 
 Model = Callable[[NDArray[np.float32]], NDArray]  # envelopes to a (z, x) probability
 FIGURES = ("f1", "dice", "depth_error_mm", "width_error_mm", "false_area_mm2", "warm_false_area_mm2")
@@ -122,7 +122,7 @@ def _figures(method: str, model: Model, sample: Sample, grid: Grid) -> dict[str,
 
 def evaluate(
     models: Mapping[str, Model],
-    source: Source,
+    source: BlockSource,
     blocks: Sequence[str],
     wavelengths_nm: Sequence[float],
     *,

@@ -12,7 +12,7 @@ from ..imaging.change.cells import Cells, Floats
 from . import scenes
 from .masks import ABLATED, UNLABELLED, Labels
 from .reference import observe_beside
-from .samples import Simulated, Source, by_block, require_both_classes
+from .samples import BlockSource, Simulated, by_block, require_both_classes
 from .simulate import FIRST_TRAINING_SEED
 
 CACHE_VERSION = 4
@@ -20,7 +20,11 @@ REHEARSED_BLOCKS = 24
 
 
 def prepare(
-    method: str, source: Source, blocks: Sequence[str], wavelengths_nm: Sequence[float], cache: Path | None
+    method: str,
+    source: BlockSource,
+    blocks: Sequence[str],
+    wavelengths_nm: Sequence[float],
+    cache: Path | None,
 ) -> list[Example]:
     """The examples of every block, in order, for the "live" or the "paper" network."""
     wavelengths_nm = tuple(wavelengths_nm)
@@ -64,7 +68,7 @@ def cell_targets(labels: Labels, cells: Cells) -> Floats:
 
 
 def _labelled_scenes(
-    source: Source, block: str, wavelengths_nm: tuple[float, ...]
+    source: BlockSource, block: str, wavelengths_nm: tuple[float, ...]
 ) -> Iterator[scenes.Labelled]:
     """Each image beside its reference, and also by itself, since the network must work either way."""
     for sample in source.samples(block, wavelengths_nm, live=True):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ...models.training.batches import AUGMENTATIONS
 from .examples import REHEARSED_BLOCKS
 from .recipe import NETWORKS, PAPER_EPOCHS, ModelRecipe
-from .samples import Source, Stored
+from .samples import BlockSource, Stored
 from .status import counted, duration
 
 # Rough costs on two cores, with no GPU.
@@ -19,7 +19,7 @@ SETTLED_IMAGES = 4  # of a simulated block
 ENOUGH_BLOCKS = 10
 
 
-def time_needed(recipe: ModelRecipe, source: Source, blocks: Sequence[str], rehearses: bool) -> str:
+def time_needed(recipe: ModelRecipe, source: BlockSource, blocks: Sequence[str], rehearses: bool) -> str:
     """A rough estimate, as a sentence."""
     if recipe.method not in NETWORKS:
         return "A classifier takes from seconds to a few minutes; an SVM on every pixel can take hours."

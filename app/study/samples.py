@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     reference: Reference | None = None  # the block before ablation; its `stage_mm` counts from the images'
 
 
-class Source(Protocol):
+class BlockSource(Protocol):
     """Where labelled blocks come from."""
 
     grid: Grid
@@ -157,7 +157,7 @@ class Pixels(NamedTuple):
 
     @classmethod
     def draw(
-        cls, source: Source, blocks: Sequence[str], wavelengths_nm: Sequence[float], seed: int
+        cls, source: BlockSource, blocks: Sequence[str], wavelengths_nm: Sequence[float], seed: int
     ) -> "Pixels":
         """Every ablated pixel of these blocks, and as many others of the same image."""
         require_spectrum(wavelengths_nm)

@@ -23,14 +23,14 @@ from . import card_scores, outlook
 from .evaluate import evaluate
 from .examples import prepare, with_rehearsal
 from .recipe import NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, ModelRecipe
-from .samples import Pixels, Simulated, Source, Stored
+from .samples import BlockSource, Pixels, Simulated, Stored
 
 USUAL_CELLS = (64, 128)  # (z, x): the size at which a `live` model is exported and timed
 START_SHARE = 0.5  # of a fine-tuned `live` model's weights
 ANY_NM = (780.0, 775.0)  # at which to open a model that was trained on random wavelengths
 
 
-def load(path: Path, recipe: ModelRecipe, source: Source) -> Segmenter:
+def load(path: Path, recipe: ModelRecipe, source: BlockSource) -> Segmenter:
     """Open a model, which refuses wavelengths or a grid that it cannot take."""
     return Segmenter(path, recipe.wavelengths_nm or ANY_NM, source.grid.shape, source.grid.pixel_mm)
 
@@ -39,7 +39,7 @@ def _preprocessing(recipe: ModelRecipe) -> str:
     return ON_CELLS if recipe.method == "live" else "max_normalised"
 
 
-def _origin(recipe: ModelRecipe, source: Source) -> Card | None:
+def _origin(recipe: ModelRecipe, source: BlockSource) -> Card | None:
     """The card of the network that is to be fine-tuned, if there is one."""
     if recipe.start is None:
         return None
@@ -54,13 +54,13 @@ def _origin(recipe: ModelRecipe, source: Source) -> Card | None:
     return load(recipe.start, recipe, source).card
 
 
-def _rehearses(recipe: ModelRecipe, source: Source) -> bool:
+def _rehearses(recipe: ModelRecipe, source: BlockSource) -> bool:
     """Whether a study fine-tunes a model for any wavelengths, which only the wide simulator can teach."""
     origin = _origin(recipe, source)
     return origin is not None and not origin.wavelengths_nm and isinstance(source, Stored)
 
 
-def make_card(recipe: ModelRecipe, source: Source, name: str, blocks: int, command: str) -> Card:
+def make_card(recipe: ModelRecipe, source: BlockSource, name: str, blocks: int, command: str) -> Card:
     """The card, as yet without scores, of the model that this recipe will give."""
     on_cells = recipe.method == "live"
     kind = "simulated blocks" if source.simulated else "blocks"
@@ -106,7 +106,7 @@ def train_pixels(
 
 def train_network(
     recipe: ModelRecipe,
-    source: Source,
+    source: BlockSource,
     blocks: Sequence[str],
     card: Card,
     path: Path,
@@ -149,7 +149,7 @@ def _fingerprint(recipe: ModelRecipe, examples: Sequence[Example]) -> int:
 
 
 def _held_out_scores(
-    model: Path, recipe: ModelRecipe, source: Source, held: Sequence[str]
+    model: Path, recipe: ModelRecipe, source: BlockSource, held: Sequence[str]
 ) -> card_scores.Scores:
     if recipe.method == "live" and isinstance(source, Simulated):
         return card_scores.on_wide_family(model, held, recipe.wavelengths_nm)
@@ -160,7 +160,7 @@ def _held_out_scores(
 
 def train_model(
     recipe: ModelRecipe,
-    source: Source,
+    source: BlockSource,
     blocks: Sequence[str],
     held: Sequence[str],
     output: Path,
