@@ -14,7 +14,7 @@ from .evaluate import Figure, evaluate, predict
 from .masks import ABLATED
 from .recipe import METHODS, NETWORKS, PAPER_ORDER_NM, SETTINGS, ModelRecipe
 from .reference import reference_of
-from .samples import Pixels, Sample, Stored, split
+from .samples import Pixels, Sample, StoredBlocks, split
 from .select import Selection, select
 from .store import Acquisition, Study
 from .sweeps import Sweep, sweeps
@@ -64,7 +64,7 @@ def compare(
 ) -> Comparison:
     """The models are left in `folder`, where an interrupted network also resumes from."""
     all_nm = study.wavelengths_nm
-    source = Stored(study, all_nm)
+    source = StoredBlocks(study, all_nm)
     blocks, held = split(list(source.blocks), seed)
     example = _example(source, held)
     pixels = Pixels.draw(source, blocks, all_nm, seed)
@@ -111,7 +111,7 @@ def compare(
     return Comparison(study, preset, command, blocks, held, means, selection, swept, example, rows, notes)
 
 
-def _example(source: Stored, held: list[str]) -> Acquisition:
+def _example(source: StoredBlocks, held: list[str]) -> Acquisition:
     """The acquisition to picture: the last with a lesion, of the first held-out block that has one."""
     for block in held:
         for acquisition in reversed(source.blocks[block]):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ...models.training.batches import AUGMENTATIONS
 from .examples import REHEARSED_BLOCKS
 from .recipe import NETWORKS, PAPER_EPOCHS, ModelRecipe
-from .samples import BlockSource, Stored
+from .samples import BlockSource, StoredBlocks
 from .status import counted, duration
 
 # Rough costs on two cores, with no GPU.
@@ -23,7 +23,7 @@ def time_needed(recipe: ModelRecipe, source: BlockSource, blocks: Sequence[str],
     """A rough estimate, as a sentence."""
     if recipe.method not in NETWORKS:
         return "A classifier takes from seconds to a few minutes; an SVM on every pixel can take hours."
-    if isinstance(source, Stored):
+    if isinstance(source, StoredBlocks):
         images = sum(len(source.blocks[block]) for block in blocks)
         simulated_blocks = REHEARSED_BLOCKS if rehearses else 0
     else:

@@ -45,7 +45,7 @@ class BlockSource(Protocol):
         ...
 
 
-class Stored:
+class StoredBlocks:
     """The blocks of a study that are labelled at these wavelengths."""
 
     def __init__(self, study: Study, wavelengths_nm: Sequence[float], min_blocks: int = 2) -> None:

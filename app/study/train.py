@@ -23,7 +23,7 @@ from . import card_scores, outlook
 from .evaluate import evaluate
 from .examples import prepare, with_rehearsal
 from .recipe import NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, ModelRecipe
-from .samples import BlockSource, Pixels, Simulated, Stored
+from .samples import BlockSource, Pixels, Simulated, StoredBlocks
 
 USUAL_CELLS = (64, 128)  # (z, x): the size at which a `live` model is exported and timed
 START_SHARE = 0.5  # of a fine-tuned `live` model's weights
@@ -57,7 +57,7 @@ def _origin(recipe: ModelRecipe, source: BlockSource) -> Card | None:
 def _rehearses(recipe: ModelRecipe, source: BlockSource) -> bool:
     """Whether a study fine-tunes a model for any wavelengths, which only the wide simulator can teach."""
     origin = _origin(recipe, source)
-    return origin is not None and not origin.wavelengths_nm and isinstance(source, Stored)
+    return origin is not None and not origin.wavelengths_nm and isinstance(source, StoredBlocks)
 
 
 def make_card(recipe: ModelRecipe, source: BlockSource, name: str, blocks: int, command: str) -> Card:
@@ -175,7 +175,7 @@ def train_model(
     card = make_card(recipe, source, output.stem, len(blocks), command)
     say(f"Training on {len(blocks)} blocks, with {len(held)} held out")
     say(outlook.time_needed(recipe, source, blocks, _rehearses(recipe, source)))
-    if recipe.method == "live" and isinstance(source, Stored):
+    if recipe.method == "live" and isinstance(source, StoredBlocks):
         for note in source.reference_notes(recipe.wavelengths_nm):
             say(note)
     before = _held_out_scores(recipe.start, recipe, source, held) if recipe.start else {}

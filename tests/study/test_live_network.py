@@ -14,7 +14,7 @@ from lesionscope.app.study.card_scores import on_wide_family
 from lesionscope.app.study.evaluate import evaluate
 from lesionscope.app.study.labelling import propose
 from lesionscope.app.study.reference import NoReference, observe_acquisition
-from lesionscope.app.study.samples import Simulated, Stored, simulated_split
+from lesionscope.app.study.samples import Simulated, StoredBlocks, simulated_split
 from lesionscope.app.study.simulate import FIRST_TRAINING_SEED, GRID
 from lesionscope.models.catalogue import LIVE
 from lesionscope.models.runtime import Network
@@ -57,7 +57,7 @@ def test_a_missing_reference_and_a_wrong_one_are_named_and_done_without(tmp_path
     study = speckled_study(tmp_path, 3)
     shutil.rmtree(study.acquisition("b1", 0).folder)
     shutil.move(study.acquisition("b0", 0).folder, study.acquisition("b1", 0).folder)
-    missing, wrong = Stored(study, study.wavelengths_nm).reference_notes(study.wavelengths_nm)
+    missing, wrong = StoredBlocks(study, study.wavelengths_nm).reference_notes(study.wavelengths_nm)
     assert missing == f"Used without a reference, as {NoReference.MISSING}: b0/1"
     assert wrong == f"Used without a reference, as {NoReference.UNREGISTERED}: b1/1"
     problems = [propose(study.acquisition(block, 1), LIVE).problem for block in study.blocks]

@@ -19,13 +19,13 @@ def run(args: argparse.Namespace) -> None:
     import msgspec
 
     from ....models.catalogue import listed
-    from ...study.samples import Pixels, Stored, split
+    from ...study.samples import Pixels, StoredBlocks, split
     from ...study.select import select
     from ...study.status import counted
     from ...study.store import Study
 
     study = Study(args.study)
-    source = Stored(study, study.wavelengths_nm)
+    source = StoredBlocks(study, study.wavelengths_nm)
     blocks, held = split(list(source.blocks), args.seed)
     found = select(
         Pixels.draw(source, blocks, study.wavelengths_nm, args.seed), study.wavelengths_nm, args.seed

@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
     if args.study:
         study = Study(args.study)
         wavelengths_nm = _chosen_nm(args.wavelengths, study.wavelengths_nm)
-        source = samples.Stored(study, wavelengths_nm)
+        source = samples.StoredBlocks(study, wavelengths_nm)
         blocks, held = samples.split(list(source.blocks), args.seed, args.hold_out)
     else:
         at_random = args.method == "live" and args.wavelengths is None
