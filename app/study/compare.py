@@ -14,7 +14,7 @@ from .evaluate import Figure, evaluate, predict
 from .masks import ABLATED
 from .recipe import METHODS, NETWORKS, PAPER_ORDER_NM, SETTINGS, ModelRecipe
 from .reference import reference_of
-from .samples import Pixels, Sample, StoredBlocks, split
+from .samples import BalancedPixels, Sample, StoredBlocks, split
 from .select import Selection, select
 from .store import Acquisition, Study
 from .sweeps import Sweep, sweeps
@@ -67,7 +67,7 @@ def compare(
     source = StoredBlocks(study, all_nm)
     blocks, held = split(list(source.blocks), seed)
     example = _example(source, held)
-    pixels = Pixels.draw(source, blocks, all_nm, seed)
+    pixels = BalancedPixels.draw(source, blocks, all_nm, seed)
     selection = select(pixels, all_nm, seed)
     order_nm = PAPER_ORDER_NM if set(PAPER_ORDER_NM) <= set(all_nm) and not own_order else selection.order_nm
     folder.mkdir(exist_ok=True)

@@ -146,7 +146,7 @@ def require_spectrum(wavelengths_nm: Sequence[float]) -> None:
         raise ValueError("a spectrum needs two or more wavelengths: only the live network can learn from one")
 
 
-class Pixels(NamedTuple):
+class BalancedPixels(NamedTuple):
     """The balanced pixels of many images."""
 
     spectra: NDArray[np.float32]  # (pixel, wavelength), not normalised
@@ -158,7 +158,7 @@ class Pixels(NamedTuple):
     @classmethod
     def draw(
         cls, source: BlockSource, blocks: Sequence[str], wavelengths_nm: Sequence[float], seed: int
-    ) -> "Pixels":
+    ) -> "BalancedPixels":
         """Every ablated pixel of these blocks, and as many others of the same image."""
         require_spectrum(wavelengths_nm)
 
@@ -178,7 +178,7 @@ class Pixels(NamedTuple):
         require_both_classes(pixels.ablated.any(), not pixels.ablated.all())
         return pixels
 
-    def of(self, blocks: Sequence[str]) -> "Pixels":
+    def of(self, blocks: Sequence[str]) -> "BalancedPixels":
         kept = np.isin(self.block, blocks)
         require_both_classes(self.ablated[kept].any(), not self.ablated[kept].all())
         return self._make(each[kept] for each in self)

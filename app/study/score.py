@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...models.pixels import Qda, normalised
 from ...models.segmenter import Segmenter
 from .evaluate import FIGURES, UNREGISTERED, Model, evaluate
-from .samples import Pixels, Simulated
+from .samples import BalancedPixels, Simulated
 from .simulate import FIRST_TRAINING_SEED, GRID
 
 QDA_BLOCKS = 15  # as many as the paper trains on
@@ -51,7 +51,7 @@ def score(
 
 def _fitted_qda(wavelengths_nm: Sequence[float], averages: int) -> Model:
     blocks = [str(FIRST_TRAINING_SEED + index) for index in range(QDA_BLOCKS)]  # the paper's CNN's first, too
-    pixels = Pixels.draw(Simulated(averages=averages), blocks, wavelengths_nm, 0)
+    pixels = BalancedPixels.draw(Simulated(averages=averages), blocks, wavelengths_nm, 0)
     classifier = Qda(normalised(pixels.spectra), pixels.ablated)
 
     def qda(images: NDArray[np.float32]) -> NDArray:

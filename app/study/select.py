@@ -8,7 +8,7 @@ import numpy as np
 from ...models.pixels import normalised
 from ...models.selection import forward_search, hold_out, pair_errors
 from .recipe import PAPER_ORDER_NM
-from .samples import Pixels
+from .samples import BalancedPixels
 
 PAIRS_SHOWN = 5
 
@@ -28,7 +28,7 @@ class Selection(msgspec.Struct):
     paper_pair: Pair | None
 
 
-def select(pixels: Pixels, wavelengths_nm: Sequence[float], seed: int) -> Selection:
+def select(pixels: BalancedPixels, wavelengths_nm: Sequence[float], seed: int) -> Selection:
     """Rank the wavelengths, which name the columns of the pixels' spectra, singly and in pairs."""
     test = hold_out(len(pixels.ablated), np.random.default_rng(seed))
     order, errors = zip(*forward_search(normalised(pixels.spectra), pixels.ablated, test), strict=True)

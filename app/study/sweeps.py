@@ -10,7 +10,7 @@ from ...models.pixels import normalised
 from ...models.training.pixel_models import probability
 from ..imaging.records import THRESHOLD
 from .recipe import SETTINGS, ModelRecipe
-from .samples import Pixels, split
+from .samples import BalancedPixels, split
 from .train import fit_pixels
 
 
@@ -20,7 +20,7 @@ class Sweep(NamedTuple):
     depths: list[int]  # of a forest's deepest tree
 
 
-def sweeps(recipe: ModelRecipe, pixels: Pixels) -> Iterator[Sweep]:
+def sweeps(recipe: ModelRecipe, pixels: BalancedPixels) -> Iterator[Sweep]:
     """A sweep of each setting that the recipe's method has."""
     fitted_blocks, checked_blocks = split(np.unique(pixels.block).tolist(), recipe.seed)
     fitted = pixels.of(fitted_blocks)

@@ -23,7 +23,7 @@ from . import card_scores, outlook
 from .evaluate import evaluate
 from .examples import prepare, with_rehearsal
 from .recipe import NETWORKS, PAPER_EPOCHS, PRESETS, SETTINGS, ModelRecipe
-from .samples import BlockSource, Pixels, Simulated, StoredBlocks
+from .samples import BalancedPixels, BlockSource, Simulated, StoredBlocks
 
 USUAL_CELLS = (64, 128)  # (z, x): the size at which a `live` model is exported and timed
 START_SHARE = 0.5  # of a fine-tuned `live` model's weights
@@ -186,7 +186,7 @@ def train_model(
         if recipe.method in NETWORKS:
             checkpoint = train_network(recipe, source, blocks, card, unscored, cache or output.parent, cache)
         else:
-            pixels = Pixels.draw(source, blocks, recipe.wavelengths_nm, recipe.seed)
+            pixels = BalancedPixels.draw(source, blocks, recipe.wavelengths_nm, recipe.seed)
             train_pixels(recipe, pixels.spectra, pixels.ablated, card, unscored)
         scores = _held_out_scores(unscored, recipe, source, held)
         card_scores.write_scored(unscored, scores, output)

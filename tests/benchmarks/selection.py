@@ -8,7 +8,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.model_selection import PredefinedSplit
 
-from lesionscope.app.study.samples import Pixels, StoredBlocks, split
+from lesionscope.app.study.samples import BalancedPixels, StoredBlocks, split
 from lesionscope.app.study.store import Study
 from lesionscope.models.pixels import normalised
 from lesionscope.models.selection import forward_search, hold_out
@@ -16,7 +16,7 @@ from lesionscope.models.selection import forward_search, hold_out
 if __name__ == "__main__":
     study, count = Study(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 10
     source = StoredBlocks(study, study.wavelengths_nm)
-    pixels = Pixels.draw(source, split(list(source.blocks), 0)[0], study.wavelengths_nm, 0)
+    pixels = BalancedPixels.draw(source, split(list(source.blocks), 0)[0], study.wavelengths_nm, 0)
     spectra = normalised(pixels.spectra).astype(np.float64)
     test = hold_out(len(spectra), np.random.default_rng(0))
     began = time.process_time()

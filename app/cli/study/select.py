@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> None:
     import msgspec
 
     from ....models.catalogue import listed
-    from ...study.samples import Pixels, StoredBlocks, split
+    from ...study.samples import BalancedPixels, StoredBlocks, split
     from ...study.select import select
     from ...study.status import counted
     from ...study.store import Study
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     source = StoredBlocks(study, study.wavelengths_nm)
     blocks, held = split(list(source.blocks), args.seed)
     found = select(
-        Pixels.draw(source, blocks, study.wavelengths_nm, args.seed), study.wavelengths_nm, args.seed
+        BalancedPixels.draw(source, blocks, study.wavelengths_nm, args.seed), study.wavelengths_nm, args.seed
     )
     if args.json:
         options.print_figures({"simulated": study.simulated, **msgspec.to_builtins(found)}, as_json=True)

@@ -96,7 +96,7 @@ def run(args: argparse.Namespace) -> None:
     if args.cache:
         args.cache.mkdir(parents=True, exist_ok=True)
     if args.sweep:
-        for sweep in sweeps(recipe, samples.Pixels.draw(source, blocks, wavelengths_nm, args.seed)):
+        for sweep in sweeps(recipe, samples.BalancedPixels.draw(source, blocks, wavelengths_nm, args.seed)):
             print(f"Validation F1 against {SETTINGS[sweep.setting].title}:")
             for value, f1 in zip(SETTINGS[sweep.setting].values, sweep.f1, strict=True):
                 print(f"  {value:6g}  {f1:.2%}")
