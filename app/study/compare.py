@@ -15,7 +15,7 @@ from .masks import ABLATED
 from .recipe import METHODS, NETWORKS, PAPER_ORDER_NM, SETTINGS, ModelRecipe
 from .reference import reference_of
 from .samples import BalancedPixels, Sample, StoredBlocks, split
-from .select import Selection, select
+from .select import WavelengthSelection, select
 from .store import Acquisition, Study
 from .sweeps import Sweep, sweeps
 from .train import load, make_card, train_network, train_pixels
@@ -46,7 +46,7 @@ class Comparison(NamedTuple):
     blocks: list[str]
     held: list[str]
     mean_spectra: NDArray  # not ablated, then ablated
-    selection: Selection
+    selection: WavelengthSelection
     sweeps: list[Sweep]
     example: Acquisition
     rows: list[ComparisonRow]

@@ -20,7 +20,7 @@ class Pair(msgspec.Struct):
     error: float
 
 
-class Selection(msgspec.Struct):
+class WavelengthSelection(msgspec.Struct):
     order_nm: list[float]  # by the paper's search, most useful first
     errors: list[float]  # with the first one, the first two, ...
     kept: int  # how many the paper's rule keeps: until the error stops falling
@@ -28,7 +28,7 @@ class Selection(msgspec.Struct):
     paper_pair: Pair | None
 
 
-def select(pixels: BalancedPixels, wavelengths_nm: Sequence[float], seed: int) -> Selection:
+def select(pixels: BalancedPixels, wavelengths_nm: Sequence[float], seed: int) -> WavelengthSelection:
     """Rank the wavelengths, which name the columns of the pixels' spectra, singly and in pairs."""
     test = hold_out(len(pixels.ablated), np.random.default_rng(seed))
     order, errors = zip(*forward_search(normalised(pixels.spectra), pixels.ablated, test), strict=True)
@@ -36,7 +36,7 @@ def select(pixels: BalancedPixels, wavelengths_nm: Sequence[float], seed: int) -
         Pair((wavelengths_nm[a], wavelengths_nm[b]), error)
         for (a, b), error in pair_errors(pixels.cells, pixels.ablated).items()
     ]
-    return Selection(
+    return WavelengthSelection(
         order_nm=[wavelengths_nm[index] for index in order],
         errors=list(errors),
         kept=1 + int(np.argmax(np.diff([*errors, 1]) >= 0)),
