@@ -41,7 +41,7 @@ FAMILIES = {
 }
 
 
-class Frame(NamedTuple):
+class SimulatedFrame(NamedTuple):
     """One moment of a procedure."""
 
     images: NDArray[np.float32]  # (wavelength, z, x) envelopes per mJ
@@ -99,7 +99,9 @@ def _random_world(seed: int, family: Family | None) -> tuple[World, np.random.Ge
     return World(seed, focus_mm=(rng.uniform(-3, 3), rng.uniform(6, 13)), family=family), rng
 
 
-def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | None = None) -> Iterator[Frame]:
+def live_frames(
+    seed: int, wavelengths_nm: Sequence[float], family: Family | None = None
+) -> Iterator[SimulatedFrame]:
     """Frames from a random procedure, in which some sonications only warm the tissue.
 
     The tissue heats between one wavelength and the next.
@@ -111,7 +113,7 @@ def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | Non
     before = acquire(world, wavelengths_nm, max(round(REFERENCE_S / sweep_s), 1)) * gain
     before_mm = world.stage_mm
 
-    def frames(seconds: float, power_w: float, count: int) -> Iterator[Frame]:
+    def frames(seconds: float, power_w: float, count: int) -> Iterator[SimulatedFrame]:
         for _ in range(count):
             # A running average shows the tissue of half its age ago, but is scored against the present.
             live = rng.random() < 0.75
@@ -123,7 +125,7 @@ def live_frames(seed: int, wavelengths_nm: Sequence[float], family: Family | Non
             images = acquire(world, wavelengths_nm, averages, power_w, first=int(rng.integers(sweep_shots)))
             world.advance(lag_s, lag_s * power_w)
             reference = Reference(before, GRID, stage_mm=before_mm - world.stage_mm)
-            yield Frame(images * gain, world.lesion(GRID.x_mm, GRID.z_mm), reference)
+            yield SimulatedFrame(images * gain, world.lesion(GRID.x_mm, GRID.z_mm), reference)
 
     yield from frames(2, 0, COLD_FRAMES)
     stride_mm = rng.choice([-1, 1]) * rng.uniform(2, 6)
