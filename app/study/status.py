@@ -80,7 +80,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Row:
+class BlockProgress:
     """How far one block has come."""
 
     block: str
@@ -98,7 +98,7 @@ class Status:
     """How far a study has come, and the time and disk that the rest needs."""
 
     study: Study
-    rows: list[Row]
+    rows: list[BlockProgress]
     blocks_to_begin: int
     remaining_s: float
     remaining_bytes: int
@@ -118,7 +118,7 @@ class Status:
         for block in study.blocks:
             steps = [cell_of(each) for each in study.steps(block)]
             frames = [cell_of(each) for each in study.acquisitions(block) if each.is_frame]
-            rows.append(Row(block, steps, frames))
+            rows.append(BlockProgress(block, steps, frames))
             if not frames or any(cell.wavelengths for cell in steps):
                 present = max((index for index, cell in enumerate(steps) if cell.wavelengths), default=0)
                 missing += [0] * present  # the earlier states of the tissue are gone
