@@ -94,7 +94,7 @@ class BlockProgress:
 
 
 @dataclass(frozen=True)
-class Status:
+class StudyStatus:
     """How far a study has come, and the time and disk that the rest needs."""
 
     study: Study
@@ -111,7 +111,7 @@ class Status:
         rate_hz: float = RATE_HZ,
         cell_of: Callable[[Acquisition], Cell] = Cell.of,
         apertures: int = USUAL_APERTURES,
-    ) -> "Status":
+    ) -> "StudyStatus":
         design = study.design
         rows = []
         missing = []  # the number of wavelengths that each planned acquisition still needs

@@ -187,7 +187,7 @@ def test_status_shows_the_grid_and_what_is_left(study, cli):
     lines = cli("study", "status", study.path)[1].splitlines()
     assert lines[2].split() == ["a", "labelled", "collected", "1", "of", "3", "-", "-"]
     # 17 wavelengths of 200 shots at 20 Hz, in six scans
-    assert status.Status.of(study).remaining_s == 170 + 6 * status.RESTART_S
+    assert status.StudyStatus.of(study).remaining_s == 170 + 6 * status.RESTART_S
 
 
 def test_the_default_is_the_papers_study(tmp_path, cli):

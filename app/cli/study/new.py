@@ -16,7 +16,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...study.status import Status
+    from ...study.status import StudyStatus
     from ...study.store import Study
 
-    print(Status.of(Study.create(args.study, design_from(args))))
+    print(StudyStatus.of(Study.create(args.study, design_from(args))))

@@ -16,7 +16,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...study.status import Status
+    from ...study.status import StudyStatus
     from ...study.synthetic import simulate_study
 
-    print(Status.of(simulate_study(args.study, design_from(args, simulated=True), args.seed, args.family)))
+    print(
+        StudyStatus.of(simulate_study(args.study, design_from(args, simulated=True), args.seed, args.family))
+    )

@@ -17,7 +17,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...study.status import Status
+    from ...study.status import StudyStatus
     from ...study.store import Study
 
-    print(Status.of(Study(args.study), args.rate_hz, apertures=args.apertures))
+    print(StudyStatus.of(Study(args.study), args.rate_hz, apertures=args.apertures))

@@ -6,7 +6,7 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor
 from PyQt6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
-from ...study.status import Cell, Status
+from ...study.status import Cell, StudyStatus
 from ...study.store import Acquisition, Study
 from ..theme import MUTED
 
@@ -35,8 +35,8 @@ class StatusTable(QTableWidget):
         self._blocks: list[str] = []
         self._cells: dict[tuple[Path, int], Cell] = {}
 
-    def show_study(self, study: Study) -> Status:
-        status = Status.of(study, cell_of=self._cell)
+    def show_study(self, study: Study) -> StudyStatus:
+        status = StudyStatus.of(study, cell_of=self._cell)
         self._blocks = [row.block for row in status.rows]
         self.setColumnCount(len(status.headings))
         self.setHorizontalHeaderLabels(status.headings)
