@@ -17,7 +17,7 @@ from .reference import reference_of
 from .samples import BalancedPixels, Sample, StoredBlocks, split
 from .select import WavelengthSelection, select
 from .store import Acquisition, Study
-from .sweeps import Sweep, sweeps
+from .sweeps import SettingSweep, sweeps
 from .train import load, make_card, train_network, train_pixels
 
 COUNTS = (5, 4, 3, 2)
@@ -47,7 +47,7 @@ class Comparison(NamedTuple):
     held: list[str]
     mean_spectra: NDArray  # not ablated, then ablated
     selection: WavelengthSelection
-    sweeps: list[Sweep]
+    sweeps: list[SettingSweep]
     example: Acquisition
     rows: list[ComparisonRow]
     reference_notes: list[str]  # on the acquisitions that the live network saw without a reference

@@ -14,13 +14,13 @@ from .samples import BalancedPixels, split
 from .train import fit_pixels
 
 
-class Sweep(NamedTuple):
+class SettingSweep(NamedTuple):
     setting: str
     f1: list[float]  # for each of the setting's values
     depths: list[int]  # of a forest's deepest tree
 
 
-def sweeps(recipe: ModelRecipe, pixels: BalancedPixels) -> Iterator[Sweep]:
+def sweeps(recipe: ModelRecipe, pixels: BalancedPixels) -> Iterator[SettingSweep]:
     """A sweep of each setting that the recipe's method has."""
     fitted_blocks, checked_blocks = split(np.unique(pixels.block).tolist(), recipe.seed)
     fitted = pixels.of(fitted_blocks)
@@ -29,7 +29,7 @@ def sweeps(recipe: ModelRecipe, pixels: BalancedPixels) -> Iterator[Sweep]:
     images = [checked.image == each for each in np.unique(checked.image)]
     for name, setting in SETTINGS.items():
         if setting.method == recipe.method:
-            sweep = Sweep(name, [], [])
+            sweep = SettingSweep(name, [], [])
             for value in setting.values:
                 varied = recipe._replace(settings=recipe.settings | {name: value})
                 model = fit_pixels(varied, spectra, fitted.ablated)
