@@ -25,7 +25,7 @@ class Connections:
         rig.check()
         setup = rig.setup(self._scanner) if self._scanner else None
         if setup != self._monitor.setup:
-            self._references.forget()
+            self._references.set_aside()
         self.rig = rig
         self._monitor.setup = setup
 

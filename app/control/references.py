@@ -5,13 +5,14 @@ keeps the references, reports that one as finished.
 """
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 
 from ..imaging.records import Setup, Summary
 from .health_monitor import MISMATCHES, HealthMonitor
 from .messages import EventKind, Log, ReferenceStatus
 
 MAX_AGE_S = 60.0  # a plan takes a fresh one of an unburnt block, which may have dried or settled since
+Taken = deque[tuple[float, float]]  # the (stage_mm, time_s) of references, oldest first
 
 
 class References:
@@ -23,7 +24,12 @@ class References:
         self.gathering = 0  # the number of the reference that is wanted, or 0 for none
         self._last_number = 0
         self._held_at_mm: tuple[float, ...] = ()  # stage positions, as the processor last reported them
-        self._taken: deque[tuple[float, float]] = deque(maxlen=1000)  # (stage_mm, time_s), oldest first
+        self._taken_under: dict[Setup | None, Taken] = defaultdict(lambda: deque(maxlen=1000))
+
+    @property
+    def _taken(self) -> Taken:
+        """Those of the present settings."""
+        return self._taken_under[self._monitor.setup]
 
     def request(self, why: str) -> None:
         """Begin a new reference, in place of any that is being gathered."""
@@ -35,9 +41,13 @@ class References:
         self.gathering = 0
 
     def forget(self) -> None:
-        """The processor has lost them all, because it was replaced, or its settings or the block changed."""
+        """The processor has lost them all, because it was replaced, or the block changed."""
         self._held_at_mm = ()
-        self._taken.clear()
+        self._taken_under.clear()
+
+    def set_aside(self) -> None:
+        """The settings are changing. If they return, the processor will say which references it has kept."""
+        self._held_at_mm = ()
 
     def renew(self, why: str) -> None:
         """Replace them all, as each is next needed. The block must be unburnt."""
@@ -65,7 +75,7 @@ class References:
             gathering=bool(self.gathering),
             held_at_mm=self._held_at_mm,
             reaches_here=self.reach(self._monitor.stage_mm),
-            taken_s=self._taken[-1][1] if self._taken else None,
+            taken_s=self._taken[-1][1] if self._taken and self._held_at_mm else None,
         )
 
     def _why_needed(self, summary: Summary) -> str | None:

@@ -39,7 +39,7 @@ class Frame:
 class Mapper:
     def __init__(self, setup: Setup, segmenter: Segmenter | None) -> None:
         self._setup = setup
-        self._segmenter = segmenter
+        self.segmenter = segmenter
         self.references = References(setup.reference_reach_mm)
         self._evidence = Evidence()
         self._brightest_db = Canvas()
@@ -74,9 +74,9 @@ class Mapper:
         if frame.heating and not self._reference_shows_focus(scene):
             return Problem.UNREGISTERED
         seen = self._survey(scene, frame)
-        if self._segmenter is None:
+        if self.segmenter is None:
             return Findings(seen)
-        probability = self._probability(self._segmenter, scene, frame)
+        probability = self._probability(self.segmenter, scene, frame)
         if probability is None:
             return Problem.MODEL
         return with_lesions(seen, probability, self._setup.grid, frame.stage_mm, self._setup.depth_scale)

@@ -42,6 +42,8 @@ class Processor:
         self._echo = Beamformer(setup.probe, setup.echo_sampling, setup.grid, unlagged, echo=True, threads=1)
         self._mapper = Mapper(setup, self.segmenter)
         self._reference_number = 0
+        self._block: int | None = None  # the one that the mapper knows
+        self.has_seen_heating = False  # of that block
         self._counts = Counter[str]()
         self._newest: Shot | None = None
         self._problem: Problem | None = None
@@ -56,6 +58,15 @@ class Processor:
         self._gathering: Gathering | None = None
         self._new_echo: NDArray | None = None
         self._bmode: NDArray[np.float32] | None = None
+
+    def take_over(self, earlier: "Processor") -> None:
+        """Go on with the references and evidence of an earlier processor that had the same setup."""
+        self._mapper = earlier._mapper
+        self._mapper.segmenter = self.segmenter
+        self._reference_number = earlier._reference_number
+        self._block = earlier._block
+        self.has_seen_heating = earlier.has_seen_heating
+        self.restart()
 
     def warm_up(self) -> None:
         """Run every stage once, so that compiling and first-use costs do not fall on a live map."""
@@ -76,11 +87,14 @@ class Processor:
         if previous:
             self._counts["shots_lost"] += max(shot.number - previous.number - 1, 0)
             paused = shot.time_s - previous.time_s > setup.sweep_s + PAUSE_S
-            if shot.block != previous.block:
-                self._mapper = Mapper(setup, self.segmenter)
+            if paused or abs(shot.stage_mm - previous.stage_mm) > SAME_PLACE_MM:
                 self.restart()
-            elif paused or abs(shot.stage_mm - previous.stage_mm) > SAME_PLACE_MM:
-                self.restart()
+        if self._block not in (None, shot.block):
+            self._mapper = Mapper(setup, self.segmenter)
+            self.has_seen_heating = False
+            self.restart()
+        self._block = shot.block
+        self.has_seen_heating |= shot.heating
         self._snr_db, problem = shot_problem(shot, setup)
         if problem in (Problem.MOVING, Problem.NO_SIGNAL):
             self.restart()
@@ -169,3 +183,24 @@ class Processor:
             maps_withheld=self._counts["maps_withheld"],
             maps_skipped=self._counts["maps_skipped"],
         )
+
+
+class Handover:
+    """A reference of burnt tissue cannot be taken again, so it is kept while other settings are in use.
+
+    When the settings under which the block was last heated return, so do its references and its lesions.
+    """
+
+    def __init__(self) -> None:
+        self._newest: Processor | None = None
+        self._heated: Processor | None = None
+
+    def to(self, processor: Processor) -> None:
+        """Call it with each new processor of a run, before that one's first shot."""
+        if self._newest and self._newest.has_seen_heating:
+            self._heated = self._newest
+        elif self._newest and self._heated and self._newest.setup == self._heated.setup:
+            self._heated = None  # it took over, and has since been given a new block
+        if self._heated and self._heated.setup == processor.setup:
+            processor.take_over(self._heated)
+        self._newest = processor

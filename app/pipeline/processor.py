@@ -12,7 +12,7 @@ from ...models.catalogue import find_model
 from ...models.segmenter import Segmenter
 from ...models.threads import THREADS
 from ..control.messages import Alive, Status
-from ..imaging.processor import Processor
+from ..imaging.processor import Handover, Processor
 from ..imaging.records import LesionMap, Setup, Shot, Summary
 from . import wire
 from .child import attach
@@ -81,6 +81,7 @@ def _send_map(feed: Feed, processor: Processor) -> None:
 
 def serve(feed: Feed, provider: str | None, ended: Callable[[], bool]) -> None:
     processor = alive = None
+    handover = Handover()
     while not ended():
         status, fed, before = None, False, alive
         for message in feed.receive(0.1):
@@ -88,6 +89,8 @@ def serve(feed: Feed, provider: str | None, ended: Callable[[], bool]) -> None:
                 status = message
                 if status.setup and status.setup != (alive and alive.setup):
                     (processor, alive), fed = _prepare(feed, status.setup, provider), False
+                    if processor:
+                        handover.to(processor)
                     gc.freeze()
             elif processor and isinstance(message, Shot):
                 processor.add(message)

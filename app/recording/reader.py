@@ -188,6 +188,11 @@ class Recording:
         """Those that have shots, in order."""
         return [period for period in self.periods.values() if self.shot_range(period)]
 
+    def periods_like(self, period: RecordedPeriod) -> list[RecordedPeriod]:
+        """This one, after the earlier ones with the same setup, whose references it may have taken over."""
+        earlier = [each for each in self.imaged_periods() if each.id < period.id]
+        return [*(each for each in earlier if each.setup == period.setup), period]
+
     def reference_spans(self, period: RecordedPeriod) -> list[tuple[float, float]]:
         """The times of the first and last shot of each reference, in order."""
         query = (

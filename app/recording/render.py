@@ -1,13 +1,14 @@
 """The map at any moment of a recording, made from its raw shots by the live processor."""
 
 import math
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from ...models.card import ON_CELLS
 from ..imaging.beamforming.beamformer import THREADS
 from ..imaging.processor import Processor, load_model
-from ..imaging.records import LesionMap, Summary
+from ..imaging.records import LesionMap, Shot, Summary
 from .changes import Changes
 from .reader import RecordedPeriod, Recording
 from .script import SHOT_PROBLEMS, Script
@@ -79,7 +80,7 @@ class _ChangedMaps:
 
     def __init__(self, recording: Recording, period: RecordedPeriod, changes: Changes, threads: int) -> None:
         self.period = period
-        self._script = Script(recording, period)
+        self._scripts = [Script(recording, each) for each in recording.periods_like(period)]
         self._setup = changes.applied_to(period)
         self._threads = threads
         self._segmenter = load_model(self._setup, threads)
@@ -88,22 +89,24 @@ class _ChangedMaps:
         self._mapped_s = -math.inf
 
     def map(self, summary: Summary) -> LesionMap:
-        if self._processor and 0 < summary.time_s - self._fed_until_s <= self._script.lead_in_s:
-            stretches = [(self._fed_until_s, summary.time_s)]
+        own = self._scripts[-1]
+        if self._processor and 0 < summary.time_s - self._fed_until_s <= own.lead_in_s:
+            self._feed(self._processor, own.shots(self._fed_until_s, summary.time_s), summary.shot)
         else:
             self._processor = Processor(self._setup, self._threads, self._segmenter)
             self._fed_until_s = -math.inf
             self._mapped_s = -math.inf
-            stretches = self._script.stretches_before(summary.time_s)
-        for from_s, to_s in stretches:
-            self._feed(self._processor, from_s, to_s, summary.shot)
+            for script in self._scripts:
+                for from_s, to_s in script.stretches_before(summary.time_s):
+                    shots = script.shots(max(from_s, self._fed_until_s), to_s)
+                    self._feed(self._processor, shots, summary.shot)
         made = self._processor.map()
         self._mapped_s = summary.time_s
         counts = ("shots", "shots_lost", "maps_withheld", "maps_skipped")
         return replace(made, summary=replace(made.summary, **{key: getattr(summary, key) for key in counts}))
 
-    def _feed(self, processor: Processor, from_s: float, to_s: float, wanted_shot: int) -> None:
-        for shot in self._script.shots(max(from_s, self._fed_until_s), to_s):
+    def _feed(self, processor: Processor, shots: Iterable[Shot], wanted_shot: int) -> None:
+        for shot in shots:
             if shot.time_s <= self._fed_until_s:
                 continue
             processor.add(shot)

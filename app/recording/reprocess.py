@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..imaging.beamforming.beamformer import THREADS
-from ..imaging.processor import Processor
+from ..imaging.processor import Handover, Processor
 from ..imaging.records import LesionMap
 from .changes import Changes
 from .packing import probability_levels
@@ -23,9 +23,11 @@ from .script import Script
 def maps_again(recording: Recording, changes: Changes, threads: int = THREADS) -> Iterator[LesionMap]:
     """A map wherever the live processor made one. Its evidence depends on which it skipped."""
     setups = {period.id: changes.checked(period)[0] for period in recording.imaged_periods()}
+    handover = Handover()
     with tqdm(total=recording.count_shots(), unit=" shots", disable=None, leave=False) as progress:
         for period in recording.imaged_periods():
             processor = Processor(setups[period.id], threads)
+            handover.to(processor)
             was_mapped = _mapped_live(recording, period)
             for shot in Script(recording, period).shots():
                 processor.add(shot)

@@ -102,3 +102,17 @@ def test_one_that_never_comes_is_a_fault_and_nothing_is_fired():
     lab.references.shots = 10**6
     carry_out(lab.image(), 0)
     assert "no reference could be taken" in lab.machine.status().fault and not lab.bursts
+
+
+def test_those_of_a_burnt_block_serve_again_when_their_settings_return():
+    lab = carry_out(VirtualLab().image(), 0)
+    kept, before = lab.references, lab.machine.status().reference
+    lab.send(Image(Imaging(wavelengths_nm=(720.0, 850.0))))
+    lab.references = operator.References()
+    lab.run(2)
+    assert lab.machine.status().reference.taken_s is None
+    lab.send(Image(Imaging(model="live")))
+    lab.references = kept
+    lab.run(2)
+    assert lab.machine.status().reference == before
+    assert taken_at_mm(carry_out(lab, 3)) == [0]

@@ -32,10 +32,13 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     frames = _frames(recording, (deque(stay, setup.averages) for _, stay in stays), setup.channels)
     # A later reference holds the lesions too, and would hide them.
     heated_s = recording.first_heating_s()
-    spans = [span for span in recording.reference_spans(periods[-1]) if span[1] < heated_s]
-    before = _frames(
-        recording, (list(sweeps(recording, periods[-1], *span)) for span in spans), setup.channels
+    references = (
+        list(sweeps(recording, period, *span))
+        for period in recording.periods_like(periods[-1])
+        for span in recording.reference_spans(period)
+        if span[1] < heated_s
     )
+    before = _frames(recording, references, setup.channels)
     if not frames:
         raise ValueError("the recording holds no complete sweep of the wavelengths")
     notes.understood["pulse energies"] = "recorded with each shot"
