@@ -58,7 +58,7 @@ def changes_of(acquisition: Acquisition) -> ChangeMaps:
     bmode = acquisition.bmode()
     if bmode is not None and aligned.echo_power is not None:
         echo_db = echo_brightening_db(scene.cells.mean_product(bmode, bmode), aligned.echo_power)
-    surface = find_surface(acquisition.images(wavelengths_nm[:1])[0], acquisition.design.grid)
+    surface = find_surface(acquisition.images(wavelengths_nm[:1])[0], acquisition.grid)
     views = survey(scene, surface, 0.0, Thermometry(), echo_db).views
     # The temperature is also a change of level, and its view leaves out what grating lobes brighten.
     assert views.temperature_rise_c is not None

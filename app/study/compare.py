@@ -138,5 +138,5 @@ def _masks(
     assert labels is not None
     reference = reference_of(example, wavelengths_nm)
     sample = Sample(example.images(wavelengths_nm), labels, None, bmode=example.bmode(), reference=reference)
-    masks = {method: predict(model, sample, example.design.grid).mask for method, model in models.items()}
+    masks = {method: predict(model, sample, example.grid).mask for method, model in models.items()}
     return {method: mask for method, mask in masks.items() if mask is not None}

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ...sim.head import PAPER
+from ..control.field_of_view import FieldOfView
 from ..formats.readers.planning import Imaging
 from ..formats.readers.reconstruction import Images, reconstruct, select
 from ..formats.readers.source import Source
@@ -23,7 +24,7 @@ from ..recording.sonications import deliveries
 from .masks import read_mask
 from .schedule import record_lesion
 from .status import disk_bytes, require_disk
-from .store import PAPER_GRID, Acquisition, Design, Study, list_nm
+from .store import Acquisition, Design, Study, list_nm
 
 
 def _frames(source: Source) -> int:
@@ -41,13 +42,13 @@ def _grid_for(source: Source, imaging: Imaging) -> Grid:
     same_pitch = math.isclose(layout.array.pitch_mm, probe.pitch_mm, rel_tol=0.05)
     same_band = not layout.band_mhz or probe.band_mhz[0] <= sum(layout.band_mhz) / 2 <= probe.band_mhz[1]
     if layout.array.flat and len(x_mm) <= probe.elements and same_pitch and same_band:
-        return replace(PAPER_GRID, centre_x_mm=round(float(x_mm.min() + x_mm.max()) / 2, 6))
+        return replace(FieldOfView().grid(probe), centre_x_mm=round(float(x_mm.min() + x_mm.max()) / 2, 6))
     images, *_ = reconstruct(source, imaging, source.wavelengths_nm[:1])
     centre_x_mm = images.grid.centre_x_mm - images.stage_mm
     return replace(images.grid, centre_x_mm=centre_x_mm)
 
 
-def design_for(source: Source, imaging: Imaging, first: int, averages: int | None) -> Design:
+def _design_for(source: Source, first: int, averages: int | None) -> Design:
     """A study that this file fits."""
     return Design(
         simulated=source.simulated,
@@ -56,12 +57,10 @@ def design_for(source: Source, imaging: Imaging, first: int, averages: int | Non
         wavelengths_nm=tuple(float(f"{nm:g}") for nm in source.wavelengths_nm),
         averages=min(averages or _frames(source), 1000),
         fewer_averages=() if averages else Design().fewer_averages,
-        grid=_grid_for(source, imaging),
     )
 
 
-def _require_grid(design: Design, grid: Grid, source: object) -> None:
-    ours = design.grid
+def _require_grid(ours: Grid, grid: Grid, source: object) -> None:
     if grid.shape != ours.shape or not math.isclose(grid.pixel_mm, ours.pixel_mm, rel_tol=1e-3):
         raise ValueError(
             f"images of the wrong size: {source} has {grid.columns} x {grid.rows} pixels of "
@@ -69,9 +68,9 @@ def _require_grid(design: Design, grid: Grid, source: object) -> None:
         )
 
 
-def _check(source: Source, design: Design, first: int) -> None:
+def _check(source: Source, design: Design, grid: Grid, first: int) -> None:
     if isinstance(source.layout, Grid):
-        _require_grid(design, source.layout, source.path)
+        _require_grid(grid, source.layout, source.path)
     try:
         select(source.wavelengths_nm, design.wavelengths_nm)
     except ValueError as error:
@@ -106,20 +105,23 @@ def import_file(
     if np.isnan(source.wavelengths_nm).any():
         raise ValueError(f"{source.path} does not give its wavelengths: add --wavelengths")
     study = Study(path) if (path / "study.json").exists() else None
-    design = study.design if study else design_for(source, imaging, first, averages)
-    _check(source, design, first)
+    design = study.design if study else _design_for(source, first, averages)
+    grid = study.grid if study and not study.awaits_grid else _grid_for(source, imaging)
+    design = replace(design, grid=grid)
+    _check(source, design, grid, first)
     names = range(first, first + len(source.scenes))
     if masks and len(masks) != len(names):
         raise ValueError(f"{source.path} has {len(names)} pose(s), and needs a --mask for each")
-    labels = [read_mask(mask, design.grid.shape) for mask in masks]
+    labels = [read_mask(mask, grid.shape) for mask in masks]
     for name in names:
         if study and study.acquisition(block, name).wavelengths_nm and not retake:
             raise FileExistsError(f"{block}/{name} exists: add --retake to put a new take beside the old one")
 
-    made = _images_by_averages(source, dataclasses.replace(imaging, grid=design.grid), design, averages)
+    made = _images_by_averages(source, dataclasses.replace(imaging, grid=grid), design, averages)
     study = study or Study.create(path, design)
     require_disk(study, len(names) * disk_bytes(design, len(design.wavelengths_nm)))
     study.admit(source.simulated, source.path)
+    study.adopt_grid(grid)
     acquisitions = [study.acquisition(block, name) for name in names]
     for pose, acquisition in enumerate(acquisitions):
         by_averages = made[pose]
@@ -159,7 +161,7 @@ def _images_by_averages(
 def import_bmode(study: Study, source: Source, imaging: Imaging, block: str, first: int) -> list[Acquisition]:
     """Echoes, or ready B-mode envelopes, for acquisitions that exist."""
     if isinstance(source.layout, Grid):
-        _require_grid(study.design, source.layout, source.path)
+        _require_grid(study.grid, source.layout, source.path)
     elif not _is_echo(source):
         raise ValueError(f"{source.path} is read as photoacoustic data: if it holds echoes, add --mode echo")
     if len(source.wavelengths_nm) > 1:
@@ -199,7 +201,7 @@ def add_frames(
             setup = recording.period_of(summary.shot).setup
             study.require_wavelengths(setup.wavelengths_nm)
             study.adopt_grid(setup.grid)
-            _require_grid(study.design, setup.grid, recording.folder)
+            _require_grid(study.grid, setup.grid, recording.folder)
             summaries[summary.shot] = summary, setup
     if not summaries:
         raise ValueError(f"{recording.folder} has no map at those times")

@@ -25,7 +25,7 @@ class Sheet(Drawing):
 
     def __init__(self, acquisition: Acquisition) -> None:
         self.acquisition = acquisition
-        self._grid = grid = acquisition.design.grid
+        self._grid = grid = acquisition.grid
         self._take: Path | None = None
         labels = acquisition.labels()
         if labels is None:
@@ -72,7 +72,7 @@ def comparable_nm(acquisition: Acquisition) -> tuple[float, ...]:
 
 def propose(acquisition: Acquisition, model: Path) -> Proposal:
     """Labels for the pixels that a model is sure of."""
-    grid = acquisition.design.grid
+    grid = acquisition.grid
     wavelengths_nm = Network(model).card.wavelengths_nm
     if not wavelengths_nm:
         low_nm, high_nm = LIVE_RANGE_NM

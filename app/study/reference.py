@@ -38,7 +38,7 @@ def reference_of(acquisition: Acquisition, wavelengths_nm: Sequence[float]) -> R
     if acquisition == before or before.missing_nm(wavelengths_nm):
         return None
     moved_mm = before.stage_mm - acquisition.stage_mm
-    return Reference(before.images(wavelengths_nm), acquisition.design.grid, before.bmode(), moved_mm)
+    return Reference(before.images(wavelengths_nm), acquisition.grid, before.bmode(), moved_mm)
 
 
 def observe_beside(
@@ -61,7 +61,7 @@ def observe_acquisition(acquisition: Acquisition, wavelengths_nm: Sequence[float
     """An acquisition at its most averages, beside its block's reference."""
     images = acquisition.images(wavelengths_nm)
     reference = reference_of(acquisition, wavelengths_nm)
-    return observe_beside(images, acquisition.design.grid, reference, acquisition.bmode())
+    return observe_beside(images, acquisition.grid, reference, acquisition.bmode())
 
 
 def reference_notes(acquisitions: Sequence[Acquisition], wavelengths_nm: Sequence[float]) -> list[str]:

@@ -49,10 +49,10 @@ class StoredBlocks:
     """The blocks of a study that are labelled at these wavelengths."""
 
     def __init__(self, study: Study, wavelengths_nm: Sequence[float], min_blocks: int = 2) -> None:
+        self.blocks = study.labelled(wavelengths_nm, min_blocks)
         self.grid = study.grid
         self.simulated = study.simulated
         self.name = study.path.resolve().name
-        self.blocks = study.labelled(wavelengths_nm, min_blocks)
 
     def samples(
         self, block: str, wavelengths_nm: Sequence[float], live: bool = False, averages: int | None = None

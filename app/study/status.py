@@ -12,6 +12,7 @@ RATE_HZ = 20.0
 USUAL_APERTURES = 2
 RESTART_S = 10.0  # the lamp's 8 s warm-up, tuning and saving
 MAX_SCAN_WAVELENGTHS = 9  # a live map holds an image of each, twenty times a second
+USUAL_PIXELS = 512 * 339  # for estimates, until the first images give the study its grid
 MAX_SCAN_SHOTS = 1800  # about 470 MB in memory, and the 90 s that a crash can lose
 
 
@@ -30,8 +31,9 @@ def collecting_s(
 
 def disk_bytes(design: Design, wavelengths: int) -> int:
     """The size of this many wavelengths of one acquisition, with its B-mode image."""
+    pixels = math.prod(design.grid.shape) if design.grid else USUAL_PIXELS
     per_pixel = wavelengths * (4 + 2 * (len(design.all_averages) - 1)) + 4 * bool(wavelengths)
-    return per_pixel * design.grid.rows * design.grid.columns
+    return per_pixel * pixels
 
 
 def require_disk(study: Study, needed_bytes: int) -> None:

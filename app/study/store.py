@@ -22,7 +22,8 @@ from .takes import add_take, latest, takes
 
 VERSION = 1
 PAPER_WAVELENGTHS_NM = tuple(float(nm) for nm in range(690, 951, 5))
-PAPER_GRID = Grid()
+# Releases up to 0.3.0 gave this to every study that had no grid of its own yet.
+_EARLIER_DEFAULT_GRID = Grid(rows=339, columns=512, pixel_mm=0.07392)
 MAX_PIXELS = 4_000_000
 MAX_MEMBER_BYTES = 9 * MAX_PIXELS
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -30,7 +31,7 @@ Averages = Annotated[int, Meta(ge=1, le=1000)]
 
 
 class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """What is to be collected. The defaults are those of Wu et al."""
+    """What is to be collected. The default counts and wavelengths are those of Wu et al."""
 
     version: int = VERSION
     simulated: bool = False
@@ -41,11 +42,13 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     )
     averages: Averages = 100
     fewer_averages: tuple[Averages, ...] = (1, 8)  # kept as well, to train for live frames
-    grid: Grid = PAPER_GRID  # until the first images bring their own: see `Study.adopt_grid`
+    grid: Grid | None = None  # until the first images bring their own: see `Study.adopt_grid`
 
     def __post_init__(self) -> None:
         if len({_stem(nm) for nm in self.wavelengths_nm}) < len(self.wavelengths_nm):
             raise ValueError("a wavelength is listed twice")
+        if self.grid is None:
+            return
         if not (min(self.grid.shape) > 1 and self.grid.rows * self.grid.columns <= MAX_PIXELS):
             raise ValueError(f"the grid must have from 2 x 2 to {MAX_PIXELS:,} pixels")
         if not 0 < self.grid.pixel_mm < 10:
@@ -106,6 +109,10 @@ class Acquisition:
     def name(self) -> str:
         return self.folder.name
 
+    @property
+    def grid(self) -> Grid:
+        return self.design.grid or Study(self.folder.parents[2]).grid
+
     def __str__(self) -> str:
         return f"{self.block}/{self.name}"
 
@@ -152,12 +159,12 @@ class Acquisition:
 
     def labels(self) -> Labels | None:
         """(z, x): 1 ablated, 0 not, -1 unlabelled. None until some pixel is labelled."""
-        labels = read_mask(path, self.design.grid.shape) if (path := latest(self.folder, "labels")) else None
+        labels = read_mask(path, self.grid.shape) if (path := latest(self.folder, "labels")) else None
         return labels if labels is not None and (labels != UNLABELLED).any() else None
 
     def truth(self) -> NDArray[np.bool_] | None:
         """(z, x): every ablated pixel. Only a simulation knows it."""
-        return read_mask(path, self.design.grid.shape) > 0 if (path := latest(self.folder, "truth")) else None
+        return read_mask(path, self.grid.shape) > 0 if (path := latest(self.folder, "truth")) else None
 
     def notes(self, wavelength_nm: float) -> dict[str, Any]:
         """How that image was made."""
@@ -195,7 +202,7 @@ class Acquisition:
         self._add_mask("truth", truth)
 
     def _add_mask(self, stem: str, mask: NDArray) -> Path:
-        check_mask_size(mask.shape, self.design.grid.shape, f"the mask for {self}")
+        check_mask_size(mask.shape, self.grid.shape, f"the mask for {self}")
         return add_take(self.folder, stem, ".png", encode_mask(mask))
 
     def _add(self, stem: str, members: dict[str, Any], notes: dict[str, Any]) -> None:
@@ -204,8 +211,8 @@ class Acquisition:
         add_take(self.folder, stem, ".npz", buffer.getvalue())
 
     def _checked(self, image: NDArray) -> NDArray[np.float32]:
-        if image.shape != self.design.grid.shape:
-            raise ValueError(f"an image of {self} is {image.shape}; the study's are {self.design.grid.shape}")
+        if image.shape != self.grid.shape:
+            raise ValueError(f"an image of {self} is {image.shape}; the study's are {self.grid.shape}")
         if not np.isfinite(image).all():
             raise ValueError(f"an image of {self} has values that are not finite")
         return image.astype(np.float32, copy=False)
@@ -223,8 +230,13 @@ def _counts(path: Path) -> tuple[int, ...]:
     return tuple(sorted(int(name[4:]) for name in _read(path) if re.fullmatch(r"mean\d+", name)))
 
 
+def _check_design(design: Design) -> None:
+    checked(msgspec.to_builtins(design), Design, "the study's design")
+
+
 def _write_design(folder: Path, design: Design) -> None:
-    write_durably(folder / "study.json", msgspec.json.format(msgspec.json.encode(design)) + b"\n")
+    fields = {name: value for name, value in msgspec.structs.asdict(design).items() if value is not None}
+    write_durably(folder / "study.json", msgspec.json.format(msgspec.json.encode(fields)) + b"\n")
 
 
 class Study:
@@ -242,6 +254,8 @@ class Study:
             self.design = msgspec.convert(fields, Design)
         except (ValueError, msgspec.MsgspecError) as error:
             raise ValueError(f"{file}: {error}") from error
+        if self.design.grid is None and self._has_images():  # its study.json was written by hand
+            self.design = msgspec.structs.replace(self.design, grid=_EARLIER_DEFAULT_GRID)
 
     @property
     def wavelengths_nm(self) -> tuple[float, ...]:
@@ -249,7 +263,17 @@ class Study:
 
     @property
     def grid(self) -> Grid:
-        return self.design.grid
+        if grid := self.design.grid or Study(self.path).design.grid:  # another process may have set it
+            return grid
+        raise ValueError(f"{self.path} has no images yet")
+
+    @property
+    def awaits_grid(self) -> bool:
+        """Whether it has neither a grid of its own nor any image."""
+        return self.design.grid in (None, _EARLIER_DEFAULT_GRID) and not self._has_images()
+
+    def _has_images(self) -> bool:
+        return any(each.wavelengths_nm for each in self.acquisitions())
 
     @property
     def simulated(self) -> bool:
@@ -257,7 +281,7 @@ class Study:
 
     @classmethod
     def create(cls, path: Path, design: Design) -> "Study":
-        checked(msgspec.to_builtins(design), Design, "the study's design")
+        _check_design(design)
         path = Path(path)
         if path.exists() and any(path.iterdir()):
             raise FileExistsError(f"{path} is not empty, and a study is never overwritten")
@@ -278,11 +302,12 @@ class Study:
         self._redesign(msgspec.structs.replace(self.design, simulated=simulated))
 
     def adopt_grid(self, grid: Grid) -> None:
-        """Take a rig's grid, unless the study was given one of its own or already holds images."""
-        if self.grid == PAPER_GRID != grid and not any(each.wavelengths_nm for each in self.acquisitions()):
+        """Take the grid of the first images, if the study awaits one."""
+        if grid != self.design.grid and self.awaits_grid:
             self._redesign(msgspec.structs.replace(self.design, grid=grid))
 
     def _redesign(self, design: Design) -> None:
+        _check_design(design)
         _write_design(self.path, design)
         self.design = design
 

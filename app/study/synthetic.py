@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from .schedule import record_lesion
-from .simulate import FAMILIES, Settled, require_tunable, settled_frames, with_unlabelled_band
+from .simulate import FAMILIES, GRID, Settled, require_tunable, settled_frames, with_unlabelled_band
 from .status import disk_bytes, require_disk
 from .store import Acquisition, Design, Study
 
@@ -17,6 +17,7 @@ STUDY_SEEDS = 2**96  # above every seed of the shipped models' training blocks
 def simulate_study(path: Path, design: Design, seed: int = 0, family: str = "usual") -> Study:
     """The same call again resumes it, and with more blocks extends it."""
     require_tunable(design.wavelengths_nm)
+    design = replace(design, grid=GRID)
     made_by = {"seed": seed, "family": family}
     study = _resumed(path, design, made_by) or Study.create(path, design)
     blocks = [f"block-{number + 1:02}" for number in range(design.blocks)]

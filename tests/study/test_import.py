@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,6 +9,7 @@ from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.study.store import Design, Study
 
 SHAPE = (20, 30)
+PAPER_GRID = {"rows": 339, "columns": 512, "pixel_mm": 0.07392, "centre_x_mm": 0.0, "top_mm": 0.0}
 CUBE = np.random.default_rng(0).random((2, *SHAPE), np.float32)
 
 
@@ -61,6 +64,28 @@ def test_what_does_not_fit_is_named_and_leaves_nothing(run, tmp_path):
     run(2 * CUBE, "--retake")
     assert (Study(tmp_path / "study").acquisition("a", 0).images() == 2 * CUBE).all()
     assert all(path.exists() for path in before)
+
+
+@pytest.mark.parametrize("stored", [{}, {"grid": PAPER_GRID}], ids=["now", "as 0.3.0 wrote it"])
+def test_an_empty_study_takes_the_grid_of_its_first_file(run, cli, tmp_path, stored):
+    cli("study", "new", tmp_path / "study", "--wavelengths", "780,775")
+    fields = json.loads((file := tmp_path / "study/study.json").read_text())
+    assert "grid" not in fields
+    file.write_text(json.dumps(fields | stored))
+    opened_before = Study(tmp_path / "study")
+    assert run(CUBE)[0] == 0
+    assert (Study(tmp_path / "study").acquisition("a", 0).images() == CUBE).all()
+    assert stored or opened_before.grid.shape == opened_before.acquisition("a", 0).grid.shape == SHAPE
+    assert "wrong size" in run(CUBE[:, 1:], block="b")[2]
+
+
+def test_a_study_with_images_and_no_stated_grid_is_on_the_papers(run, tmp_path):
+    run(cube := np.ones((2, 339, 512), np.float32))
+    fields = json.loads((file := tmp_path / "study/study.json").read_text())
+    del fields["grid"]
+    file.write_text(json.dumps(fields))
+    study = Study(tmp_path / "study")
+    assert study.grid.pixel_mm == 0.07392 and (study.acquisition("a", 0).images() == cube).all()
 
 
 def test_channel_data_goes_on_the_live_grid_at_each_average(cli, tmp_path):

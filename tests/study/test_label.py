@@ -33,7 +33,7 @@ PIXEL_MM2 = GRID.pixel_mm**2
 
 @pytest.fixture
 def study(tmp_path):
-    study = Study.create(tmp_path / "study", Design(wavelengths_nm=(780.0, 775.0), blocks=2))
+    study = Study.create(tmp_path / "study", Design(wavelengths_nm=(780.0, 775.0), blocks=2, grid=GRID))
     for step, stage_mm in enumerate((0, 0, 10 * GRID.pixel_mm)):
         study.acquisition("a", step).add_images(780, {100: np.ones(GRID.shape)}, stage_mm=stage_mm)
     return study
