@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ...drivers.roles import Instrument, Scanner, Stage
 from ..imaging.records import Summary
 from . import messages as m
-from .approach import Surroundings, move_stage
+from .approach import Surroundings
 from .arming import ArmedPlan, arm
 from .block import Block
 from .calls import (
@@ -41,6 +41,8 @@ from .recording_state import FirstRecording, RecordingState
 from .references import References
 from .refusals import Situation, check_arming, refusals
 from .rig import Imaging, Rig
+from .shot_stream import ShotStream
+from .stage_moves import StageMoves
 
 MAX_COMMAND_AGE_S = 1.0
 LIGHT = (TIMER, SCANNER, LASER)  # in the order of stopping: the triggers before the lamp
@@ -72,6 +74,8 @@ class Machine:
         self._connections = Connections(rig, self.monitor, self._references, self.log)
         self._recording = RecordingState(self.log, recording)
         self._tasks = Tasks()
+        self._moves = StageMoves(rig, self.monitor, self._tasks, self._outbox)
+        self._stream = ShotStream(self.monitor, self._references, self._outbox)
         self.fault_reason: str | None = None
         self._imaging: ImagingPeriod | None = None
         self._armed: ArmedPlan | None = None
@@ -79,8 +83,6 @@ class Machine:
         self._procedure: Procedure | None = None
         self._stopped_s = -math.inf
         self._first_shot = 0  # the number at which this period of imaging began, or the next will
-        self._last_shot = -1  # the number of the newest that was sent out
-        self._stale_shot = -1  # maps up to this one are of an earlier block or period of imaging
 
     @property
     def rig(self) -> Rig:
@@ -134,7 +136,8 @@ class Machine:
     def report(self, message: Summary | m.Alive) -> None:
         """Take news from the processor or the recorder."""
         if isinstance(message, Summary):
-            self._map_reported(message)
+            if self._imaging:
+                self._stream.add_summary(message, self._block)
         elif message.setup and message.setup != self.monitor.setup:
             pass  # the processor has yet to hear of the change
         elif message.problem:
@@ -149,7 +152,8 @@ class Machine:
             self._let_arming_lapse()
             if self._imaging:
                 self._imaging.check()
-                self._release_shots(self._imaging)
+                heating = bool(self._procedure and self._procedure.heating)
+                self._stream.release_shots(self._imaging, self._block, heating)
                 self.outbox += self._imaging.ask_for_counts()
             if self._procedure:
                 self._procedure.check()
@@ -191,8 +195,8 @@ class Machine:
             maps_address=processor and processor.maps_address,
             focus_mm=self.rig.calibration.focus_mm,
             stage_mm=monitor.stage_mm,
-            unhomed=self._unhomed,
-            homing=self._homing,
+            unhomed=self._moves.unhomed,
+            homing=self._moves.homing,
             operator_tasks=tuple(monitor.by_hand.pending),
             laser_off_switch=monitor.laser_off_switch,
             recording=self._recording.is_on,
@@ -203,12 +207,6 @@ class Machine:
             reference=self._references.status(),
             burnt=self._block.burnt,
         )
-
-    def _release_shots(self, imaging: ImagingPeriod) -> None:
-        heating = bool(self._procedure and self._procedure.heating)
-        for shot in imaging.release_shots(self._references.gathering, heating):
-            self.outbox.append(replace(shot, block=self._block.status.number))
-            self._last_shot = shot.number
 
     # Commands
 
@@ -266,7 +264,7 @@ class Machine:
         self._recording.end()
         if command.folder:
             self._recording.begin(command.folder, self._block.status)
-        self._forget_maps()
+        self._stream.forget_maps()
         self._references.forget()
         text = f"New block: {command.sample}" if command.sample else "New block"
         self.log(EventKind.NEW_BLOCK, text, block=msgspec.to_builtins(self._block.status))
@@ -287,19 +285,14 @@ class Machine:
             self._begin_imaging()
 
     def _move(self, stage_mm: float) -> None:
-        low_mm, high_mm = self.rig.travel_mm
-        if not low_mm <= stage_mm <= high_mm:
-            raise ValueError(f"{stage_mm:g} mm is outside the stage's travel, {low_mm:g} to {high_mm:g}")
+        self._moves.check_travel(stage_mm)
         self._disarm("the stage was moved")
         # A search for home cannot be watched or aborted, and may carry the beam anywhere along the travel.
-        if self._unhomed and self._imaging and not self._homing:
+        if self._moves.unhomed and self._imaging and not self._moves.homing:
             self._outbox.stop((*LIGHT, *COUNTERS))
             self._end_imaging("the light is held back while the stage homes")
             self._begin_imaging()
-        self.monitor.expect_move()
-        verb = "Homing, then moving" if self._unhomed else "Moving"
-        self.log(EventKind.MOVE, f"{verb} the stage to {stage_mm:g} mm")
-        self._tasks.start(TaskKind.MOVE, self._move_task(stage_mm))
+        self._moves.begin(stage_mm)
 
     def _arm(self, plan: Plan, repeat: tuple[int, ...]) -> None:
         self._disarm("the plan was changed")
@@ -330,14 +323,9 @@ class Machine:
 
     def _imaging_task(self, imaging: ImagingPeriod) -> Task:
         # The counts can be zeroed only once the triggers have ended.
-        while self._outbox.unconfirmed_stops or self._homing:
+        while self._outbox.unconfirmed_stops or self._moves.homing:
             yield
         yield from imaging.run()
-
-    def _move_task(self, stage_mm: float) -> Task:
-        while self._unhomed and self._outbox.unconfirmed_stops:  # homing waits until the light is surely out
-            yield
-        yield from move_stage(self.monitor, self.rig, stage_mm)
 
     def _plan_task(self, procedure: Procedure) -> Task:
         yield from procedure.run()
@@ -346,18 +334,10 @@ class Machine:
     def _activity(self) -> str:
         if self.monitor.by_hand.pending:
             return "waiting for the operator"
-        if TaskKind.MOVE in self._tasks:
-            return "homing the stage" if self._homing else "moving the stage"
+        if self._moves.under_way:
+            return "homing the stage" if self._moves.homing else "moving the stage"
         doing = self._procedure or self._imaging
         return doing.activity if doing else ""
-
-    @property
-    def _unhomed(self) -> bool:
-        return bool(self.rig.stage) and not self.monitor.homed
-
-    @property
-    def _homing(self) -> bool:
-        return self._unhomed and TaskKind.MOVE in self._tasks
 
     # News
 
@@ -369,22 +349,12 @@ class Machine:
             self.fault(str(error))
 
     def _stage_reported(self, outcome: Outcome) -> None:
-        was_told_to_move = TaskKind.MOVE in self._tasks or bool(self._procedure and self._procedure.moving)
-        # Until a move has been accepted, being at rest says nothing about its end.
-        is_being_told = self._tasks.is_in_a_call(TaskKind.MOVE) or self._tasks.is_in_a_call(TaskKind.PLAN)
-        if was_told_to_move and is_being_told:
-            return
-        direction = self.rig.calibration.stage_direction
-        moved = self.monitor.add_stage_status(outcome.value, direction, outcome.ended_s)
-        if moved and not was_told_to_move:
+        plan_is_moving = bool(self._procedure and self._procedure.moving)
+        moved_by_itself = self._moves.add_status(outcome, plan_is_moving)
+        if moved_by_itself:
             if self.state is State.SONICATING:
                 self.fault("the stage moved by itself")
             self._disarm("the stage moved")
-
-    def _map_reported(self, summary: Summary) -> None:
-        if self._imaging and summary.shot > self._stale_shot:
-            self.monitor.add_summary(summary)
-            self._references.add_summary(summary, self._block.burnt)
 
     # Stopping
 
@@ -412,17 +382,12 @@ class Machine:
             self.log(EventKind.STOPPED, f"Imaging ended: {reason}")
         self._tasks.cancel(TaskKind.IMAGING)
         self._imaging = None
-        self._forget_maps()
-
-    def _forget_maps(self) -> None:
-        self._stale_shot = self._last_shot
-        self._references.cancel()
-        self.monitor.forget_maps()
+        self._stream.forget_maps()
 
     def _stop_all(self, reason: str) -> None:
         self._disarm(reason)
         self._outbox.stop((HIFU, *LIGHT, STAGE, *COUNTERS))
-        self._tasks.cancel(TaskKind.MOVE)
+        self._moves.cancel()
         self._end_imaging(reason)
         self._stopped_s = self._clock()
         if self.state is not State.FAULT:
