@@ -39,8 +39,7 @@ from .control.messages import (
 from .control.plan import KeepOut, Line, Plan, Sonication, laid_out
 from .control.plan import load_plan as _load_plan
 from .control.rig import Imaging, Rig, load_rig
-from .formats.readers import Hints, open_file, segment
-from .formats.readers import Imaging as Beamforming
+from .formats.readers import Beamforming, Hints, open_file, segment
 from .formats.readers import reconstruct as beamform
 from .formats.readers.reconstruction import Images
 from .formats.readers.segmentation import Segmentation

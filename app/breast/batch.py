@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from tqdm import tqdm
-
 from ...models.breast.frame import Mask
+from ..common.progress import progress
 from ..common.writing import check_output, replacing
 from ..formats.reports.spreadsheet import write_rows
 from .cases import NearbyCases
@@ -21,7 +20,7 @@ from .scan import NO_PIXEL_SIZE, Scan
 GIVEN = "given"  # in place of a method, for masks that were drawn elsewhere
 
 
-class Status(StrEnum):
+class ImageStatus(StrEnum):
     OK = "ok"
     NOT_SCORED = "not scored"
     FAILED = "failed"
@@ -61,13 +60,12 @@ class Batch:
     def run(self) -> None:
         self._prepare()
         try:
-            progress = tqdm(self.paths, unit=" images", disable=None, leave=False)
-            for path, name in zip(progress, self._names, strict=True):
+            for path, name in zip(progress(self.paths, "images"), self._names, strict=True):
                 row: Cells = {"file": path.name, "name": name, "method": self._method}
                 try:
                     self._process(path, name, row)
                 except (ValueError, OSError) as error:
-                    row["status"] = Status.NOT_SCORED if "lesions" in row else Status.FAILED
+                    row["status"] = ImageStatus.NOT_SCORED if "lesions" in row else ImageStatus.FAILED
                     self._report(str(error))
                 self.rows.append(row | {"format_version": FORMAT_VERSION})
         finally:  # an interrupted run keeps what it has measured
@@ -117,7 +115,7 @@ class Batch:
             for output, picture in pictures.items():
                 with replacing(output) as scratch:
                     picture.save(scratch, compress_level=3)
-            row |= measured(mask, scan) | {"status": Status.OK}
+            row |= measured(mask, scan) | {"status": ImageStatus.OK}
             if row["why_no_size"] not in ("", NO_PIXEL_SIZE):
                 self._report(f"{path}: no sizes in mm: {row['why_no_size']}")
 

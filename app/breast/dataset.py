@@ -29,10 +29,6 @@ class Case(NamedTuple):
         return hashlib.sha256(self.group.encode()).digest()[0] / 256 < share
 
 
-def read_cases(folder: Path) -> list[Case]:
-    return read_sets([folder])[folder]
-
-
 def read_sets(folders: Sequence[Path]) -> dict[Path, list[Case]]:
     """Each folder's cases, with one spelling of each group's name throughout."""
     sets = {folder: _read_set(folder) for folder in folders}

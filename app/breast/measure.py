@@ -17,7 +17,7 @@ COLUMNS = (
 )
 
 
-class Measurement(NamedTuple):
+class OutlineSize(NamedTuple):
     values: dict[str, float]  # those of COLUMNS that are known
     why_no_size: str  # empty if no size in mm is missing
 
@@ -36,7 +36,7 @@ class _Part(NamedTuple):
         return z_mm * x_mm
 
 
-def measure(mask: Mask, scan: Scan) -> Measurement:
+def measure(mask: Mask, scan: Scan) -> OutlineSize:
     """The count and total area of all lesions, and the rest of COLUMNS for the largest."""
     panes = scan.panes or (Pane(whole(mask.shape)),)
     parts = list(_parts(mask, panes))
@@ -53,7 +53,7 @@ def measure(mask: Mask, scan: Scan) -> Measurement:
     if parts:
         largest = max(parts, key=lambda part: len(part.largest) * (1 if why_no_size else part.pixel_mm2))
         values |= _measure_one(largest.largest, largest.pane)
-    return Measurement(values, why_no_size)
+    return OutlineSize(values, why_no_size)
 
 
 def _parts(mask: Mask, panes: Sequence[Pane]) -> Iterator[_Part]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .options import add_overwrite_option, between, numbers, sound_speed, wavelength_list
 
 if TYPE_CHECKING:
-    from ..formats.readers.planning import Imaging
+    from ..formats.readers.planning import Beamforming
     from ..formats.readers.source import Hints, Notes
 
 FILES = "IPASC HDF5, a saved Verasonics workspace, channel data (.mat, .npy, .npz) or images (TIFF, NumPy)"
@@ -104,12 +104,12 @@ def hints_from(args: argparse.Namespace) -> "Hints":
     )
 
 
-def imaging_from(args: argparse.Namespace) -> "Imaging":
-    from ..formats.readers.planning import Imaging
+def imaging_from(args: argparse.Namespace) -> "Beamforming":
+    from ..formats.readers.planning import Beamforming
 
     if args.target_depth_mm and args.time_zero_us != "auto":
         raise ValueError("--target-depth-mm goes with --time-zero auto")
-    return Imaging(**_given(Imaging, args), autofocus=args.sound_speed == "auto")
+    return Beamforming(**_given(Beamforming, args), autofocus=args.sound_speed == "auto")
 
 
 def print_outcome(notes: "Notes", paths: list[Path]) -> None:

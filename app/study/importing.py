@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ...sim.head import PAPER
 from ..control.field_of_view import FieldOfView
-from ..formats.readers.planning import Imaging
+from ..formats.readers.planning import Beamforming
 from ..formats.readers.reconstruction import Images, reconstruct, select
 from ..formats.readers.source import Source
 from ..imaging.drawing import Point
@@ -32,7 +32,7 @@ def _frames(source: Source) -> int:
     return min(min(Counter(frame.wavelength for frame in scene).values()) for scene in source.scenes)
 
 
-def _grid_for(source: Source, imaging: Imaging) -> Grid:
+def _grid_for(source: Source, imaging: Beamforming) -> Grid:
     """Ready images keep their grid. Channel data gets the paper's if its probe is like the paper's."""
     layout = source.layout
     if isinstance(layout, Grid):
@@ -89,7 +89,7 @@ def _is_echo(source: Source) -> bool:
 def import_file(
     path: Path,
     source: Source,
-    imaging: Imaging,
+    imaging: Beamforming,
     block: str,
     first: int,
     *,
@@ -138,7 +138,7 @@ def import_file(
 
 
 def _images_by_averages(
-    source: Source, imaging: Imaging, design: Design, averages: int | None
+    source: Source, imaging: Beamforming, design: Design, averages: int | None
 ) -> list[dict[int, Images]]:
     """Each pose's images, by the number of frames in them. `averages` is that of data averaged elsewhere."""
     count = _frames(source)
@@ -158,7 +158,9 @@ def _images_by_averages(
     return made
 
 
-def import_bmode(study: Study, source: Source, imaging: Imaging, block: str, first: int) -> list[Acquisition]:
+def import_bmode(
+    study: Study, source: Source, imaging: Beamforming, block: str, first: int
+) -> list[Acquisition]:
     """Echoes, or ready B-mode envelopes, for acquisitions that exist."""
     if isinstance(source.layout, Grid):
         _require_grid(study.grid, source.layout, source.path)

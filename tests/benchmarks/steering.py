@@ -16,7 +16,7 @@ import pymust
 import scipy.io
 from support import reference
 
-from lesionscope.app.formats.readers import Imaging, open_file, reconstruct
+from lesionscope.app.formats.readers import Beamforming, open_file, reconstruct
 from lesionscope.app.imaging.beamforming.beamformer import Beamformer
 from lesionscope.app.imaging.beamforming.focusing import Focusing
 from lesionscope.app.imaging.grid import Grid
@@ -80,7 +80,7 @@ def compare(folder, rf, delays_s, f_number):
         fields = {"fs": param.fs, "fc": param.fc, "pitch": param.pitch, "c": param.c, field: values}
         scipy.io.savemat(path := folder / "echo.mat", {"RF": rf, "param": fields})
         with open_file(path) as source:
-            (images,) = reconstruct(source, Imaging(grid=GRID, f_number=f_number))
+            (images,) = reconstruct(source, Beamforming(grid=GRID, f_number=f_number))
             layout, channels = source.layout, source.read(source.frames[0])
         correlations.append(correlation(images.image, expected))
         print(f"  read by {field}, default taper: correlation {correlations[-1]:.4f}")

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.breast import ellipse, rows, save, save_set, scan
+from support.breast import ellipse, read_cases, rows, save, save_set, scan
 
 from lesionscope.app.breast.cases import NearbyCases
-from lesionscope.app.breast.dataset import read_cases, read_sets
+from lesionscope.app.breast.dataset import read_sets
 from lesionscope.app.breast.folders import MaskFolder, list_images
 
 LESION = ellipse()

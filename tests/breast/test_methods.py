@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support.breast import MARGIN_ROWS, SHAPE, ellipse, scan
+from support.breast import MARGIN_ROWS, SHAPE, ellipse, read_cases, scan
 
-from lesionscope.app.breast.dataset import Score, read_cases
+from lesionscope.app.breast.dataset import Score
 from lesionscope.app.breast.measure import measure
 from lesionscope.app.breast.outlining import Method, Outliner
 from lesionscope.app.breast.scan import Scan

@@ -3,10 +3,9 @@ import pytest
 from PIL import Image
 from PyQt6.QtCore import QPointF, Qt
 from PyQt6.QtWidgets import QMessageBox
-from support.breast import ellipse, region, rows, save, save_dicom, save_set, scan
+from support.breast import ellipse, read_cases, region, rows, save, save_dicom, save_set, scan
 
 from lesionscope.app.breast import corrections
-from lesionscope.app.breast.dataset import read_cases
 from lesionscope.app.breast.outlining import Method, Outliner
 from lesionscope.app.breast.results import COLOURS
 from lesionscope.app.gui.breast.window import BreastWindow

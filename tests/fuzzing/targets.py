@@ -20,7 +20,6 @@ from support.instruments import FakeWorld
 from support.toy_study import GRID, toy_study
 
 from drivers import test_transcripts as transcripts
-from lesionscope.app.breast.dataset import read_cases
 from lesionscope.app.breast.images import read_scan
 from lesionscope.app.cli.main import build_parser
 from lesionscope.app.common.settings import to_tables
@@ -235,7 +234,7 @@ def _(path):
 @target("cases.csv")
 def _(path):
     breast.save_set(folder := Path("../set"), 3).joinpath(path).rename(path)
-    return lambda: (folder / path).write_bytes(path.read_bytes()) and read_cases(folder)
+    return lambda: (folder / path).write_bytes(path.read_bytes()) and breast.read_cases(folder)
 
 
 @target("zmq")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import reference
 from support.files import line, loaded, record, write_ipasc
 
-from lesionscope.app.formats.readers import Imaging, open_file, reconstruct
+from lesionscope.app.formats.readers import Beamforming, open_file, reconstruct
 from lesionscope.app.imaging.beamforming.calibration import faulty_channels
 from lesionscope.app.imaging.beamforming.focusing import Focusing
 from lesionscope.app.imaging.beamforming.general import Elements, GeneralBeamformer
@@ -33,7 +33,7 @@ def noisy(channels, level=50):
 def image_of(tmp_path):
     def run(channels, **choices):
         with open_file(write_ipasc(tmp_path / "scan.hdf5", channels)) as source:
-            return next(reconstruct(source, Imaging(**choices)))
+            return next(reconstruct(source, Beamforming(**choices)))
 
     return run
 

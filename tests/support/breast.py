@@ -8,6 +8,8 @@ from PIL import Image
 from pydicom.uid import UltrasoundImageStorage, generate_uid
 from scipy import ndimage
 
+from lesionscope.app.breast.dataset import read_sets
+
 SHAPE = (240, 320)
 MARGIN_ROWS = (30, 180)
 PATIENT = "Quixotte^Zenobia"
@@ -42,6 +44,10 @@ def save(path, pixels):
 
 def rows(folder, name="measurements.csv"):
     return list(csv.DictReader((folder / name).read_text("utf-8-sig").splitlines()))
+
+
+def read_cases(folder):
+    return read_sets([folder])[folder]
 
 
 def save_set(folder, count):

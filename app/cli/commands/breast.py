@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def write_results(args: argparse.Namespace) -> int:
-    from ...breast.batch import Batch, Options, Status
+    from ...breast.batch import Batch, ImageStatus, Options
     from ...breast.folders import RESULTS_TABLE, list_scans
     from ...breast.outlining import Method
 
@@ -72,7 +72,7 @@ def write_results(args: argparse.Namespace) -> int:
     if not args.masks:
         print("It outlines; it does not diagnose. It misses some lesions, and outlines some normal tissue.")
     print(f"Measurements: {args.output / RESULTS_TABLE}")
-    return int(any(row["status"] is not Status.OK for row in batch.rows))
+    return int(any(row["status"] is not ImageStatus.OK for row in batch.rows))
 
 
 def warn(message: str) -> None:

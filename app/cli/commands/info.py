@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
                 _rehearse(source, quick=args.quick)
             except ValueError as error:
                 notes.missing.append(f"reconstruct would refuse it: {error}")
-            if math.isnan(source.wavelengths_nm[0]) and "wavelengths" in notes.understood:
+            if math.isnan(source.wavelengths_nm[0]) and not source.holds_echoes:
                 notes.missing.append("the wavelengths, which segment and --unmix need (--wavelengths)")
     except IncompleteError as error:
         notes = error.notes
@@ -52,11 +52,11 @@ def run(args: argparse.Namespace) -> None:
 def _rehearse(source: "Source", *, quick: bool) -> None:
     """Do what `reconstruct` would, so that the notes and any refusal are the same."""
     from ...formats.readers.geometry import ChannelLayout
-    from ...formats.readers.planning import Imaging, plan
+    from ...formats.readers.planning import Beamforming, plan
     from ...formats.readers.reconstruction import note_averaging, reconstruct
 
     if isinstance(source.layout, ChannelLayout):
-        grid, _ = plan(source.layout, Imaging(), source.notes)
+        grid, _ = plan(source.layout, Beamforming(), source.notes)
         size = f"{grid.columns} x {grid.rows} pixels of {grid.pixel_mm:.3g} mm"
         source.notes.understood["default image"] = f"{size}, z {grid.z_mm[0]:.1f} to {grid.z_mm[-1]:.1f} mm"
     if quick:

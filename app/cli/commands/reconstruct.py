@@ -39,6 +39,6 @@ def run(args: argparse.Namespace) -> None:
     if args.unmix and args.coherence:
         raise ValueError("--coherence distorts spectra, so it does not go with --unmix")
     with open_file(args.file, hints_from(args)) as source:
-        echo, poses = getattr(source.layout, "echo", False), reconstruct(source, imaging_from(args))
-        results = (image_result(images, echo=echo, unmixed=args.unmix) for images in poses)
+        poses = reconstruct(source, imaging_from(args))
+        results = (image_result(images, echo=source.holds_echoes, unmixed=args.unmix) for images in poses)
         print_outcome(source.notes, write_results(results, source, args.output, overwrite=args.overwrite))

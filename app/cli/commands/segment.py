@@ -35,13 +35,13 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ...formats.readers.opening import open_file
-    from ...formats.readers.results import Result, lesion_result, write_results
+    from ...formats.readers.results import PoseResult, lesion_result, write_results
     from ...formats.readers.segmentation import segment
 
     lines: list[str] = []
     poses = itertools.count(1)
 
-    def reported(found: "Segmentation") -> Result:
+    def reported(found: "Segmentation") -> PoseResult:
         if not lines:
             lines.append(_model_line(found))
         if found.card:

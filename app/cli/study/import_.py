@@ -38,11 +38,11 @@ def run(args: argparse.Namespace) -> None:
     if args.bmode and (args.mask or args.averages):
         raise ValueError("--mask and --averages go with the photoacoustic data, not with --bmode")
     from ...formats.readers.opening import open_file
-    from ...formats.readers.planning import Imaging
+    from ...formats.readers.planning import Beamforming
     from ...study.importing import import_bmode, import_file
     from ...study.store import Study, checked_name
 
-    where = Imaging(time_zero_us=args.time_zero), checked_name(args.block), args.acquisition
+    where = Beamforming(time_zero_us=args.time_zero), checked_name(args.block), args.acquisition
     with open_file(args.file, hints_from(args)) as source:
         if args.bmode:
             added = import_bmode(Study(args.study), source, *where)

@@ -18,7 +18,7 @@ from ...imaging.placement import SLICE_MM
 from ...imaging.records import THRESHOLD
 from ...recording.reader import Recording
 from ...recording.shading import BMODE_RANGE_DB, FLOOR_DB, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
-from .selection import Moment, Selection, model_mark, moments, outputs, suffix_of
+from .selection import ExportedMap, Selection, model_mark, moments, outputs, suffix_of
 
 SUFFIXES = (".dcm",)
 STEP_DB = 0.01
@@ -55,7 +55,7 @@ class _Study:
         self._frame_uid = generate_uid(None)
         self._numbers = itertools.count(1)
 
-    def _series(self, moment: Moment, name: str) -> dict[str, Any]:
+    def _series(self, moment: ExportedMap, name: str) -> dict[str, Any]:
         return {
             "series_instance_uid": generate_uid(None),
             "series_number": next(self._numbers),
@@ -67,7 +67,7 @@ class _Study:
             "series_description": f"{self._mark}{name} at {moment.name}",
         }
 
-    def image(self, moment: Moment, name: str) -> Dataset:
+    def image(self, moment: ExportedMap, name: str) -> Dataset:
         envelope, grid, summary = moment.images[name], moment.period.setup.grid, moment.map.summary
         began, taken = (self._recording.date(each) for each in (self._recording.start_s, summary.time_s))
         image = highdicom.sc.SCImage(
@@ -108,7 +108,7 @@ class _Study:
         )
         return image
 
-    def segmentation(self, moment: Moment, probability: NDArray, source: Dataset) -> Dataset:
+    def segmentation(self, moment: ExportedMap, probability: NDArray, source: Dataset) -> Dataset:
         algorithm = highdicom.AlgorithmIdentificationSequence(
             "LesionScope ablation model",
             codes.DCM.ArtificialIntelligence,

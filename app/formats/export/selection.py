@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ...common.progress import progress
 from ...common.writing import remove_leftovers, replacing_set
+from ...control.messages import EventKind
 from ...imaging.records import SAME_PLACE_MM, LesionMap, Summary
 from ...recording.reader import RecordedPeriod, Recording
 from ...recording.render import Renderer
@@ -38,7 +39,7 @@ class Selection:
         return recording.start_s + self.start_s, min(recording.start_s + self.end_s, recording.end_s)
 
 
-class Moment(NamedTuple):
+class ExportedMap(NamedTuple):
     """One map to export, named for its time."""
 
     name: str
@@ -52,7 +53,7 @@ def model_mark(period: RecordedPeriod) -> str:
     return "model trained on simulation" if period.card and period.card.simulated else ""
 
 
-def moments(recording: Recording, selection: Selection, *, only_last: bool = False) -> Iterator[Moment]:
+def moments(recording: Recording, selection: Selection, *, only_last: bool = False) -> Iterator[ExportedMap]:
     """The last map before each sonication, each move and the end; or else one every `every_s`."""
     from_s, to_s = selection.span_s(recording)
     valid = (summary for summary in recording.summaries(from_s, to_s) if not summary.problem)
@@ -65,23 +66,21 @@ def moments(recording: Recording, selection: Selection, *, only_last: bool = Fal
         raise ValueError(f"{recording.folder} holds no image in that time")
     renderer = Renderer(recording)
     for summary in progress(chosen[-1:] if only_last else chosen, "maps"):
-        period, stored, made = (
-            recording.period_of(summary.shot),
-            recording.map(summary),
-            renderer.map(summary),
-        )
+        period = recording.period_of(summary.shot)
+        stored = recording.map(summary)
+        made = renderer.map(summary)
         images = {} if stored.bmode is None else {"bmode": stored.bmode}
         if made.images is not None:
             images |= {
                 f"{nm:g}nm": each for nm, each in zip(period.setup.wavelengths_nm, made.images, strict=True)
             }
         if images:
-            yield Moment(f"{summary.time_s - recording.start_s:08.3f}s", period, stored, images)
+            yield ExportedMap(f"{summary.time_s - recording.start_s:08.3f}s", period, stored, images)
 
 
 def _before_each_change(recording: Recording, summaries: Iterable[Summary]) -> Iterator[Summary]:
     """Those that are the last before a sonication, a move or the end."""
-    began_s = [event.time_s for event in recording.events() if event.kind == "sonication_began"]
+    began_s = [event.time_s for event in recording.events() if event.kind == EventKind.SONICATION_BEGAN]
     previous = None
     for summary in summaries:
         if previous:

@@ -4,9 +4,9 @@ A new kind of input is a function that returns a `Source`, and a branch in `open
 """
 
 from .opening import open_file
-from .planning import Imaging
+from .planning import Beamforming
 from .reconstruction import reconstruct
 from .segmentation import segment
 from .source import Hints
 
-__all__ = ["Hints", "Imaging", "open_file", "reconstruct", "segment"]
+__all__ = ["Beamforming", "Hints", "open_file", "reconstruct", "segment"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .geometry import Doubles
-from .source import Floats, Frame
+from .source import Floats, SourceFrame
 
 NOISE_FRAMES = 4  # the last ones, whose differences give the noise
 TILES = (4, 16)  # into which a frame is divided: by element and time, or by z and x
@@ -18,7 +18,7 @@ TINY = 1e-300
 LEAST_ENERGY_RATIO = 1e-20  # between two means in a tile; fainter squares underflow in single precision
 LEAST_CHANGE = 0.03  # of the signal's amplitude
 
-Reader = Callable[[Frame], Floats | None]  # None for a frame that was never acquired
+Reader = Callable[[SourceFrame], Floats | None]  # None for a frame that was never acquired
 
 
 class Average(NamedTuple):
@@ -42,8 +42,8 @@ class _Sum:
         self.count += count
 
 
-def average_all(frames: Sequence[Frame], wavelengths: Sequence[int], read: Reader) -> Average | None:
-    """The mean at each of these wavelengths, which are numbered as in `Frame.wavelength`.
+def average_all(frames: Sequence[SourceFrame], wavelengths: Sequence[int], read: Reader) -> Average | None:
+    """The mean at each of these wavelengths, which are numbered as in `SourceFrame.wavelength`.
 
     It is None if no frame was acquired.
     """
@@ -53,7 +53,7 @@ def average_all(frames: Sequence[Frame], wavelengths: Sequence[int], read: Reade
     return _means(list(sums.values()), changed=False)
 
 
-def average_latest(frames: Sequence[Frame], wavelengths: Sequence[int], read: Reader) -> Average | None:
+def average_latest(frames: Sequence[SourceFrame], wavelengths: Sequence[int], read: Reader) -> Average | None:
     """As `average_all`, over the last frames that agree. `frames` are in the order of acquisition.
 
     The average grows backwards from the last frame, doubling at each step, until the frames to be added
@@ -82,7 +82,7 @@ def average_latest(frames: Sequence[Frame], wavelengths: Sequence[int], read: Re
             total.add(more.total, more.count)
 
 
-def _acquired(frames: Sequence[Frame], read: Reader) -> Iterator[Floats]:
+def _acquired(frames: Sequence[SourceFrame], read: Reader) -> Iterator[Floats]:
     return (values for frame in frames if (values := read(frame)) is not None)
 
 

@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...imaging.grid import Grid
+from ...recording.shading import OUTLINE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# A colour scale is a run of RGB stops, from the lowest value to the highest.
-GREY = ((0, 0, 0), (255, 255, 255))
-HEAT = ((0, 0, 4), (66, 10, 104), (147, 38, 103), (221, 81, 58), (252, 165, 10), (252, 255, 164))
-OUTLINE = "#00e6ff"  # yellow would be lost in the heat scale
+GREY, HEAT = "gray", "inferno"  # Matplotlib's colour maps
 HATCHING = "#8a94a3"
 DPI = 100
 LONGEST_SIDE = {1: 900, 2: 640, 3: 520}  # of a picture, in dots, by the number of panels in a row
@@ -25,17 +23,17 @@ LEFT, TOP, RIGHT, BOTTOM, BANNER = 72, 36, 110, 58, 62  # margins, in dots
 CAPTION_DOTS_PER_LETTER = 7.5
 
 
-class Panel(NamedTuple):
+class FigurePanel(NamedTuple):
     title: str
     values: NDArray  # (z, x)
     limits: tuple[float, float]
     unit: str
-    colours: Sequence[tuple[int, int, int]] = HEAT
+    colours: str = HEAT
     outlined: NDArray[np.bool_] | None = None
     hatched: NDArray[np.bool_] | None = None
 
 
-def draw(panels: Sequence[Panel], grid: Grid, title: str, caption: str) -> Image.Image:
+def draw(panels: Sequence[FigurePanel], grid: Grid, title: str, caption: str) -> Image.Image:
     """The margins are fixed, as Matplotlib's own layout takes longer than drawing does."""
     # Matplotlib loads only here, so that scripts that draw nothing do not wait for it.
     from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -65,14 +63,11 @@ def draw(panels: Sequence[Panel], grid: Grid, title: str, caption: str) -> Image
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def _draw_panel(panel: Panel, grid: Grid, axes: "Axes", bar: "Axes") -> None:
-    from matplotlib.colors import LinearSegmentedColormap
-
-    colours = LinearSegmentedColormap.from_list("panel", np.divide(panel.colours, 255))
+def _draw_panel(panel: FigurePanel, grid: Grid, axes: "Axes", bar: "Axes") -> None:
     low, high = panel.limits
     picture = axes.imshow(
         panel.values,
-        colours,
+        panel.colours,
         vmin=low,
         vmax=high,
         extent=grid.extent_mm,

@@ -14,7 +14,7 @@ from ...imaging.beamforming.general import Elements, GeneralBeamformer
 from ...imaging.grid import Grid
 from .describe import note_unacquired, number_runs, ranges_text
 from .geometry import ChannelLayout
-from .planning import Imaging, choose_grid, plan
+from .planning import Beamforming, choose_grid, plan
 from .source import MAX_SWEEP_VALUES, Floats, Notes
 from .transmits import UNSTEERED
 
@@ -28,7 +28,7 @@ class ImageBuilder:
     """
 
     def __init__(
-        self, layout: ChannelLayout, imaging: Imaging, frames: Floats, wavelengths: int, notes: Notes
+        self, layout: ChannelLayout, imaging: Beamforming, frames: Floats, wavelengths: int, notes: Notes
     ) -> None:
         """`frames` is a stack of the first pose's channel data."""
         self._layout = layout
@@ -52,7 +52,7 @@ class ImageBuilder:
         return self._beamformer(self._prepared(channels))
 
     def _choose_masked(
-        self, records: Floats, unacquired: tuple[int, ...], imaging: Imaging, notes: Notes
+        self, records: Floats, unacquired: tuple[int, ...], imaging: Beamforming, notes: Notes
     ) -> tuple[int, ...]:
         if imaging.masked != "auto":
             if not set(imaging.masked) < set(range(len(self._order))):
@@ -64,7 +64,7 @@ class ImageBuilder:
             notes.assume(f"channels {ranges_text(faulty)} (from 0) are dead or noisy: masked (--mask)")
         return faulty
 
-    def _calibrate(self, channels: Floats, imaging: Imaging, notes: Notes) -> None:
+    def _calibrate(self, channels: Floats, imaging: Beamforming, notes: Notes) -> None:
         if imaging.autofocus and imaging.time_zero_us == "auto":
             raise ValueError(
                 "sound speed and time zero trade against each other: find one with the other given"

@@ -10,7 +10,7 @@ import numpy as np
 from .describe import channel_layout
 from .geometry import MAX_ELEMENTS, ChannelLayout, Doubles, place
 from .labels import label
-from .source import Frame, Hints, Notes, Source
+from .source import EnergyOrigin, Hints, Notes, Source, SourceFrame
 from .stored import Reversed, Stored, small, split
 
 DATA = "binary_time_series_data"
@@ -56,7 +56,7 @@ def read_ipasc(path: Path, file: h5py.File, hints: Hints) -> Source:
         frames = _with_energies(_numbers(file, "meta_data/pulse_energy"), frames, shape[0], count, notes)
     frames, wavelengths_nm = label(frames, tuple(_nanometres(found_nm)), hints, notes)
 
-    if len(wavelengths_nm) > 1 and "pulse energies" not in notes.understood:
+    if len(wavelengths_nm) > 1 and notes.energy_origin is None:
         frames = _with_profile(file, frames, wavelengths_nm, notes)
 
     layout = _layout(file, detectors, shape, hints, notes)
@@ -156,7 +156,9 @@ def _axes(
     return data, ("element", "time", "frame") if dataset.ndim == 3 and single else AXES[: dataset.ndim]
 
 
-def _with_poses(file: h5py.File, frames: list[Frame], wavelengths: int, notes: Notes) -> list[Frame]:
+def _with_poses(
+    file: h5py.File, frames: list[SourceFrame], wavelengths: int, notes: Notes
+) -> list[SourceFrame]:
     """Give each frame its measurement's pose: three positions in mm, then any angles."""
     measurements = len(frames) // wavelengths
     poses = _numbers(file, "meta_data/measurement_spatial_poses", "meta_data/measurement_spatial_pose")
@@ -184,13 +186,13 @@ def _with_poses(file: h5py.File, frames: list[Frame], wavelengths: int, notes: N
 
 
 def _with_energies(
-    joules: Doubles | None, frames: list[Frame], elements: int, wavelengths: int, notes: Notes
-) -> list[Frame]:
+    joules: Doubles | None, frames: list[SourceFrame], elements: int, wavelengths: int, notes: Notes
+) -> list[SourceFrame]:
     """Give each frame its energy from `pulse_energy`, whose axes must be told from its shape."""
     if joules is None:
         return frames
     if not joules.any():
-        notes.understood["pulse energies"] = "already divided out"
+        notes.found_energies(EnergyOrigin.DIVIDED_OUT)
         return frames
     if not ((joules > 0) & (joules < np.inf)).all():
         raise ValueError("pulse_energy holds a value that is not positive: give the energies with --energies")
@@ -200,9 +202,7 @@ def _with_energies(
             break
     else:
         raise ValueError(f"pulse_energy has shape {joules.shape}, which does not fit {sizes}")
-    notes.understood["pulse energies"] = (
-        f"in the file, {'by ' + ' and '.join(axes) if axes else 'one for all'}"
-    )
+    notes.found_energies(EnergyOrigin.FILE, f"by {' and '.join(axes)}" if axes else "one for all")
     if axes and wavelengths == sizes["measurement"] > 1:
         notes.assume(f"pulse_energy runs by {' then '.join(axes)}; its shape alone cannot tell (--energies)")
     joules = joules.T if axes == ("measurement", "wavelength") else joules
@@ -212,8 +212,8 @@ def _with_energies(
 
 
 def _with_profile(
-    file: h5py.File, frames: list[Frame], wavelengths_nm: tuple[float, ...], notes: Notes
-) -> list[Frame]:
+    file: h5py.File, frames: list[SourceFrame], wavelengths_nm: tuple[float, ...], notes: Notes
+) -> list[SourceFrame]:
     """Without a record of the pulses, the laser's typical energy at each wavelength is the next best."""
     group = file.get("meta_data_device/illuminators")
     first = next(iter(group), None) if isinstance(group, h5py.Group) else None
@@ -224,7 +224,7 @@ def _with_profile(
     energies_mj = 1000 * np.interp(wavelengths_nm, _nanometres(nm), joules, np.nan, np.nan)
     if not (energies_mj > 0).all():
         return frames
-    notes.understood["pulse energies"] = "not recorded; the laser's profile stands in"
+    notes.found_energies(EnergyOrigin.LASER_PROFILE)
     notes.assume(
         "the pulses followed the illuminator's beam_energy_profile, not yet divided out (--energies)"
     )

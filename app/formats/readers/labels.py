@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .source import Frame, Hints, Notes
+from .source import EnergyOrigin, Hints, Notes, SourceFrame
 from .tables import read_energies
 
 OPTICAL_NM = (100, 20_000)
@@ -14,15 +14,15 @@ Wavelengths = tuple[float, ...]  # in nm
 
 
 def label(
-    frames: list[Frame],
+    frames: list[SourceFrame],
     found_nm: Wavelengths | None,
     hints: Hints,
     notes: Notes,
     *,
     shot_of_element: NDArray | None = None,
     oldest: int = 0,
-) -> tuple[list[Frame], Wavelengths]:
-    """The labelled frames, and the wavelengths that `Frame.wavelength` then counts through.
+) -> tuple[list[SourceFrame], Wavelengths]:
+    """The labelled frames, and the wavelengths that `SourceFrame.wavelength` then counts through.
 
     `found_nm` has an entry, NaN if unknown, for each place on the file's wavelength axis, and is None without
     such an axis. A frame may be joined from several shots. A table's first row is of frame `oldest`.
@@ -55,11 +55,11 @@ def label(
     elif is_log:
         energies = [row[0] if len(row) == 1 else row[shot_of_element] for row in by_frame(table.energies_mj)]
         unit = "shot" if rows > len(frames) else "frame"
-        notes.understood["pulse energies"] = f"from the table, a row for each {unit}"
+        notes.found_energies(EnergyOrigin.TABLE, f"a row for each {unit}")
     elif no_repeats or (listed_nm is None and rows == len(wavelengths_nm)):
         by_wavelength = _look_up(wavelengths_nm, listed_nm, table.energies_mj)
         energies = [by_wavelength[index] for index in indices]
-        notes.understood["pulse energies"] = "from the table, a row for each wavelength"
+        notes.found_energies(EnergyOrigin.TABLE, "a row for each wavelength")
     else:
         raise ValueError(
             f"the table has {rows} rows, but needs one for each wavelength ({len(wavelengths_nm)}), "

@@ -29,9 +29,9 @@ def open_file(path: str | Path, hints: Hints | None = None) -> Iterator[Source]:
         with errors_naming(path), np.errstate(all="ignore"):
             source = _open(path, hints or Hints(), stack)
             _summarise(source)
-        if hints and hints.axes and "shape" not in source.notes.understood:
+        if hints and hints.axes and not source.is_plain_array:
             raise ValueError(f"{path}: its format fixes the order of its axes, so --axes does not apply")
-        if hints and hints.angles_deg and "shape" not in source.notes.understood:
+        if hints and hints.angles_deg and not source.is_plain_array:
             raise ValueError(
                 f"{path}: --angles-deg is for plain arrays, and this format gives its own transmits"
             )
@@ -84,13 +84,13 @@ def _summarise(source: Source) -> None:
     check_size(shape, len(wavelengths), len(source.frames))
     notes.understood["frames"] = f"{len(source.frames)}, at {len(source.scenes)} pose(s)"
     notes.understood["origin"] = "simulated" if source.simulated else "not marked as simulated"
-    if channels and layout.echo:
+    if source.holds_echoes:
         return
     nameless = any(map(math.isnan, wavelengths))
     unknown = f"{len(wavelengths)}, of unknown value (--wavelengths)"
     listed = f"{', '.join(f'{nm:g}' for nm in wavelengths)} nm"
     notes.understood["wavelengths"] = unknown if nameless else listed
-    if len(wavelengths) > 1 and "pulse energies" not in notes.understood:
+    if len(wavelengths) > 1 and notes.energy_origin is None:
         notes.assume("pulse energy is the same at every wavelength, or already divided out (--energies)")
     if nameless and len(source.frames) > len(wavelengths) == 1:
         notes.assume("all frames are of one wavelength (--wavelengths)")

@@ -16,7 +16,7 @@ from .describe import band_around, channel_layout, quantity
 from .geometry import ChannelLayout
 from .labels import label
 from .matlab import Struct, number, numbers
-from .source import Frame, Hints, Notes, Source
+from .source import Hints, Notes, Source, SourceFrame
 from .stored import Stored, split
 from .transmits import (
     MAX_WAVES,
@@ -89,7 +89,8 @@ def _channel_source(path: Path, array: Stored, fields: Struct, hints: Hints, not
         note_waves(layout.waves, layout.mm_per_us, notes)
         frames = compound(frames, len(layout.waves))
     frames, wavelengths_nm = _labelled(frames, array, axes, fields, hints, notes)
-    return Source(path, layout, frames, wavelengths_nm, notes, bool(number(fields, "simulated")))
+    simulated = bool(number(fields, "simulated"))
+    return Source(path, layout, frames, wavelengths_nm, notes, simulated, is_plain_array=True)
 
 
 def _geometry_values(fields: Struct, hints: Hints) -> dict[str, float | None]:
@@ -119,7 +120,7 @@ def _note_single_wave(
 
 def _channel_frames(
     array: Stored, axes: tuple[str, ...], notes: Notes
-) -> tuple[list[Frame], tuple[int, int]]:
+) -> tuple[list[SourceFrame], tuple[int, int]]:
     """The (element, time) records, with wavelengths or angles changing fastest, and their shape."""
     _note_shape(axes, array, notes)
     cyclic = tuple("wavelength" if axis == "angle" else axis for axis in axes)
@@ -225,7 +226,9 @@ def image_source(
     grid = Grid(*shape, quantity("pixel_mm", pixel_mm, hints, notes), centre_mm, top_mm)
     notes.require_complete()
     simulated = bool(number(fields, "simulated"))
-    return Source(path, grid, frames, wavelengths_nm, notes, simulated, signed=hints.signed)
+    return Source(
+        path, grid, frames, wavelengths_nm, notes, simulated, is_plain_array=True, signed=hints.signed
+    )
 
 
 def _check_dimensions(array: Stored, *, most: int) -> None:
@@ -248,8 +251,13 @@ def _note_shape(axes: tuple[str, ...], array: Stored, notes: Notes) -> None:
 
 
 def _labelled(
-    frames: list[Frame], array: Stored, axes: tuple[str, ...], fields: Struct, hints: Hints, notes: Notes
-) -> tuple[list[Frame], tuple[float, ...]]:
+    frames: list[SourceFrame],
+    array: Stored,
+    axes: tuple[str, ...],
+    fields: Struct,
+    hints: Hints,
+    notes: Notes,
+) -> tuple[list[SourceFrame], tuple[float, ...]]:
     """The frames with their wavelengths and energies, and the wavelengths in nm."""
     found_nm = numbers(fields, "wavelengths_nm")
     stored = None if found_nm is None else tuple(found_nm.ravel())

@@ -19,7 +19,7 @@ NYQUIST_MARGIN = 0.08  # of a Nyquist zone, left for the filter's skirts
 
 
 @dataclass(frozen=True, kw_only=True)
-class Imaging:
+class Beamforming:
     """How channel data becomes an image. What is left out follows from the file."""
 
     grid: Grid | None = None
@@ -36,7 +36,7 @@ class Imaging:
     frames: tuple[int, int] | None = None  # the first and last to average at each wavelength and pose, from 1
 
 
-def plan(layout: ChannelLayout, imaging: Imaging, notes: Notes) -> tuple[Grid, Focusing]:
+def plan(layout: ChannelLayout, imaging: Beamforming, notes: Notes) -> tuple[Grid, Focusing]:
     """The grid and focusing that the file and the choices imply, before any calibration."""
     array = layout.array
     if layout.echo and not array.flat:
@@ -85,7 +85,7 @@ def _band(layout: ChannelLayout, notes: Notes) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def choose_grid(layout: ChannelLayout, imaging: Imaging, focusing: Focusing) -> Grid:
+def choose_grid(layout: ChannelLayout, imaging: Beamforming, focusing: Focusing) -> Grid:
     """The array's width by as much of the field of view as was recorded, unless `imaging` says otherwise."""
     if imaging.grid:
         return imaging.grid

@@ -13,8 +13,8 @@ from ...imaging.beamforming.focusing import Focusing
 from ...imaging.grid import Grid
 from .averaging import Average, average_all, average_latest
 from .geometry import ChannelLayout
-from .planning import Imaging
-from .source import Floats, Frame, Source
+from .planning import Beamforming
+from .source import Floats, Source, SourceFrame
 from .stored import BAR
 
 if TYPE_CHECKING:
@@ -38,11 +38,13 @@ class Images:
 
 
 def reconstruct(
-    source: Source, imaging: Imaging | None = None, wavelengths_nm: Sequence[float] | None = None
+    source: Source, imaging: Beamforming | None = None, wavelengths_nm: Sequence[float] | None = None
 ) -> Iterator[Images]:
     """Image each pose in turn, at all wavelengths or at those named. Assumptions go into `source.notes`."""
-    imaging, layout = imaging or Imaging(), source.layout
-    if isinstance(layout, Grid) and imaging != Imaging(grid=imaging.grid and layout, frames=imaging.frames):
+    imaging, layout = imaging or Beamforming(), source.layout
+    if isinstance(layout, Grid) and imaging != Beamforming(
+        grid=imaging.grid and layout, frames=imaging.frames
+    ):
         raise ValueError(f"{source.path} holds ready images, to which beamforming options do not apply")
     chosen = select(source.wavelengths_nm, wavelengths_nm)
     named = tuple(source.wavelengths_nm[index] for index in chosen)
@@ -54,7 +56,7 @@ def reconstruct(
     builder = None
     with tqdm(desc="Imaging", total=sum(map(len, scenes)), unit="frame", **BAR) as bar:
 
-        def read(frame: Frame) -> Floats | None:
+        def read(frame: SourceFrame) -> Floats | None:
             values = source.read(frame)
             bar.update()
             if values.any():
@@ -62,7 +64,7 @@ def reconstruct(
             source.notes.assume("frames of nothing but zeros were never acquired, and are left out")
             return None
 
-        def read_echo(frame: Frame) -> Floats | None:
+        def read_echo(frame: SourceFrame) -> Floats | None:
             nonlocal builder
             assert isinstance(layout, ChannelLayout)
             if (channels := read(frame)) is None:
@@ -72,7 +74,7 @@ def reconstruct(
 
         for frames in scenes:
             # Speckle moves between echoes, and would cancel: there the envelopes are averaged.
-            echo = isinstance(layout, ChannelLayout) and layout.echo
+            echo = source.holds_echoes
             mean = average(frames, chosen, read_echo if echo else read)
             if mean is None:
                 raise ValueError(f"{source.path}: its data is all zeros")
@@ -100,7 +102,7 @@ def reconstruct(
 
 
 def _builder(
-    layout: ChannelLayout, imaging: Imaging, channels: Floats, wavelengths: int, source: Source
+    layout: ChannelLayout, imaging: Beamforming, channels: Floats, wavelengths: int, source: Source
 ) -> "ImageBuilder":
     from .image_builder import ImageBuilder  # Numba loads only here
 
@@ -148,7 +150,7 @@ def note_averaging(source: Source) -> None:
         )
 
 
-def _repeats(scene: list[Frame]) -> int:
+def _repeats(scene: list[SourceFrame]) -> int:
     """The most frames that any one wavelength has."""
     return max(Counter(frame.wavelength for frame in scene).values())
 
@@ -164,7 +166,7 @@ def select(available_nm: Sequence[float], wanted_nm: Sequence[float] | None) -> 
     return distances.argmin(axis=1).tolist()
 
 
-def _cut(scene: list[Frame], chosen: list[int], span: tuple[int, int] | None) -> list[Frame]:
+def _cut(scene: list[SourceFrame], chosen: list[int], span: tuple[int, int] | None) -> list[SourceFrame]:
     """The frames of the chosen wavelengths, from the first to the last of `span` at each, counted from 1."""
     first, last = span or (1, len(scene))
     seen = dict.fromkeys(chosen, 0)

@@ -16,7 +16,7 @@ from ...recording.sweeps import Sweep, sweeps
 from .describe import channel_layout
 from .geometry import place
 from .labels import label
-from .source import Frame, Hints, Notes, Source
+from .source import EnergyOrigin, Hints, Notes, Source, SourceFrame
 
 
 def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
@@ -41,7 +41,7 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     before = _frames(recording, references, setup.channels)
     if not frames:
         raise ValueError("the recording holds no complete sweep of the wavelengths")
-    notes.understood["pulse energies"] = "recorded with each shot"
+    notes.found_energies(EnergyOrigin.RECORDING)
     frames, wavelengths_nm = label(frames, setup.wavelengths_nm, hints, notes)
     found: dict[str, float | None] = {
         "rate_mhz": sampling.rate_mhz,
@@ -71,7 +71,7 @@ def read_recording(path: Path, stack: ExitStack, hints: Hints) -> Source:
     return replace(source, reference=reference)
 
 
-def _frames(recording: Recording, scenes: Iterable[Sequence[Sweep]], channels: int) -> list[Frame]:
+def _frames(recording: Recording, scenes: Iterable[Sequence[Sweep]], channels: int) -> list[SourceFrame]:
     """The frames of each of several runs of sweeps, at the place where that run ended."""
     frames = []
     for number, scene in enumerate(scenes):
@@ -79,5 +79,5 @@ def _frames(recording: Recording, scenes: Iterable[Sequence[Sweep]], channels: i
             pose = (round(scene[-1].stage_mm, 3), 0.0, 0.0)
             for index, shots in enumerate(sweep.frames):
                 read = partial(shots.samples, recording)
-                frames.append(Frame(read, index, shots.energies_mj(channels), pose, number))
+                frames.append(SourceFrame(read, index, shots.energies_mj(channels), pose, number))
     return frames

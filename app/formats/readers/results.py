@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from ...common.writing import replacing_set
 from ...imaging.records import THRESHOLD, Thermometry
 from ...imaging.unmixing import unmix
-from .figure import GREY, HEAT, Panel, draw
+from ...recording.shading import decibels
+from .figure import GREY, HEAT, FigurePanel, draw
 from .reconstruction import Images
 from .segmentation import Segmentation
 from .source import Source
@@ -23,14 +24,14 @@ RANGE_DB = 40
 LEAST_SHOWN_PERCENT = 10.0  # at the top of the colour bar, so that noise alone stays dark
 
 
-class Result(NamedTuple):
+class PoseResult(NamedTuple):
     images: Images
-    panels: list[Panel]
+    panels: list[FigurePanel]
     arrays: dict[str, Any]
     remark: str = ""
 
 
-def image_result(images: Images, *, echo: bool = False, unmixed: bool = False) -> Result:
+def image_result(images: Images, *, echo: bool = False, unmixed: bool = False) -> PoseResult:
     count = len(images.image)
     shown = np.linspace(0, count - 1, min(count, MAX_PANELS // (1 + unmixed))).round().astype(int)
     peak, panels = images.image.max(), []
@@ -40,15 +41,17 @@ def image_result(images: Images, *, echo: bool = False, unmixed: bool = False) -
         panels.append(_decibels(title, images.image[index], peak, GREY if echo else HEAT))
     remark = f"{len(shown)} of {count} wavelengths shown" if len(shown) < count else ""
     if not unmixed:
-        return Result(images, panels, {}, remark)
+        return PoseResult(images, panels, {}, remark)
     amounts = unmix(images.image, images.wavelengths_nm)
     stack = np.stack(list(amounts.values()))
-    panels += [Panel(name, each / (stack.max() or 1), (0, 1), "relative") for name, each in amounts.items()]
+    panels += [
+        FigurePanel(name, each / (stack.max() or 1), (0, 1), "relative") for name, each in amounts.items()
+    ]
     remark = "; ".join(filter(None, [remark, "unmixed with no fluence correction"]))
-    return Result(images, panels, {"unmixed": stack, "chromophores": list(amounts)}, remark)
+    return PoseResult(images, panels, {"unmixed": stack, "chromophores": list(amounts)}, remark)
 
 
-def lesion_result(found: Segmentation) -> Result:
+def lesion_result(found: Segmentation) -> PoseResult:
     images, card, views = found.images, found.card, found.views
     blind = views.on_pixels(views.blind, images.grid)
     arrays: dict[str, Any] = {"blind": blind, "referenced": found.referenced}
@@ -61,7 +64,7 @@ def lesion_result(found: Segmentation) -> Result:
         title = f"{picture.title}, with the outline: {found.area_mm2:.2f} sq mm"
         panels = [
             picture._replace(title=title, outlined=mask, hatched=blind),
-            Panel("Lesion probability", found.probability, (0, 1), "", hatched=blind),
+            FigurePanel("Lesion probability", found.probability, (0, 1), "", hatched=blind),
         ]
         arrays |= {"probability": found.probability, "mask": mask, "area_mm2": found.area_mm2}
         arrays |= {"model": card.name, "model_trained_on_simulation": card.simulated}
@@ -74,22 +77,26 @@ def lesion_result(found: Segmentation) -> Result:
         )
         most = max(float(np.quantile(np.nan_to_num(change), 0.998)), LEAST_SHOWN_PERCENT)
         panels.append(
-            Panel("Change of spectrum", np.nan_to_num(change), (0, most), "%", outlined=mask, hatched=blind)
+            FigurePanel(
+                "Change of spectrum", np.nan_to_num(change), (0, most), "%", outlined=mask, hatched=blind
+            )
         )
     if views.temperature_rise_c is not None:
         rise_c = arrays["temperature_rise_c"] = views.on_pixels(views.temperature_rise_c, images.grid)
         title = "Brightening as heat: untrue in a lesion, or over 50 C"
         limits = (0, Thermometry().most_rise_c)
-        panels.append(Panel(title, np.nan_to_num(rise_c), limits, "rise, C", outlined=mask, hatched=blind))
-    return Result(images, panels, arrays, "; ".join(remarks))
+        panels.append(
+            FigurePanel(title, np.nan_to_num(rise_c), limits, "rise, C", outlined=mask, hatched=blind)
+        )
+    return PoseResult(images, panels, arrays, "; ".join(remarks))
 
 
-def _decibels(title: str, image: NDArray, peak: float, colours: Sequence[tuple[int, int, int]]) -> Panel:
-    return Panel(title, 20 * np.log10(np.maximum(image / (peak or 1), 1e-6)), (-RANGE_DB, 0), "dB", colours)
+def _decibels(title: str, image: NDArray, peak: float, colours: str) -> FigurePanel:
+    return FigurePanel(title, decibels(image, peak or 1), (-RANGE_DB, 0), "dB", colours)
 
 
 def write_results(
-    results: Iterable[Result],
+    results: Iterable[PoseResult],
     source: Source,
     out: Path,
     *,

@@ -15,7 +15,7 @@ from ....models.card import ON_CELLS, Card
 from ....models.catalogue import LIVE_RANGE_NM, find_model, listed, shipped_sets_nm
 from ...imaging.grid import Grid
 from ...imaging.records import Lesion, Views
-from .planning import MAX_SIDE_PIXELS, Imaging
+from .planning import MAX_SIDE_PIXELS, Beamforming
 from .reconstruction import Images, reconstruct, select
 from .source import Floats, Source
 
@@ -50,7 +50,7 @@ class Segmentation:
 def segment(
     source: Source,
     model: str | Path | None = None,
-    imaging: Imaging | None = None,
+    imaging: Beamforming | None = None,
     *,
     reference: Source | None = None,
     wavelengths_nm: Sequence[float] | None = None,
@@ -69,7 +69,7 @@ def segment(
     reference = reference or source.reference
     model = model or ("live" if source.simulated else None)
     _check_source(source, model, reference)
-    imaging = imaging or Imaging()
+    imaging = imaging or Beamforming()
     path = card = None
     if model:
         path = _find(str(model), wavelengths_nm or source.wavelengths_nm)
@@ -155,7 +155,7 @@ def _check_source(source: Source, model: str | Path | None, reference: Source | 
             "changed with --reference"
         )
     for each in filter(None, (source, reference)):
-        if not isinstance(each.layout, Grid) and each.layout.echo:
+        if each.holds_echoes:
             raise ValueError(f"{each.path} holds echoes, and ablation models take photoacoustic data")
         if math.isnan(each.wavelengths_nm[0]):
             raise ValueError(
@@ -182,7 +182,7 @@ def _check_reference(source: Source, reference: Source, wavelengths_nm: Sequence
 
 
 def _reference_images(
-    reference: Source, imaging: Imaging, like: Images, wavelengths_nm: Sequence[float]
+    reference: Source, imaging: Beamforming, like: Images, wavelengths_nm: Sequence[float]
 ) -> list[Images]:
     """Each pose of the reference, imaged as `like` was."""
     grid = msgspec.structs.replace(like.grid, centre_x_mm=like.grid.centre_x_mm - like.stage_mm)

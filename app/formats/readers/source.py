@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from threading import Event
 from typing import Literal, NamedTuple, get_args
@@ -57,7 +58,7 @@ class Hints:
                 object.__setattr__(self, name, tuple(map(float, np.ravel(values))))
 
 
-class Frame(NamedTuple):
+class SourceFrame(NamedTuple):
     """An (element, time) record, a (wave, element, time) set of steered echoes, or a (z, x) image.
 
     Only frames of one pose and scene are ever averaged.
@@ -70,6 +71,16 @@ class Frame(NamedTuple):
     scene: int = 0
 
 
+class EnergyOrigin(StrEnum):
+    """Where a file's pulse energies come from, as the user is told it."""
+
+    RECORDING = "recorded with each shot"
+    FILE = "in the file"
+    TABLE = "from the table"
+    DIVIDED_OUT = "already divided out"
+    LASER_PROFILE = "not recorded; the laser's profile stands in"
+
+
 @dataclass
 class Notes:
     """What the user is told of a file: what it says, what was assumed, and what they must supply."""
@@ -77,8 +88,13 @@ class Notes:
     understood: dict[str, str] = field(default_factory=dict)
     assumed: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    energy_origin: EnergyOrigin | None = None  # None while nothing tells the pulse energies
 
     _by_subject: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def found_energies(self, origin: EnergyOrigin, detail: str = "") -> None:
+        self.energy_origin = origin
+        self.understood["pulse energies"] = f"{origin}, {detail}" if detail else str(origin)
 
     def assume(self, text: str, subject: str = "") -> None:
         """With a `subject`, the assumption can be withdrawn."""
@@ -109,10 +125,11 @@ class Source:
 
     path: Path
     layout: ChannelLayout | Grid  # of channel data, or of ready images
-    frames: list[Frame]  # in the order that is quickest to read
+    frames: list[SourceFrame]  # in the order that is quickest to read
     wavelengths_nm: tuple[float, ...]  # NaN where unknown
     notes: Notes
     simulated: bool = False
+    is_plain_array: bool = False  # then its format fixes neither the order of its axes nor its transmits
     staged: bool = False  # a pose's first number is the stage's position, which adds to x
     live_averages: int | None = None  # of an exported ablation: the frames that each live map averaged
     signed: Signed | None = None  # as in Hints
@@ -122,14 +139,18 @@ class Source:
     closed: Event = field(default_factory=Event, repr=False)
 
     @property
-    def scenes(self) -> list[list[Frame]]:
+    def holds_echoes(self) -> bool:
+        return isinstance(self.layout, ChannelLayout) and self.layout.echo
+
+    @property
+    def scenes(self) -> list[list[SourceFrame]]:
         """The frames, in the groups that make one multi-wavelength image each."""
-        groups: dict[tuple[tuple[float, ...], int], list[Frame]] = {}
+        groups: dict[tuple[tuple[float, ...], int], list[SourceFrame]] = {}
         for frame in self.frames:
             groups.setdefault((frame.pose, frame.scene), []).append(frame)
         return list(groups.values())
 
-    def read(self, frame: Frame) -> Floats:
+    def read(self, frame: SourceFrame) -> Floats:
         """A frame's values, per mJ where its energy is known."""
         if self.closed.is_set():
             raise ValueError(f"{self.path} is closed: read it inside the `with` block that opened it")

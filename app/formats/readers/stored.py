@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from .source import MAX_METADATA_BYTES, Frame, check_size
+from .source import MAX_METADATA_BYTES, SourceFrame, check_size
 
 BLOCK_BYTES = 2**26
 PIECE_BYTES = 2**22
@@ -150,7 +150,9 @@ def _gathered(frames: NDArray) -> NDArray:
     return np.moveaxis(parted, 2, outer)
 
 
-def split(array: Stored, axes: Sequence[str], plane: tuple[str, ...]) -> tuple[list[Frame], tuple[int, int]]:
+def split(
+    array: Stored, axes: Sequence[str], plane: tuple[str, ...]
+) -> tuple[list[SourceFrame], tuple[int, int]]:
     """The frames, with wavelengths changing fastest, and their (rows, columns).
 
     A frame has the axes of `plane`, of which all but the last count as rows. Any others are "wavelength"
@@ -194,5 +196,7 @@ def split(array: Stored, axes: Sequence[str], plane: tuple[str, ...]) -> tuple[l
         numbers, within = np.divmod((wavelength, repeat), list(steps.values()))
         return block(*numbers.tolist())[tuple(within)]
 
-    frames = [Frame(functools.partial(read, w, r), w) for r in range(repeats) for w in range(wavelengths)]
+    frames = [
+        SourceFrame(functools.partial(read, w, r), w) for r in range(repeats) for w in range(wavelengths)
+    ]
     return frames, shape

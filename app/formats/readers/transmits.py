@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...imaging.beamforming.travel import PlaneWave
 from .geometry import Doubles
-from .source import MAX_SWEEP_VALUES, Frame, Notes
+from .source import MAX_SWEEP_VALUES, Notes, SourceFrame
 
 UNSTEERED = PlaneWave()
 MAX_WAVES = 1024
@@ -54,13 +54,13 @@ def check_waves(waves: Sequence[PlaneWave], shape: tuple[int, int]) -> None:
         )
 
 
-def compound(records: list[Frame], waves: int) -> list[Frame]:
+def compound(records: list[SourceFrame], waves: int) -> list[SourceFrame]:
     """Make a (wave, element, time) frame of each run of so many records."""
     runs = (records[start : start + waves] for start in range(0, len(records), waves))
     return [run[0]._replace(read=functools.partial(_stacked, run)) for run in runs]
 
 
-def _stacked(records: list[Frame]) -> NDArray:
+def _stacked(records: list[SourceFrame]) -> NDArray:
     return np.stack([record.read() for record in records])
 
 

@@ -14,7 +14,7 @@ from .describe import band_around, channel_layout, note_unacquired
 from .geometry import Array, place
 from .labels import label
 from .matlab import Mat5, Mat73, Struct, listed, number, numbers
-from .source import Frame, Hints, Notes, Source, check_size
+from .source import Hints, Notes, Source, SourceFrame, check_size
 from .stored import Stored, check_real
 from .transmits import UNSTEERED, check_waves, compound, note_waves, one_cycle
 from .verasonics_events import Heard, Kind, Transducer, ask_for_events, choose_acquisitions
@@ -83,7 +83,7 @@ def read_verasonics(path: Path, mat: Mat5 | Mat73, hints: Hints) -> Source:
         shot_of_element[list(record.elements)] = shot
     unacquired = tuple(np.flatnonzero(shot_of_element < 0).tolist())
     note_unacquired(unacquired, notes)
-    frames = [Frame(functools.partial(_read, data, group, columns, periods)) for group in groups]
+    frames = [SourceFrame(functools.partial(_read, data, group, columns, periods)) for group in groups]
     if waves:
         if len(frames) % len(waves):
             raise ValueError(f"its {len(frames)} filled frames hold no whole sets of its {len(waves)} angles")

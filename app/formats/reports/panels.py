@@ -31,7 +31,7 @@ NUMBER_PT = 8
 NUMBER_ROWS = 3
 
 
-class Panel(NamedTuple):
+class MapPanel(NamedTuple):
     """A map to show."""
 
     title: str
@@ -52,7 +52,7 @@ class Panel(NamedTuple):
 
 
 def draw_images(
-    axes: Sequence[Axes], panels: Sequence[Panel], echo: bool, *, grey: bool = False
+    axes: Sequence[Axes], panels: Sequence[MapPanel], echo: bool, *, grey: bool = False
 ) -> AxesImage | None:
     """On one scale and over one stretch of the tissue, so that they can be compared. Returns one of them."""
     envelopes = [panel.envelope(echo) for panel in panels]
@@ -77,7 +77,7 @@ def draw_images(
     return image
 
 
-def draw_view(ax: Axes, panel: Panel, view: View) -> AxesImage | None:
+def draw_view(ax: Axes, panel: MapPanel, view: View) -> AxesImage | None:
     """Lay a view over the image. It is clear where it is faint, or could not be judged."""
     views, look = panel.map.views, view.value
     values = view.of(views)
@@ -104,7 +104,7 @@ def draw_zones(ax: Axes, deliveries: Iterable[Delivery]) -> None:
         draw_box(ax, zone.box, KEEP_OUT, hatch="xx", linewidth=1.2)
 
 
-def draw_targets(ax: Axes, panel: Panel, deliveries: Iterable[Delivery]) -> None:
+def draw_targets(ax: Axes, panel: MapPanel, deliveries: Iterable[Delivery]) -> None:
     """A bar at each target depth, and two at each target width."""
     if panel.map.surface_mm is None:
         return
@@ -142,7 +142,7 @@ def draw_numbers(ax: Axes, deliveries: Iterable[Delivery], width_pt: float) -> N
                 break
 
 
-def draw_outline(ax: Axes, panel: Panel, only: Box | None = None) -> None:
+def draw_outline(ax: Axes, panel: MapPanel, only: Box | None = None) -> None:
     """Of all the map's lesions or, dashed, of the one in a box."""
     probability, grid = panel.map.probability, panel.setup.grid
     if probability is None:
@@ -157,7 +157,7 @@ def draw_outline(ax: Axes, panel: Panel, only: Box | None = None) -> None:
         ax.contour(x_mm, grid.z_mm, probability, [THRESHOLD], path_effects=EDGED, **style)
 
 
-def _hatch_blind(ax: Axes, panel: Panel) -> None:
+def _hatch_blind(ax: Axes, panel: MapPanel) -> None:
     views = panel.map.views
     if views is not None and views.blind.any():
         x_mm = views.grid.x_mm + panel.map.summary.stage_mm

@@ -17,7 +17,7 @@ from ...recording.render import Renderer
 from ...recording.sonications import Delivery, growth
 from . import charts, page, panels
 from .document import Picture
-from .panels import Panel
+from .panels import MapPanel
 
 CLOSE_UP_MM = 7.0  # to either side of the focus
 CURVES_BEFORE_S = 1.0
@@ -86,7 +86,7 @@ class Album:
                 caption.append("Pink bands are the gaps that are left in a line.")
             return [Picture(page.encode(figure, "jpeg"), " ".join(caption))]
 
-    def _lost_lesions(self, found: Sequence[Delivery], later: Summary) -> Iterator[tuple[Panel, Box]]:
+    def _lost_lesions(self, found: Sequence[Delivery], later: Summary) -> Iterator[tuple[MapPanel, Box]]:
         """Those that were measured, and that a later map lacks, each in the map of its measurement."""
         for each in found:
             if each.final and each.final.lesion and not lesion_at(later, each.began.x_mm):
@@ -168,7 +168,7 @@ class Album:
             top_mm = max(self._focus_mm[1] - 0.8 * CLOSE_UP_MM, 0)
             ax.set_ylim(top_mm + 2 * CLOSE_UP_MM, top_mm)
 
-    def _panels(self, moments: dict[str, Summary | None], photoacoustic: bool = False) -> list[Panel]:
+    def _panels(self, moments: dict[str, Summary | None], photoacoustic: bool = False) -> list[MapPanel]:
         """Photoacoustic images take time to make, so they come only if asked for, or B-mode is missing."""
         recording = self._recording
         maps = {name: recording.map(summary) for name, summary in moments.items() if summary}
@@ -178,7 +178,7 @@ class Album:
                 for name, each in maps.items()
             }
         return [
-            Panel(
+            MapPanel(
                 title=f"{name}, {clock(each.summary.time_s - recording.start_s)}",
                 map=each,
                 setup=recording.period_of(each.summary.shot).setup,
@@ -187,5 +187,5 @@ class Album:
         ]
 
 
-def _all_have_echo(shown: Sequence[Panel]) -> bool:
+def _all_have_echo(shown: Sequence[MapPanel]) -> bool:
     return all(panel.map.bmode is not None for panel in shown)

@@ -16,7 +16,7 @@ from ..study.canvas import Canvas, tint
 from ..study.pen import Pen, Tool, choice
 from ..study.widgets import Message, button, slider
 from ..widgets import Card, column, fields, label, number, row
-from .findings import Findings, describe
+from .findings import Examination, describe
 
 LESION, UNMARKED = 1, -1  # the labeller draws nothing over the second
 TOOLS = {Tool.PICK: ("Click", "C"), Tool.BRUSH: ("Brush", "B"), Tool.POLYGON: ("Polygon", "P")}
@@ -113,7 +113,7 @@ class Corrector(QWidget):
         for part in (self.canvas.picture, self.canvas.labels, self.readout, self.opinion, self.message):
             part.clear()
 
-    def show_findings(self, findings: Findings) -> None:
+    def show_findings(self, findings: Examination) -> None:
         """With the saved outline, if there is one. Raises if that cannot be read."""
         self.clear()
         entry = findings.entry

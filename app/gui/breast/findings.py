@@ -15,7 +15,7 @@ from ...breast.scan import NO_PIXEL_SIZE, Scan
 from ..widgets import sentence
 
 
-class Findings(NamedTuple):
+class Examination(NamedTuple):
     entry: Entry
     stages: tuple[Grey, ...]  # EPSO's, in the largest pane; the first is the image
     masks: dict[Method, Mask]
@@ -23,12 +23,12 @@ class Findings(NamedTuple):
     notes: list[str]
 
 
-def examine(entry: Entry, outliner: Outliner) -> Findings:
+def examine(entry: Entry, outliner: Outliner) -> Examination:
     scan = entry.scan
     outline = outliner.outline(scan)
     masks = {Method.NETWORK: outline.mask, Method.EPSO: redraw_by_epso(scan, outline.mask)}
     notes = [sentence(remark) for remark in remarks(scan)]
-    return Findings(entry, _stages(scan), masks, outline.certainty, notes)
+    return Examination(entry, _stages(scan), masks, outline.certainty, notes)
 
 
 def _stages(scan: Scan) -> tuple[Grey, ...]:
@@ -41,7 +41,7 @@ def _stages(scan: Scan) -> tuple[Grey, ...]:
     return image, smooth, gland, darkest
 
 
-def agreement(findings: Findings) -> str:
+def agreement(findings: Examination) -> str:
     if all(mask.any() for mask in findings.masks.values()):
         return f"Dice between the two: {dice(*findings.masks.values()):.2f}"
     return ""

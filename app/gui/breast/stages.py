@@ -8,13 +8,13 @@ from ....models.breast.frame import Grey
 from ...breast.outlining import Method
 from ...breast.results import COLOURS, overlay
 from ..widgets import Card, column, label, row
-from .findings import Findings, agreement, describe
+from .findings import Examination, agreement, describe
 
 STAGES = ("Original", "Speckle reduced", "Mammary gland", "Darkest cluster")
 METHODS = {Method.NETWORK: "Network", Method.EPSO: "EPSO"}
 
 
-class Panel(Card):
+class StagePanel(Card):
     """A titled picture that the wheel zooms and a drag pans."""
 
     def __init__(self, title: str) -> None:
@@ -35,9 +35,9 @@ class Panel(Card):
 class StagesPage(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._findings: Findings | None = None
-        self.stages = [Panel(f"{number}  {title}") for number, title in enumerate(STAGES, 1)]
-        self.outlines = Panel("Outlines")
+        self._findings: Examination | None = None
+        self.stages = [StagePanel(f"{number}  {title}") for number, title in enumerate(STAGES, 1)]
+        self.outlines = StagePanel("Outlines")
         self.switches = {method: QCheckBox(title) for method, title in METHODS.items()}
         self.readouts = {method: label(wrap=True) for method in METHODS}
         self.agreement = label(wrap=True)
@@ -64,7 +64,7 @@ class StagesPage(QWidget):
         for text in (*self.readouts.values(), self.agreement):
             text.clear()
 
-    def show_findings(self, findings: Findings) -> None:
+    def show_findings(self, findings: Examination) -> None:
         self._findings = findings
         scan = findings.entry.scan
         for panel, picture in zip(self.stages, findings.stages, strict=True):

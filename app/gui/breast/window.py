@@ -20,7 +20,7 @@ from ..study.widgets import Message, ask_path, button, fit_screen
 from ..theme import console_style
 from ..widgets import Table, column, label, row
 from .corrector import Corrector
-from .findings import Findings, examine
+from .findings import Examination, examine
 from .stages import StagesPage
 
 POLL_MS = 10
@@ -50,7 +50,7 @@ class BreastWindow(QMainWindow):
         super().__init__()
         self.images: list[Listed] = []
         self.current: Listed | None = None
-        self.findings: Findings | None = None
+        self.findings: Examination | None = None
         self._given_outliner = outliner
         self._pixel_mm = pixel_mm
         self._cases = NearbyCases()
@@ -241,7 +241,7 @@ class BreastWindow(QMainWindow):
             future = self._worker.submit(self._rank, unranked)
             self._job = future, lambda done: self._take_sureness(unranked, done.result())
 
-    def _examine(self, image: Listed) -> Findings:
+    def _examine(self, image: Listed) -> Examination:
         scan = self._cases.read_scaled(image.path, self._pixel_mm)
         try:
             group = self._cases.group(image.path)
@@ -255,7 +255,7 @@ class BreastWindow(QMainWindow):
         except (ValueError, OSError):
             return UNREADABLE  # choosing it says why
 
-    def _take_findings(self, image: Listed, done: Future[Findings]) -> None:
+    def _take_findings(self, image: Listed, done: Future[Examination]) -> None:
         if image is self.current and not self._awaited:
             self.corrector.clear()
             with self.corrector.message.reporting():
