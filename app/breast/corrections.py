@@ -57,6 +57,8 @@ class Corrections:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._cases = folder / CASES_TABLE
+        self._case_file = _NamedRows(self._cases)
+        self._results_file = _NamedRows(folder / RESULTS_TABLE)
         if holds_corrections(folder):
             if any(row["format_version"] not in ("", str(FORMAT_VERSION)) for row in self._case_rows()):
                 raise ValueError(f"{self._cases} is of another format than this release's {FORMAT_VERSION}")
@@ -109,7 +111,7 @@ class Corrections:
         self.save_entry(entry, review)
         row = dict.fromkeys(COLUMNS) | measured(mask, entry.scan)
         row |= {"file": entry.file_name, "name": entry.name, "method": Method.NETWORK, "status": "ok"}
-        _update_row(self.folder / RESULTS_TABLE, row | {"review": review, "format_version": FORMAT_VERSION})
+        self._results_file.update(row | {"review": review, "format_version": FORMAT_VERSION})
         if not (image := self._picture("images", entry.name)).exists():
             _write_picture(image, Image.fromarray(_panes_only(entry.scan)))
 
@@ -121,7 +123,7 @@ class Corrections:
             width_mm = f"{spacing_mm[1]:.7f}"
             aspect = f"{spacing_mm[0] / spacing_mm[1]:.5f}"
         values = (entry.name, entry.group, width_mm, aspect, review, FORMAT_VERSION)
-        _update_row(self._cases, dict(zip(CASE_COLUMNS, values, strict=True)))
+        self._case_file.update(dict(zip(CASE_COLUMNS, values, strict=True)))
 
 
 def _panes_only(scan: Scan) -> Grey:
@@ -142,14 +144,35 @@ def _as_dicts(table: Spreadsheet) -> list[dict[str, str]]:
     return [{name: row.cell(index) for index, name in enumerate(table.names)} for row in table.rows]
 
 
-def _update_row(path: Path, cells: Cells) -> None:
-    """Change or add the row of that name, and keep all else, with any columns that the user has added."""
-    columns: list[str] = []
-    rows: dict[str, Cells] = {}
-    if path.exists():
-        table, _ = read_named_rows(path)
-        columns = table.names
-        rows = {row_key(row.get("name", "")): dict(row) for row in _as_dicts(table)}
-    rows.setdefault(row_key(str(cells["name"])), {}).update(cells)
-    columns = list(dict.fromkeys([*columns, *cells]))
-    write_rows(path, [columns, *(map(row.get, columns) for row in rows.values())])
+class _NamedRows:
+    """A table's file. A long one is slow to parse, so that is done only when someone else has changed it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._content: bytes | None = None  # that the columns and rows stand for
+        self._columns: list[str] = []
+        self._rows: dict[str, Cells] = {}
+
+    def update(self, cells: Cells) -> None:
+        """Change or add the row of that name, and keep all else, with any columns that the user has added."""
+        self._read()
+        key = row_key(str(cells["name"]))
+        row = self._rows.get(key, {}) | cells
+        if row == self._rows.get(key):
+            return
+        self._content = None  # in case the writing fails
+        self._rows[key] = row
+        self._columns = list(dict.fromkeys([*self._columns, *cells]))
+        rows = (map(each.get, self._columns) for each in self._rows.values())
+        write_rows(self._path, [self._columns, *rows])
+        self._content = self._path.read_bytes()
+
+    def _read(self) -> None:
+        if not self._path.exists():
+            self._columns = []
+            self._rows = {}
+        elif (content := self._path.read_bytes()) != self._content:
+            table, _ = read_named_rows(self._path)
+            self._columns = table.names
+            self._rows = {row_key(row.get("name", "")): dict(row) for row in _as_dicts(table)}
+            self._content = content

@@ -233,7 +233,8 @@ class Table(QTreeWidget):
                 self.takeTopLevelItem(len(rows))
             for index, texts in enumerate(rows):
                 item = self.topLevelItem(index) or QTreeWidgetItem(self)
-                item.setFirstColumnSpanned(len(texts) == 1)
+                if len(texts) == 1 or item.isFirstColumnSpanned():  # each call lays all the rows out again
+                    item.setFirstColumnSpanned(len(texts) == 1)
                 item.setForeground(0, QColor(MUTED) if len(texts) == 1 else QBrush())
                 for place, text in enumerate(texts):
                     item.setText(place, text)

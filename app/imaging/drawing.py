@@ -11,6 +11,12 @@ Labels = NDArray[np.int8]  # (z, x)
 MAX_UNDO = 200
 
 
+def _span(offsets: NDArray, length: float, reach: float) -> slice:
+    """Those of these rising offsets that are within reach of the stretch from 0 to `length`."""
+    first = np.searchsorted(offsets, min(length, 0) - reach, "left")
+    return slice(first, np.searchsorted(offsets, max(length, 0) + reach, "right"))
+
+
 class Drawing:
     """Each finished edit has gone through `save` when its call returns.
 
@@ -41,8 +47,11 @@ class Drawing:
         x = self.origin[0] + self.pixel[0] * np.arange(columns) - start[0]
         z = self.origin[1] + self.pixel[1] * np.arange(rows)[:, None] - start[1]
         dx, dz = end[0] - start[0], end[1] - start[1]
+        across = _span(x, dx, reach)
+        down = _span(z[:, 0], dz, reach)
+        x, z = x[across], z[down]
         along = np.clip((x * dx + z * dz) / (dx * dx + dz * dz or 1), 0, 1)
-        self.labels[(x - along * dx) ** 2 + (z - along * dz) ** 2 <= reach**2] = value
+        self.labels[down, across][(x - along * dx) ** 2 + (z - along * dz) ** 2 <= reach**2] = value
 
     def polygon(self, corners: Sequence[Point], value: int) -> None:
         if len(corners) > 2:

@@ -82,10 +82,6 @@ def _check(source: Source, design: Design, grid: Grid, first: int) -> None:
         )
 
 
-def _is_echo(source: Source) -> bool:
-    return not isinstance(source.layout, Grid) and source.layout.echo
-
-
 def import_file(
     path: Path,
     source: Source,
@@ -98,7 +94,7 @@ def import_file(
     retake: bool = False,
 ) -> list[Acquisition]:
     """Each pose becomes an acquisition, from `first` on. Nothing is written until all is checked."""
-    if _is_echo(source):
+    if source.holds_echoes:
         raise ValueError(
             f"{source.path} holds echoes: import the photoacoustic data, then these with --bmode"
         )
@@ -164,7 +160,7 @@ def import_bmode(
     """Echoes, or ready B-mode envelopes, for acquisitions that exist."""
     if isinstance(source.layout, Grid):
         _require_grid(study.grid, source.layout, source.path)
-    elif not _is_echo(source):
+    elif not source.holds_echoes:
         raise ValueError(f"{source.path} is read as photoacoustic data: if it holds echoes, add --mode echo")
     if len(source.wavelengths_nm) > 1:
         raise ValueError(f"{source.path} holds several wavelengths, so it is no B-mode image")

@@ -64,10 +64,12 @@ def drawn(page):
     return {method for method in Method if (page.outlines.item.image == COLOURS[method]).all(2).any()}
 
 
-def test_the_stages_and_both_outlines_show(opened, tmp_path):
+def test_the_stages_and_both_outlines_show(opened, qtbot, tmp_path):
     save(tmp_path / "scans/a.png", scan(LESION))
     window = opened(saving=False, pixel_mm=0.1)
     page = window.stages
+    window.pages.setCurrentWidget(page)
+    qtbot.waitUntil(lambda: bool(page.comparison), timeout=PATIENCE_MS)
     original, smooth, gland, darkest = (panel.item.image for panel in page.stages)
     assert (original == scan(LESION)).all()
     assert gland[200:].mean() < smooth[200:].mean() / 2
@@ -131,6 +133,17 @@ def test_a_click_and_a_stroke_are_on_disk_at_once_and_come_back(window, opened, 
     qtbot.waitUntil(lambda: bool(again.findings), timeout=PATIENCE_MS)
     assert ((again.corrector.pen.drawing.labels == 1) == clicked).all()
     assert (again.corrector.pixel_mm.value(), again.current.status) == (0.0625, "corrected")
+
+
+def test_checked_images_go_last_and_are_not_ranked_again(window, opened, tmp_path):
+    window.corrector.accept.click()
+    save(tmp_path / "scans/c.png", scan(LESION))
+    again = opened()
+    assert [(image.name, image.sureness is None) for image in again.images] == [
+        ("c", False),
+        ("b", False),
+        ("a", True),
+    ]
 
 
 def test_an_edit_that_cannot_be_saved_is_reported_and_kept(window, qtbot, tmp_path, monkeypatch):

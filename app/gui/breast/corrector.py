@@ -9,7 +9,6 @@ from PyQt6.QtWidgets import QApplication, QLineEdit, QWidget
 
 from ....models.breast.frame import Mask, region_at
 from ...breast.corrections import Corrections, Entry, Review
-from ...breast.outlining import Method
 from ...breast.scan import LEAST_PIXEL_MM, MOST_PIXEL_MM, NO_PIXEL_SIZE, Scan
 from ...imaging.drawing import Drawing, Labels, Point
 from ..study.canvas import Canvas, tint
@@ -117,7 +116,7 @@ class Corrector(QWidget):
         """With the saved outline, if there is one. Raises if that cannot be read."""
         self.clear()
         entry = findings.entry
-        self._proposed = findings.masks[Method.NETWORK]
+        self._proposed = findings.mask
         saved_mask = None
         if self.corrections:
             saved_mask = self.corrections.mask(entry)
@@ -157,7 +156,8 @@ class Corrector(QWidget):
         drawing = self.pen.drawing
         labels = drawing.labels if drawing else _as_labels(self._proposed)
         self.canvas.show_labels(tint(labels, self.strength.value() / 100))
-        self.readout.setText(describe(labels == LESION, self.entry.scan))
+        if not self.pen.is_busy:  # measuring a large image would make the brush lag
+            self.readout.setText(describe(labels == LESION, self.entry.scan))
         self.undo.setEnabled(bool(drawing and drawing.can_undo))
         self.redo.setEnabled(bool(drawing and drawing.can_redo))
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....models.breast.epso import Stages
 from ....models.breast.frame import Grey, Mask, paste
 from ....models.metrics import dice
 from ...breast.corrections import Entry
@@ -16,22 +15,37 @@ from ..widgets import sentence
 
 
 class Examination(NamedTuple):
+    """What the network makes of one image."""
+
     entry: Entry
-    stages: tuple[Grey, ...]  # EPSO's, in the largest pane; the first is the image
-    masks: dict[Method, Mask]
+    mask: Mask
     certainty: float
     notes: list[str]
 
 
+class Comparison(NamedTuple):
+    """The EPSO method beside the network. It takes longer, so it is made only when it is to be seen."""
+
+    scan: Scan
+    stages: tuple[Grey, ...]  # EPSO's, in the largest pane; the first is the image
+    masks: dict[Method, Mask]
+
+
 def examine(entry: Entry, outliner: Outliner) -> Examination:
-    scan = entry.scan
-    outline = outliner.outline(scan)
-    masks = {Method.NETWORK: outline.mask, Method.EPSO: redraw_by_epso(scan, outline.mask)}
-    notes = [sentence(remark) for remark in remarks(scan)]
-    return Examination(entry, _stages(scan), masks, outline.certainty, notes)
+    outline = outliner.outline(entry.scan)
+    notes = [sentence(remark) for remark in remarks(entry.scan)]
+    return Examination(entry, outline.mask, outline.certainty, notes)
+
+
+def compare(findings: Examination) -> Comparison:
+    scan = findings.entry.scan
+    masks = {Method.NETWORK: findings.mask, Method.EPSO: redraw_by_epso(scan, findings.mask)}
+    return Comparison(scan, _stages(scan), masks)
 
 
 def _stages(scan: Scan) -> tuple[Grey, ...]:
+    from ....models.breast.epso import Stages  # Numba is slow to import
+
     panes = (scan.image[pane.box] for pane in scan.panes)
     image = next((pane for pane in panes if min(pane.shape) >= LEAST_SIDE), scan.image)
     stages = Stages(image)
@@ -41,9 +55,9 @@ def _stages(scan: Scan) -> tuple[Grey, ...]:
     return image, smooth, gland, darkest
 
 
-def agreement(findings: Examination) -> str:
-    if all(mask.any() for mask in findings.masks.values()):
-        return f"Dice between the two: {dice(*findings.masks.values()):.2f}"
+def agreement(comparison: Comparison) -> str:
+    if all(mask.any() for mask in comparison.masks.values()):
+        return f"Dice between the two: {dice(*comparison.masks.values()):.2f}"
     return ""
 
 

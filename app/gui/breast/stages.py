@@ -8,7 +8,7 @@ from ....models.breast.frame import Grey
 from ...breast.outlining import Method
 from ...breast.results import COLOURS, overlay
 from ..widgets import Card, column, label, row
-from .findings import Examination, agreement, describe
+from .findings import Comparison, agreement, describe
 
 STAGES = ("Original", "Speckle reduced", "Mammary gland", "Darkest cluster")
 METHODS = {Method.NETWORK: "Network", Method.EPSO: "EPSO"}
@@ -35,7 +35,7 @@ class StagePanel(Card):
 class StagesPage(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._findings: Examination | None = None
+        self.comparison: Comparison | None = None
         self.stages = [StagePanel(f"{number}  {title}") for number, title in enumerate(STAGES, 1)]
         self.outlines = StagePanel("Outlines")
         self.switches = {method: QCheckBox(title) for method, title in METHODS.items()}
@@ -58,27 +58,27 @@ class StagesPage(QWidget):
         self.setLayout(layout)
 
     def clear(self) -> None:
-        self._findings = None
+        self.comparison = None
         for panel in (*self.stages, self.outlines):
             panel.item.clear()
         for text in (*self.readouts.values(), self.agreement):
             text.clear()
 
-    def show_findings(self, findings: Examination) -> None:
-        self._findings = findings
-        scan = findings.entry.scan
-        for panel, picture in zip(self.stages, findings.stages, strict=True):
+    def show_comparison(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+        scan = comparison.scan
+        for panel, picture in zip(self.stages, comparison.stages, strict=True):
             panel.draw(picture, scan.shown_aspect)
-        for method, mask in findings.masks.items():
+        for method, mask in comparison.masks.items():
             self.readouts[method].setText(describe(mask, scan))
-        self.agreement.setText(agreement(findings))
+        self.agreement.setText(agreement(comparison))
         self._draw_outlines()
         for panel in (*self.stages, self.outlines):
             panel.box.enableAutoRange()
 
     def _draw_outlines(self) -> None:
-        if findings := self._findings:
-            scan = findings.entry.scan
+        if comparison := self.comparison:
+            scan = comparison.scan
             shown = [method for method in reversed(METHODS) if self.switches[method].isChecked()]
-            picture = overlay(scan.image, {method: findings.masks[method] for method in shown})
+            picture = overlay(scan.image, {method: comparison.masks[method] for method in shown})
             self.outlines.draw(np.array(picture), scan.shown_aspect)

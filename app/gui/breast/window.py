@@ -20,11 +20,13 @@ from ..study.widgets import Message, ask_path, button, fit_screen
 from ..theme import console_style
 from ..widgets import Table, column, label, row
 from .corrector import Corrector
-from .findings import Examination, examine
+from .findings import Comparison, Examination, compare, examine
 from .stages import StagesPage
 
 POLL_MS = 10
 UNREADABLE = 2.0  # in place of a sureness, which sorts such an image last
+
+Job = tuple[Future[Any], Callable[[Future[Any]], None]]  # and what takes its result
 
 
 @dataclass(eq=False)
@@ -33,6 +35,11 @@ class Listed:
     name: str
     sureness: float | None = None  # until the network has seen it
     review: Review | None = None
+
+    @property
+    def needs_ranking(self) -> bool:
+        """One that is checked goes last, however sure the network is."""
+        return self.sureness is None and self.review is None
 
     @property
     def status(self) -> str:
@@ -55,9 +62,9 @@ class BreastWindow(QMainWindow):
         self._pixel_mm = pixel_mm
         self._cases = NearbyCases()
         self._worker = ThreadPoolExecutor(1)
-        self._job: tuple[Future[Any], Callable[[Future[Any]], None]] | None = (
-            None  # and what takes its result
-        )
+        self._job: Job | None = None
+        self._compared: Examination | None = None  # the last that was given to EPSO
+        self._is_sorted = True
         self._awaited: Listed | None = None  # chosen, but not yet examined
         self._has_begun = False  # whether the user has chosen or changed anything in this list
         self._timer = QTimer(self)
@@ -171,6 +178,8 @@ class BreastWindow(QMainWindow):
         reviews = corrections.reviews() if corrections else {}
         for image in self.images:
             image.review = reviews.get(row_key(image.name))
+            if image.needs_ranking:
+                self._is_sorted = False
         self._draw_list()
 
     def _note_review(self, review: Review) -> None:
@@ -188,9 +197,9 @@ class BreastWindow(QMainWindow):
         self._draw_progress()
 
     def _draw_progress(self) -> None:
-        ranked = sum(image.sureness is not None for image in self.images)
         checked = sum(image.review is not None for image in self.images)
-        if ranked < len(self.images):
+        if not self._is_sorted:
+            ranked = sum(not image.needs_ranking for image in self.images)
             self.progress.setText(f"Sorting by certainty: {ranked} of {len(self.images)}")
         elif self.images:
             self.progress.setText(f"{checked} of {len(self.images)} checked")
@@ -237,9 +246,24 @@ class BreastWindow(QMainWindow):
             self._awaited = None
             future = self._worker.submit(self._examine, chosen)
             self._job = future, lambda done: self._take_findings(chosen, done)
-        elif unranked := next((image for image in self.images if image.sureness is None), None):
+        elif (findings := self.findings) and findings is not self._compared and self.stages.isVisible():
+            self._compared = findings
+            future = self._worker.submit(compare, findings)
+            self._job = future, lambda done: self._take_comparison(findings, done)
+        elif not self._is_sorted:
+            self._go_on_sorting()
+
+    def _go_on_sorting(self) -> None:
+        if unranked := next((image for image in self.images if image.needs_ranking), None):
             future = self._worker.submit(self._rank, unranked)
             self._job = future, lambda done: self._take_sureness(unranked, done.result())
+            return
+        self._is_sorted = True
+        self.images.sort(key=lambda each: (each.review is not None, each.sureness or 0.0))
+        is_untouched = not self._has_begun and not self.corrector.pen.is_busy
+        if is_untouched and self.images[0] is not self.current:
+            self._show(self.images[0])
+        self._draw_list()
 
     def _examine(self, image: Listed) -> Examination:
         scan = self._cases.read_scaled(image.path, self._pixel_mm)
@@ -260,16 +284,14 @@ class BreastWindow(QMainWindow):
             self.corrector.clear()
             with self.corrector.message.reporting():
                 findings = done.result()
-                self.stages.show_findings(findings)
                 self.corrector.show_findings(findings)
                 self.findings = findings
 
+    def _take_comparison(self, findings: Examination, done: Future[Comparison]) -> None:
+        if findings is self.findings:
+            with self.message.reporting():
+                self.stages.show_comparison(done.result())
+
     def _take_sureness(self, image: Listed, sureness: float) -> None:
         image.sureness = sureness
-        if image in self.images and all(each.sureness is not None for each in self.images):
-            self.images.sort(key=lambda each: (each.review is not None, each.sureness))
-            is_untouched = not self._has_begun and not self.corrector.pen.is_busy
-            if is_untouched and self.images[0] is not self.current:
-                self._show(self.images[0])
-            self._draw_list()
         self._draw_progress()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyqtgraph as pg
-import scipy.ndimage
 from numpy.typing import NDArray
 from PyQt6.QtCore import QEvent, QPointF, QRectF, Qt, pyqtSignal
 from PyQt6.QtGui import QMouseEvent, QTransform
@@ -27,10 +26,15 @@ Extent = tuple[float, float, float, float]  # the picture's outer edges: left, r
 def tint(labels: Labels, strength: float) -> NDArray[np.uint8]:
     """(z, x, RGBA): a wash that lets the picture through, inside a solid outline."""
     picture = np.zeros((*labels.shape, 4), np.uint8)
+    pixels = picture.view(np.uint32)[..., 0]  # whole pixels are set several times as quickly
+    around = np.pad(labels, 1, "edge")
+    is_edge = np.zeros(labels.shape, bool)
+    for neighbours in (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]):
+        is_edge |= neighbours != labels
     for value, fill in FILL.items():
         region = labels == value
-        picture[region] = (*COLOURS[value], round(255 * fill * strength))
-        picture[region ^ scipy.ndimage.binary_erosion(region, border_value=1), 3] = 255 * (strength > 0)
+        for part, opacity in ((region, fill * strength), (region & is_edge, strength > 0)):
+            pixels[part] = np.array([*COLOURS[value], round(255 * opacity)], np.uint8).view(np.uint32)[0]
     return picture
 
 
