@@ -6,12 +6,10 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from .head import PAPER, Head
+from .head import Head
 from .jit import kernel
 from .tissue import WATER_M_PER_S, Floats, Scatterers
 
-SAMPLING = PAPER.sampling
-ECHO_SAMPLING = PAPER.echo_sampling
 FULL_SCALE = 8191  # 14 bits
 ELEMENT_WIDTH_WAVES = 0.25 / 0.28
 RECEIVER_OVER_BAND = 11 / 7  # the receiver's noise reaches this far past the probe's band

@@ -12,7 +12,6 @@ from .motion import Motion, sample
 from .sound import FULL_SCALE, Arrivals, digitise, receive
 from .tissue import X_MM, Family, Floats, TissueBlock
 
-FOCUS_MM = PAPER.focus_mm
 COUNTS_PER_PRESSURE = 4000.0
 COUNTS_PER_ECHO = 1000.0
 CLUTTER_PER_MJ = 0.4

@@ -48,8 +48,8 @@ class BlockSource(Protocol):
 class StoredBlocks:
     """The blocks of a study that are labelled at these wavelengths."""
 
-    def __init__(self, study: Study, wavelengths_nm: Sequence[float], min_blocks: int = 2) -> None:
-        self.blocks = study.labelled(wavelengths_nm, min_blocks)
+    def __init__(self, study: Study, wavelengths_nm: Sequence[float]) -> None:
+        self.blocks = study.labelled(wavelengths_nm)
         self.grid = study.grid
         self.simulated = study.simulated
         self.name = study.path.resolve().name

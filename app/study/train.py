@@ -3,7 +3,7 @@
 import math
 import tempfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -167,17 +167,16 @@ def train_model(
     *,
     command: str,
     cache: Path | None = None,
-    say: Callable[[str], None] = print,
 ) -> Segmenter:
     """Train on `blocks`, score on `held`, and write the model with its scores on its card."""
     if recipe.method == "live":
         load(LIVE, recipe, source)  # to refuse, before training, wavelengths that it could never run at
     card = make_card(recipe, source, output.stem, len(blocks), command)
-    say(f"Training on {len(blocks)} blocks, with {len(held)} held out")
-    say(outlook.time_needed(recipe, source, blocks, _rehearses(recipe, source)))
+    print(f"Training on {len(blocks)} blocks, with {len(held)} held out")
+    print(outlook.time_needed(recipe, source, blocks, _rehearses(recipe, source)))
     if recipe.method == "live" and isinstance(source, StoredBlocks):
         for note in source.reference_notes(recipe.wavelengths_nm):
-            say(note)
+            print(note)
     before = _held_out_scores(recipe.start, recipe, source, held) if recipe.start else {}
 
     checkpoint = None
@@ -193,5 +192,5 @@ def train_model(
     if checkpoint and not cache:
         checkpoint.unlink()
     for line in outlook.verdict(scores, before, len(held), source.simulated):
-        say(line)
+        print(line)
     return load(output, recipe, source)

@@ -23,9 +23,9 @@ from lesionscope.app.pipeline.service import Connection
 from lesionscope.app.recording.reader import Recording
 from lesionscope.app.recording.writer import create_recording
 from lesionscope.drivers.probe import L7_4
-from lesionscope.sim.sound import ECHO_SAMPLING, SAMPLING
+from lesionscope.sim.head import PAPER
 
-FULL = replace(TINY, probe=L7_4, sampling=SAMPLING, echo_sampling=ECHO_SAMPLING, grid=Grid())
+FULL = replace(TINY, probe=L7_4, sampling=PAPER.sampling, echo_sampling=PAPER.echo_sampling, grid=Grid())
 
 
 class StandIn:

@@ -14,7 +14,7 @@ from lesionscope.app.simulation.virtual import VirtualRig
 from lesionscope.drivers.probe import L7_4
 from lesionscope.models.catalogue import STARTING_PAIR_NM, find_model
 from lesionscope.models.metrics import dice
-from lesionscope.sim.sound import ECHO_SAMPLING
+from lesionscope.sim.head import PAPER
 from lesionscope.sim.tissue import X_MM
 from lesionscope.sim.world import World
 
@@ -199,7 +199,7 @@ def test_a_test_lesion_shows_where_the_focus_is(seed, focus_mm):
 def test_the_surface_does_not_dive_at_the_blocks_edge(seed, stage_mm):
     world = World(seed)
     world.stage_mm = stage_mm
-    bmode = Beamformer(L7_4, ECHO_SAMPLING, GRID, BathFocusing(), echo=True)(world.echo())
+    bmode = Beamformer(L7_4, PAPER.echo_sampling, GRID, BathFocusing(), echo=True)(world.echo())
     inside = np.interp(GRID.x_mm + stage_mm, X_MM, world.block.inside[-1]) > 0.5
     true_mm = np.interp(GRID.x_mm + stage_mm, X_MM, world.block.surface_mm)[inside]
     found_mm = find_surface_mm(bmode, GRID)

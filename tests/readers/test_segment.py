@@ -13,7 +13,7 @@ from lesionscope.app.imaging.grid import Grid
 from lesionscope.drivers.probe import L7_4
 from lesionscope.models.card import METADATA_KEY, Card
 from lesionscope.models.segmenter import Segmenter
-from lesionscope.sim.sound import SAMPLING
+from lesionscope.sim.head import PAPER
 from lesionscope.sim.world import World
 
 WAVELENGTHS = (775, 850, 780)  # the model's two, the other way round, and one more
@@ -40,13 +40,13 @@ def burnt():
 def export(burnt, tmp_path):
     def write(**fields):
         fields = {
-            "ad_sampling_rate": SAMPLING.rate_mhz * 1e6,
+            "ad_sampling_rate": PAPER.sampling.rate_mhz * 1e6,
             "speed_of_sound": 1500.0,
             "acquisition_wavelengths": np.divide(WAVELENGTHS, 1e9),
             "pulse_energy": np.divide(ENERGIES_MJ, 1000),
             "detector": {"frequency_response": [5.5e6, 3e6]},
         } | fields
-        lens = round(L7_4.lens_delay_us * SAMPLING.rate_mhz)
+        lens = round(L7_4.lens_delay_us * PAPER.sampling.rate_mhz)
         return write_ipasc(tmp_path / "scan.hdf5", burnt[:, lens:], line(128, L7_4.pitch_mm), **fields)
 
     return write
@@ -55,7 +55,7 @@ def export(burnt, tmp_path):
 def test_a_model_trained_with_the_first_release_picks_its_wavelengths(imaged, export, burnt, tmp_path):
     result = imaged(export(simulated=1), "--model", POOLED, command="segment")
     assert result["wavelengths_nm"].tolist() == [780, 775]
-    beamformer = Beamformer(L7_4, SAMPLING, GRID, BathFocusing())
+    beamformer = Beamformer(L7_4, PAPER.sampling, GRID, BathFocusing())
     live = np.stack([beamformer(burnt[..., index, 0] / ENERGIES_MJ[index]) for index in (2, 0)])
     assert abs(result["image"] - live)[:, 5:].max() < 0.002 * live.max()
     expected = Segmenter(POOLED, (780, 775), GRID.shape, GRID.pixel_mm)(live)

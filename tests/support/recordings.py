@@ -21,7 +21,8 @@ from lesionscope.app.pipeline.recorder import Recorder
 from lesionscope.app.recording.writer import create_recording
 from lesionscope.app.simulation.virtual import VirtualRig
 from lesionscope.drivers.probe import Probe, Sampling
-from lesionscope.sim.world import FOCUS_MM, World
+from lesionscope.sim.head import PAPER
+from lesionscope.sim.world import World
 
 START_S = 500.0  # a run's clock does not begin at zero
 NOTE = '=HYPERLINK("x") <script>alert(1)</script> {{ 7*7 }} {nb} $a_$ µm, 肝'
@@ -48,7 +49,7 @@ TINY = Setup(
 
 def bare_rig(simulated=True):
     tables = {role: {"driver": "none"} for role in ("laser", "tuner", "scanner")}
-    calibration = {"pulse_energy_mj": [[690, 10], [950, 10]], "focus_mm": FOCUS_MM}
+    calibration = {"pulse_energy_mj": [[690, 10], [950, 10]], "focus_mm": PAPER.focus_mm}
     return checked(tables | {"simulated": simulated, "calibration": calibration}, Rig, "the test rig")
 
 
