@@ -18,8 +18,14 @@ BRIEF_SPAN_S = 1.0  # of maps from the end of a pause that is too short for that
 LEAST_SPAN_S = 0.8
 HEAT_REACH_MM = 3.0  # a sonication further than this from a lesion's edge leaves it as it is
 RECENT_BURNS = 3  # the lesions that are looked at in a short pause, so that a long line stays quick
-EDGE_MM = CELL_MM / math.sqrt(12)  # the standard uncertainty of an edge that is known to one cell
+EDGE_MM = CELL_MM / math.sqrt(3)  # the standard uncertainty of an edge that may be a cell off either way
+STEADY_SHARE = 0.9  # of maps that must agree on whether there is a lesion, or it is remarked on
 VIEW_SHARE = 0.8  # a place outside this middle share of the image's width is not measured
+MEANING = (
+    "The ± is one standard uncertainty, from the maps' scatter and the size of their cells. On single "
+    "simulated lesions it covers the error in depth and width, but small areas read low by more. It leaves "
+    "out any bias of the model on real tissue."
+)
 
 Summaries = Callable[[float, float], Iterable[Summary]]  # those from one time to another, in order
 
@@ -34,16 +40,33 @@ class Burn(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """A size, and its standard uncertainty. That is how well it repeats: it leaves out the model's bias."""
+    """A size, and its standard uncertainty: see MEANING. Both are zero where no lesion was seen."""
 
     value: float
     uncertainty: float
     at_least: bool = False  # the lesion reaches where it cannot be seen
 
     def __str__(self) -> str:
+        return self.text()
+
+    def text(self, unit: str = "") -> str:
+        """For people. A size that is lost in its own uncertainty is given as a bound."""
+        if not self.value:
+            return "none"
         if self.at_least:
-            return f"at least {self.value:.1f}"
-        return f"{self.value:.1f} ± {self.uncertainty:.1f}"
+            number = f"at least {self.value:.1f}"
+        elif round(self.uncertainty, 1) >= round(self.value, 1):
+            number = f"up to {self.value + self.uncertainty:.1f}"
+        else:
+            number = f"{self.value:.1f} ± {self.uncertainty:.1f}"
+        return f"{number} {unit}".rstrip()
+
+
+def unsteadiness(seen_share: float) -> str | None:
+    """A remark on a lesion that only this share of the maps showed, unless nearly all of them agree."""
+    if max(seen_share, 1 - seen_share) >= STEADY_SHARE:
+        return None
+    return f"a lesion showed in {seen_share:.0%} of the maps"
 
 
 @dataclass(frozen=True)
@@ -59,6 +82,7 @@ class Measurement:
     width_mm: Estimate
     area_mm2: Estimate
     maps: int
+    seen_share: float  # of them, that show a lesion here
     settled: bool  # whether enough of them were taken long enough after all HIFU near it
     merged_with: tuple[int, ...]  # the numbers of the other sonications in the same lesion
 
@@ -106,12 +130,15 @@ def measure(
         return None
     # (map, 3): depth, width and area
     sizes = np.array([size_at(each, x_mm, bool(_merged_with(each, x_mm, others))) for each in maps])
+    seen = sizes.sum(axis=1) > 0
     typical = _most_typical(sizes)
     summary = maps[typical]
     lesion = lesion_at(summary, x_mm)
     # Successive maps share shots and evidence, so their scatter is not divided by the root of their number.
-    scatter = np.sqrt(np.mean((sizes - sizes[typical]) ** 2, axis=0))
-    uncertainties = np.hypot(scatter, _resolution(lesion))
+    # Whether there is a lesion at all is another doubt than its size, and `seen_share` tells of that.
+    alike = sizes[seen == seen[typical]]
+    scatter = np.sqrt(np.mean((alike - sizes[typical]) ** 2, axis=0))
+    uncertainties = np.where(sizes[typical], np.hypot(scatter, _resolution(lesion)), 0.0)
     # Rounded here, once, so that no two tables can round a size differently.
     depth, width, area = np.stack([sizes[typical], uncertainties], axis=1).round(2).tolist()
     too_deep = bool(lesion and lesion.at_least)
@@ -126,6 +153,7 @@ def measure(
         width_mm=Estimate(*width, at_least=too_wide),
         area_mm2=Estimate(*area, at_least=too_deep or too_wide),
         maps=len(maps),
+        seen_share=round(float(seen.mean()), 2),
         settled=_is_settled(maps, heated_until_s),
         merged_with=_merged_with(summary, x_mm, others),
     )

@@ -109,7 +109,7 @@ def test_final_sizes_have_an_uncertainty_and_a_time_and_merged_lesions_are_marke
     advance(window, 3.5)
     window.results.table.setCurrentItem(window.results.table.topLevelItem(0))
     window.measure.click()
-    assert "x = -7.0 mm: depth 4.0 ± 0.1 mm" in window.results.on_demand.text()
+    assert "x = -7.0 mm: depth 4.0 ± 0.2 mm" in window.results.on_demand.text()
     assert window.source.sent[-1] == Note(window.results.on_demand.text())
 
 

@@ -9,7 +9,7 @@ from lesionscope.app.control.box import Box
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.records import Lesion, LesionMap, Problem, Summary, Thermometry, Views
 from lesionscope.app.recording.curves import View, focus_region, recorded_curves, region_curves, region_mean
-from lesionscope.app.recording.final import Burn, final_measurements, measure
+from lesionscope.app.recording.final import Burn, Estimate, final_measurements, measure, unsteadiness
 from lesionscope.app.recording.reader import Recording
 
 GRID = Grid()
@@ -49,7 +49,7 @@ def test_it_waits_for_the_tissue_to_settle_and_outvotes_a_lost_lesion():
 
     (final,) = finals(lesions_at, [Burn(1, 0, 0, 5)], 60)
     assert final.settled and 8 <= final.summary.time_s <= 11.1 and final.maps >= 60
-    assert final.depth_mm.value == pytest.approx(4, abs=0.1) and 0.2 < final.depth_mm.uncertainty < 0.9
+    assert final.depth_mm.value == pytest.approx(4, abs=0.1) and 0.27 < final.depth_mm.uncertainty < 0.37
     assert final.depth_mm.value == pytest.approx(final.summary.lesions[0].depth_mm, abs=0.005)
 
 
@@ -90,9 +90,19 @@ def test_no_model_or_no_map_since_gives_no_measurement_and_no_lesion_gives_zero(
     assert finals(lambda _: (), [Burn(1, 0, 0, 5)], 20)[0].area_mm2 == (0, 0, False)
 
 
+@pytest.mark.parametrize(("shown", "depth"), [(4, "none"), (6, "3.0 ± 0.2")])
+def test_a_lesion_that_comes_and_goes_is_called_so_and_swells_no_uncertainty(shown, depth):
+    found = measure([summary(index, (lesion(-1, 1, 3),) * (index < shown)) for index in range(10)], 0, GRID)
+    assert str(found.depth_mm) == depth and f" {shown}0% of the maps" in unsteadiness(found.seen_share)
+
+
+def test_a_size_that_is_lost_in_its_uncertainty_is_a_bound():
+    assert [Estimate(value, 1.7).text("mm") for value in (0.04, 1.8)] == ["up to 1.7 mm", "1.8 ± 1.7 mm"]
+
+
 def test_what_leaves_the_light_or_the_image_is_at_least_so_large():
     deep = measure([summary(0, (lesion(-1, 1, 7, at_least=True),))], 0, GRID)
-    assert (str(deep.depth_mm), str(deep.width_mm)) == ("at least 7.0", "2.0 ± 0.1")
+    assert (str(deep.depth_mm), str(deep.width_mm)) == ("at least 7.0", "2.0 ± 0.2")
     wide = measure([summary(0, (lesion(GRID.extent_mm[0], 1, 3),))], 0, GRID)
     assert wide.width_mm.at_least and wide.area_mm2.at_least and not wide.depth_mm.at_least
 

@@ -207,7 +207,7 @@ def test_a_folder_of_blocks_gives_one_table_with_each_once(cli, tmp_path):
         ("tuesday/1", "", "2"),
         ("tuesday/1", "", "1"),
     ]
-    assert [rows[1][name] for name in ("x_mm", "depth_mm", "depth_uncertainty_mm")] == ["0.0", "0.4", "0.12"]
+    assert [rows[1][name] for name in ("x_mm", "depth_mm", "depth_uncertainty_mm")] == ["0.0", "0.4", "0.24"]
     found = results(first, tmp_path / "all")
     assert [(each.planned_energy_j, each.depth_at_least) for each in found] == [
         (2, False),

@@ -47,7 +47,7 @@ class Document:
 def shown(value: float | Estimate | None, unit: str = "") -> str:
     """A number or a measured size, to one decimal."""
     if isinstance(value, Estimate):
-        return f"{value} {unit}".rstrip()
+        return value.text(unit)
     if value is None or math.isnan(value):
         return NOTHING
     return f"{value:z.1f} {unit}".rstrip()

@@ -7,10 +7,12 @@ from typing import Any
 import msgspec
 
 from ...recording.reader import Recording
-from .results import Result, results_of, rounded
+from .results import Result, results_of
 from .spreadsheet import write_rows
 
 LESION_COLUMNS = ("depth_mm", "width_mm", "area_mm2", "left_mm", "right_mm", "top_mm", "bottom_mm")
+DECIMALS = 2  # of a millimetre, second or joule
+MORE_DECIMALS = {"drive_vpp": 4, "power_w": 4}
 Named = Iterable[tuple[str, Recording]]
 
 
@@ -23,10 +25,12 @@ def _by_sonication(recordings: Named) -> Iterator[Iterable[Any]]:
     yield Result.__struct_fields__
     for name, recording in recordings:
         for result in results_of(recording, name):
-            yield map(_cell, msgspec.structs.astuple(result))
+            yield [_cell(column, value) for column, value in msgspec.structs.asdict(result).items()]
 
 
-def _cell(value: Any) -> Any:
+def _cell(column: str, value: Any) -> Any:
+    if isinstance(value, float):
+        return round(value, MORE_DECIMALS.get(column, DECIMALS)) + 0.0  # which turns -0.0 into 0.0
     if isinstance(value, tuple):
         return " ".join(map(str, value))
     return value
@@ -38,5 +42,5 @@ def _by_map(recordings: Named) -> Iterator[Iterable[Any]]:
         for summary in recording.summaries():
             time_s = round(summary.time_s - recording.start_s, 3)
             for number, lesion in enumerate(summary.lesions or (), 1):
-                values = [rounded(getattr(lesion, column)) for column in LESION_COLUMNS]
+                values = [_cell(column, getattr(lesion, column)) for column in LESION_COLUMNS]
                 yield time_s, summary.shot, number, *values, recording.simulated, lesion.at_least, name

@@ -15,11 +15,12 @@ from ...recording.layout import DATABASE
 from ...recording.reader import Recording, is_recording
 from ...recording.sonications import Delivery, deliveries
 
-DECIMALS = 2  # of a millimetre, second or joule
-
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
-    """One sonication and its lesion's final measurement, which is None where no model looked."""
+    """One sonication and its lesion's final measurement, which is None where no model looked.
+
+    Times, places and energies are not rounded, so that whatever shows them rounds them only once.
+    """
 
     recording: str
     sample: str
@@ -52,6 +53,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     model_sha256: str | None
     simulated: bool
     notes: str  # those made up to the next sonication
+    seen_share: float | None = None  # of the measurement's maps, that show a lesion here
 
     def size(self, name: str) -> Estimate | None:
         """Its "depth", "width" or "area"."""
@@ -123,10 +125,6 @@ def results_of(recording: Recording, name: str) -> list[Result]:
     ]
 
 
-def rounded(value: float) -> float:
-    return round(value, DECIMALS) + 0.0  # which turns -0.0 into 0.0
-
-
 def _check_model(recording: Recording, model: str | Path) -> None:
     for period in recording.imaged_periods():
         try:
@@ -148,7 +146,8 @@ def _result(recording: Recording, name: str, delivery: Delivery, notes: list[str
             measured[f"{size}_{_unit(size)}"] = estimate.value
             measured[f"{size}_uncertainty_{_unit(size)}"] = estimate.uncertainty
             measured[f"{size}_at_least"] = estimate.at_least
-        measured["measured_after_s"] = rounded(final.summary.time_s - delivery.ended_s)
+        measured["measured_after_s"] = final.summary.time_s - delivery.ended_s
+        measured["seen_share"] = final.seen_share
         measured["settled"] = final.settled
         measured["merged_with"] = final.merged_with
     return Result(
@@ -156,13 +155,13 @@ def _result(recording: Recording, name: str, delivery: Delivery, notes: list[str
         sample=recording.label.sample,
         date=recording.date(delivery.began_s).astimezone().isoformat(timespec="seconds"),
         sonication=delivery.number,
-        began_s=rounded(delivery.began_s - recording.start_s),
-        x_mm=rounded(delivery.began.x_mm),
+        began_s=delivery.began_s - recording.start_s,
+        x_mm=delivery.began.x_mm,
         power_w=delivery.began.power_w,
-        drive_vpp=round(delivery.began.drive_vpp, 4),
-        duration_s=rounded(delivery.ended.elapsed_s),
-        planned_energy_j=rounded(delivery.planned_j),
-        energy_j=rounded(delivery.ended.energy_j),
+        drive_vpp=delivery.began.drive_vpp,
+        duration_s=delivery.ended.elapsed_s,
+        planned_energy_j=delivery.planned_j,
+        energy_j=delivery.ended.energy_j,
         energy_short=delivery.dose_is_short,
         ended_because=delivery.ended.reason,
         target_depth_mm=delivery.targets_mm.get("depth"),

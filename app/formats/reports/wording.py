@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...recording.final import SETTLE_S
+from ...recording.final import MEANING, SETTLE_S, unsteadiness
 from ...recording.reader import Recording
 from .document import shown
 from .results import Result
@@ -10,9 +10,9 @@ from .results import Result
 MEASURED_AGAIN = "Sizes and outlines were made again from the shots, and are not those that the operator saw."
 SONICATIONS = (
     "Energy is acoustic: that delivered, of that planned for the same time. Sizes are the model's, from the "
-    f"first pause in which the tissue had {SETTLE_S:g} s to settle. The ± is how well they repeat, and "
-    "leaves out any bias of the model. Depth is from the tissue's surface. A merged lesion's depth is that "
-    "under its own focus, and its width and area are those of the whole."
+    f"first pause in which the tissue had {SETTLE_S:g} s to settle. {MEANING} Depth is from the "
+    "tissue's surface. A merged lesion's depth is that under its own focus, and its width and area are those "
+    "of the whole."
 )
 SONICATION_HEAD = (
     "No.",
@@ -34,6 +34,8 @@ def sonication_cells(result: Result) -> tuple[str, ...]:
         outcome.append(f"merged with {numbers(result.merged_with)}")
     if result.settled is False:
         outcome.append("not yet settled")
+    if remark := unsteadiness(result.seen_share or 0):
+        outcome.append(remark)
     return (
         str(result.sonication),
         shown(result.x_mm),

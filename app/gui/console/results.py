@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from ...control.line import CAVEAT, LineResult
-from ...recording.final import Measurement
+from ...recording.final import MEANING, Measurement, unsteadiness
 from .. import theme
 from ..widgets import Card, Table, decimal, label, row, set_tip, tint
 from .measurer import Final
-
-MEANING = "± is how well a size repeats from map to map. It leaves out the model's own error."
 
 
 def _runs(numbers: Sequence[int]) -> str:
@@ -24,6 +22,8 @@ def circumstances(measurement: Measurement, when: str) -> str:
     parts = [f"at {when}"]
     if not measurement.settled:
         parts.append("not yet settled")
+    if remark := unsteadiness(measurement.seen_share):
+        parts.append(remark)
     if measurement.merged_with:
         parts.append(f"merged with {_runs(measurement.merged_with)}")
     return ", ".join(parts)
@@ -33,8 +33,8 @@ def describe(measurement: Measurement, x_mm: float, when: str) -> str:
     """A measurement in a sentence."""
     sizes = "no lesion"
     if measurement.lesion:
-        sizes = f"depth {measurement.depth_mm} mm, width {measurement.width_mm} mm, "
-        sizes += f"area {measurement.area_mm2} mm²"
+        sizes = f"depth {measurement.depth_mm.text('mm')}, width {measurement.width_mm.text('mm')}, "
+        sizes += f"area {measurement.area_mm2.text('mm²')}"
     how = f"{measurement.maps} maps {circumstances(measurement, when)}"
     return f"Measured at x = {decimal(x_mm)} mm: {sizes} ({how})"
 
