@@ -117,7 +117,7 @@ def lesionscope(cli, qapp, emulators, tmp_path, monkeypatch):
     """Runs a command of the manual in an empty folder, with stand-ins for the reader's own files."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        "lesionscope.app.gui.console.window.QSettings",
+        "lesionscope.app.gui.console.frame.QSettings",
         lambda: QSettings("settings.ini", QSettings.Format.IniFormat),
     )
     address, servers, closer = f"127.0.0.1:{free_port()}", [], QTimer(timeout=qapp.closeAllWindows)

@@ -28,6 +28,7 @@ from ..imaging.grid import Grid
 from ..imaging.records import MAX_MAP_AGE_S, Setup, Thermometry, is_live
 from .calls import ScannerDescription
 from .field_of_view import FieldOfView, check_records_reach_bottom
+from .required import MissingKeysError, missing_keys
 
 MUSCLE_M_PER_S = 1588.0  # IT'IS 4.0
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
@@ -233,6 +234,12 @@ class Rig(Strict, frozen=True, kw_only=True):
             self._check_is_emulated()
         self._check_latencies()
 
+    def missing_keys(self) -> list[str]:
+        """All that must still be filled in before its instruments can be opened."""
+        keys = [key for role in self.roles for key in missing_keys(role, getattr(self, role))]
+        spectrum_key, spectrum = self._spectrum
+        return keys if spectrum else [*keys, f"calibration.{spectrum_key}"]
+
     def setup(self, scanner: ScannerDescription) -> Setup:
         """All that turns this scanner's shots into maps. A rig file that does not suit it is a ValueError."""
         setup = self.imaging.setup(
@@ -365,6 +372,8 @@ def tuner_scans(drivers: dict[str, Instrument]) -> bool:
 def load_rig(path: Path) -> Rig:
     """Read and check a rig file. A model's path counts from the file's own folder."""
     rig = checked(read_toml(path), Rig, str(path))
+    if len(missing := rig.missing_keys()) > 1:  # a single one is told of below, and may be a misspelling
+        raise MissingKeysError(str(path), missing)
     rig.instruments(str(path))
     rig.check()
     if (model := rig.imaging.model) and not model.isalpha():

@@ -1,7 +1,6 @@
 """Small parts that the panels share. All text in them is plain text."""
 
 import html
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -28,15 +27,15 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
+from ..common.plain import without_error_numbers
 from .theme import MUTED
 
 Part = QWidget | QLayout | None  # None is empty space that stretches
-ERROR_NUMBER = re.compile(r"\[(Errno|WinError) -?\d+\] ")
 
 
 def sentence(text: str) -> str:
     """For people: without the system's error numbers, and with a capital unless it begins with a key."""
-    text = ERROR_NUMBER.sub("", text)
+    text = without_error_numbers(text)
     return text if "_" in text.partition(" ")[0] else text[:1].upper() + text[1:]
 
 
@@ -50,6 +49,17 @@ def explain(error: Exception) -> str:
 def decimal(value: float, places: int = 1) -> str:
     """A number for people, which is never "-0.0"."""
     return f"{value:z.{places}f}"
+
+
+def parse_wavelengths(text: str) -> tuple[float, ...]:
+    """The numbers in a field, which has commas or spaces between them."""
+    try:
+        wavelengths_nm = tuple(float(word) for word in text.replace(",", " ").split())
+    except ValueError:
+        wavelengths_nm = ()
+    if not wavelengths_nm:
+        raise ValueError("give the wavelengths as numbers, such as 780, 775")
+    return wavelengths_nm
 
 
 def label(text: str = "", style: str = "", *, wrap: bool = False, squeeze: bool = False) -> QLabel:

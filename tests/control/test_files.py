@@ -60,7 +60,7 @@ def test_init_gives_no_address_and_never_overwrites(cli, tmp_path):
     assert "model" not in tables["imaging"]
     status, _, error = cli("check", path)
     assert (status, error.count("\n")) == (1, 1)
-    assert "laser: missing key `address`" in error
+    assert "laser.address" in error and "stage.max_mm" in error and "calibration.pick_off" in error
     assert cli("init", path)[0] == 1
     assert path.read_text() == text
 

@@ -15,7 +15,7 @@ def show(qtbot, tmp_path, monkeypatch):
     create_application()
     settings = str(tmp_path / "settings.ini")
     monkeypatch.setattr(
-        "lesionscope.app.gui.console.window.QSettings",
+        "lesionscope.app.gui.console.frame.QSettings",
         lambda: QSettings(settings, QSettings.Format.IniFormat),
     )
     with ExitStack() as stack:

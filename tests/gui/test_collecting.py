@@ -1,22 +1,24 @@
 """A study's acquisitions, collected on the console's own rig with the real processes."""
 
-import shutil
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import operator
-from support.console import advance, image
-from support.toy_study import toy_study
+from support.console import advance, image, sonicate
+from support.toy_study import GRID, toy_study
 
 from lesionscope.app.control.messages import State
-from lesionscope.app.gui.console.collecting import CollectWindow, next_step
+from lesionscope.app.gui.console import relay
+from lesionscope.app.gui.console.collecting import CollectWindow, next_step, step_again
 from lesionscope.app.gui.console.live import Console
 from lesionscope.app.gui.study.forms import Form
 from lesionscope.app.pipeline.session import launch
 from lesionscope.app.simulation.link import Simulator
 from lesionscope.app.study.store import Design, Study
-from lesionscope.models.catalogue import WEIGHTS
+from lesionscope.app.study.takes import takes
+from lesionscope.models.segmenter import Segmenter
 
 WAVELENGTHS_NM = (720.0, 790.0, 850.0)
 
@@ -29,6 +31,24 @@ def test_a_burnt_block_is_never_filed_as_unablated(tmp_path):
     for nm in WAVELENGTHS_NM:
         study.acquisition("fresh", 0).add_images(nm, dict.fromkeys((4, 100), np.ones(study.grid.shape)))
     assert next_step(study, "fresh", is_burnt=True).acquisition.name == "1"
+    with pytest.raises(ValueError, match="before ablation"):
+        step_again(study, "fresh", (720.0,), is_burnt=True)
+
+
+def test_tissue_that_has_been_sonicated_since_is_not_retaken(console, qtbot, tmp_path, monkeypatch):
+    window = console(plan=operator.plan(1.0))
+    steps = []
+    monkeypatch.setattr(relay.RelayedClient, "addresses_of", lambda client: None)
+    monkeypatch.setattr(CollectWindow, "_collect", lambda self, study, step, relay: steps.append(step))
+    qtbot.addWidget(collect := CollectWindow(window.commands, window.source.rig))
+    collect.open(toy_study(tmp_path / "study", blocks=1).path, "b0")
+    collect.wavelengths.setText("790")
+    collect.retake.click()
+    qtbot.waitUntil(lambda: not window.commands.occupied)
+    advance(window, 0.5)
+    advance(sonicate(window), 2)
+    collect.retake.click()
+    assert [step.wavelengths_nm for step in steps] == [(790,)] and "a new lesion" in collect.message.text()
 
 
 @pytest.mark.timeout(300)
@@ -43,6 +63,13 @@ def test_it_is_stopped_resumed_and_the_console_goes_on(show, qtbot, tmp_path):
             collect.collect.click()
         return not console.commands.occupied and not study.acquisition("b", 0).missing_nm()
 
+    def retaken():
+        console.buttons["Reset"].click()
+        counts = {stem[:3]: len(paths) for stem, paths in takes(study.acquisition("b", 0).folder).items()}
+        if not console.commands.occupied and counts["790"] == 1:
+            collect.retake.click()
+        return not console.commands.occupied and (counts["720"], counts["790"]) == (1, 2)
+
     with closing(Simulator(3)) as simulator, launch() as run, ExitStack() as stack:
         ready = simulator.wait()
         design = Design(
@@ -56,8 +83,7 @@ def test_it_is_stopped_resumed_and_the_console_goes_on(show, qtbot, tmp_path):
         until(lambda: console.toolbox.windows and console.buttons["Image"].isEnabled())
         (collect,) = console.toolbox.windows.values()
         assert isinstance(collect, CollectWindow)
-        collect.block.setText("b")
-        collect.open(study.path)
+        collect.open(study.path, "b")
         assert collect.outlook.text() == "Next: b before ablation; 3 wavelengths."
 
         collect.collect.click()
@@ -71,6 +97,8 @@ def test_it_is_stopped_resumed_and_the_console_goes_on(show, qtbot, tmp_path):
         assert (
             "after lesion 1: make that lesion" in collect.outlook.text() and not collect.collect.isEnabled()
         )
+        collect.wavelengths.setText("790")
+        until(retaken)
         console.refresh()
         console.buttons["Image"].click()
         until(lambda: client.status.setup.wavelengths_nm == ready.rig.imaging.wavelengths_nm)
@@ -86,16 +114,22 @@ def test_a_trained_model_is_taken_up_with_one_click_which_lights_no_laser(
     (studies,) = window.toolbox.windows.values()
     studies.open(toy_study(tmp_path / "study", blocks=2).path)
 
-    def train(*arguments, **_):
-        shutil.copy(WEIGHTS / "live.onnx", tmp_path / "study" / "model-1.onnx")
+    def fill_in(form):
+        form.fields["--method"].setCurrentText("QDA")
+        form.fields["--wavelengths"].setText("790,720")
+        return True
 
-    monkeypatch.setattr(Form, "exec", lambda form: form.fields["--wavelengths"].setText("790,720") or True)
-    monkeypatch.setattr(studies.job, "start", train)
+    monkeypatch.setattr(Form, "exec", fill_in)
     studies.buttons["Train…"].click()
     assert studies.use.isHidden()
-    studies.job.succeeded.emit()
+    qtbot.waitUntil(lambda: not studies.job.busy, timeout=100_000)
+    said = studies.job.log.toPlainText()
+    assert studies.use.isVisible() and "prove little" in said, said
     studies.use.click()
     advance(window, 1)
     assert not window.source.lab.lights
     setup = image(window).source.status.setup
     assert (setup.model, setup.wavelengths_nm) == (str(tmp_path / "study" / "model-1.onnx"), (790, 720))
+    lesioned = studies.study.acquisition("b0", 1)
+    model = Segmenter(Path(setup.model), setup.wavelengths_nm, GRID.shape, GRID.pixel_mm)
+    assert np.mean((model(lesioned.images(setup.wavelengths_nm)) > 0.5) == lesioned.labels()) > 0.9

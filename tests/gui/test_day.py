@@ -145,6 +145,8 @@ class Day:
         yield lambda: self.status.state is State.FAULT and self.status.health["laser"].problem
         console.refresh()
         assert "Check its power" in console.path.hint.text() and "socket://" not in console.path.hint.text()
+        yield lambda: "Then press Reset" in console.log.text.toPlainText()
+        assert "://" not in console.log.text.toPlainText()
         self.picture("fault")
         clear.trigger()
         yield lambda: self.press("Reset") or self.status.state is State.SAFE

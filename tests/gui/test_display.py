@@ -206,7 +206,7 @@ def test_a_chart_recovers_its_scale_once_a_spike_has_gone(console):
 def test_a_map_at_every_poll_is_measured_and_starves_no_panel(show, monkeypatch):
     now_s, drawn = 0.0, []
     monkeypatch.setattr(
-        "lesionscope.app.gui.console.window.time", SimpleNamespace(perf_counter=lambda: now_s)
+        "lesionscope.app.gui.console.pacing.time", SimpleNamespace(perf_counter=lambda: now_s)
     )
     feed = Feed(100, lambda: now_s)
     window = Console(feed, rig=feed.rig)

@@ -225,7 +225,7 @@ def test_a_jog_disarms_and_the_lesion_stays_put(console):
         ("780 nm", "", "as numbers"),
         ("780, 780", "", "twice"),
         ("nan", "", "wavelengths_nm"),
-        ("", "", "wavelengths_nm"),
+        ("", "", "as numbers"),
         ("701, 702", "paper", "No paper model is shipped"),
         ("780, 775", "missing.onnx", "not a file"),
     ],

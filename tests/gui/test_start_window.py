@@ -48,7 +48,9 @@ def test_a_rig_file_is_created_filled_in_tested_and_opened(start, qtbot, tmp_pat
 
     start.create_rig(path := tmp_path / "rig.toml")
     window = start.rig_file
-    assert "address" in findings() and "FAIL" in findings()
+    lacking = findings()
+    assert all(f"Under [{role}], fill in address" in lacking for role in ("laser", "tuner", "hifu", "meter"))
+    assert "pick_off" in lacking and window.editor.textCursor().selectedText() == "# address ="
     with closing(Simulator(1)) as simulator:
         window.editor.setPlainText(text := rig_text(to_tables(simulator.wait().rig)))
         assert findings().endswith("Every link works.") and path.read_text("utf-8") == text

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from ....models.catalogue import listed
+from ...common.plain import plainly
 from ...common.progress import progress
 from ...control.endings import EndReason
 from ...control.line import CAVEAT, LineResult, Stretch
@@ -82,7 +83,7 @@ def _warnings(recording: Recording, events: list[Event], found: list[Delivery]) 
     if recording.measured_again:
         yield wording.MEASURED_AGAIN
     if faults := [each.text for each in events if each.kind == EventKind.FAULT]:
-        yield faults[0] + f" (and {len(faults) - 1} more)" * (len(faults) > 1)
+        yield plainly(faults[0]) + f" (and {len(faults) - 1} more)" * (len(faults) > 1)
     for event in events:
         if event.kind == EventKind.PLAN_FINISHED and PlanFinished.of(event).early:
             yield event.text

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from PyQt6.QtWidgets import QFrame, QSizePolicy
 
+from ...common.plain import plainly
 from ...control.messages import MIN_DOSE_SHARE, Progress, State, Status
 from ...control.plan import Plan
 from ...pipeline.condition import CONNECTING, connected
@@ -54,7 +55,8 @@ def describe(status: Status, ledger: Ledger) -> str:
 
 def _doing(status: Status, ledger: Ledger) -> str:
     if status.state is State.FAULT:
-        return f"everything was stopped, as {advice}" if (advice := cure(status)) else status.fault or ""
+        advice = cure(status)
+        return f"everything was stopped, as {advice}" if advice else plainly(status.fault or "")
     if status.operator_tasks:
         return f"{status.operator_tasks[0]}, then press Confirm"
     if status.state is State.SAFE and status.unconfirmed:
@@ -162,6 +164,7 @@ class Steps:
             for name, each in self._labels.items():
                 look = present if name == step else f"color: {theme.MUTED}"
                 each.setStyleSheet(f"{look}; border-radius: 4px; padding: 2px 3px")
+        hint = plainly(hint)
         self.hint.setText(sentence(hint))
         set_tip(self.hint, hint)
         tint(self.hint, theme.ORANGE if warning else theme.TEXT)

@@ -1,92 +1,54 @@
 """Collect a study's acquisition on the console's own rig, between two sonications."""
 
-import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-import zmq
 from PyQt6.QtCore import QTimer
 from PyQt6.QtGui import QCloseEvent
 from PyQt6.QtWidgets import QLineEdit, QMainWindow, QProgressBar
 
-from ...control.messages import Command, Status, Stop
+from ...common.plain import plainly
+from ...control.messages import Stop
 from ...control.rig import Rig
-from ...pipeline.client import REPLY_TIMEOUT_S, Client, RefusedError, RigFaultError
-from ...pipeline.wire import Addresses
+from ...pipeline.client import Client
 from ...study.collect import Collector
-from ...study.schedule import Step, current_block, lesion_state, next_steps, remaining
+from ...study.schedule import Step, current_block, lesion_state, next_steps, remaining, retake_step
 from ...study.store import Study
 from .. import theme
-from ..widgets import Card, allow, ask_folder, button, explain, fields, label, row, sentence, tint
+from ..study.job import in_words
+from ..widgets import (
+    Card,
+    allow,
+    ask_folder,
+    button,
+    explain,
+    fields,
+    label,
+    parse_wavelengths,
+    row,
+    sentence,
+    tint,
+)
 from .commands import Commands
+from .relay import SERVE_MS, Relay, RelayedClient
 
-SERVE_MS = 20
 COLLECTING = "a study's acquisition is being collected: Stop ends that"
-STOPPED = "it was stopped. The finished wavelengths are saved: press Collect to go on"
 INTRODUCTION = (
     "Image the block at all of a study's wavelengths: once before ablation, and again after each lesion. "
     "Make the study first, in Tools > Study. The stage returns to where the block was first imaged. "
-    "Changing wavelengths discards the live maps' reference."
+    "The live maps keep their reference and their lesions."
 )
 
 
-class Relay:
-    """Passes the collector's commands from its thread to the window's, which alone holds the lease."""
+class TissueState(NamedTuple):
+    """What the console knows of the tissue in the bath."""
 
-    def __init__(self, operator: Client, stopped: threading.Event) -> None:
-        self.operator = operator
-        self.addresses = RelayedClient.addresses_of(operator)
-        self.stopped = stopped
-        self._waiting: queue.SimpleQueue[tuple[Command, Future[Status]]] = queue.SimpleQueue()
-
-    def ask(self, command: Command) -> Status | None:
-        """On the collector's thread. Returns the status after the command, or None after a Stop."""
-        answer: Future[Status] = Future()
-        self._waiting.put((command, answer))
-        while not (answer.done() or self.stopped.wait(SERVE_MS / 1000)):
-            pass
-        return answer.result() if answer.done() else None
-
-    def serve(self) -> None:
-        """On the window's thread. After a Stop, nothing more is passed on."""
-        while not (self.stopped.is_set() or self._waiting.empty()):
-            command, answer = self._waiting.get()
-            try:
-                self.operator.send(command)
-            except (RefusedError, RigFaultError) as error:
-                answer.set_exception(error)
-            else:
-                answer.set_result(self.operator.status)
-
-
-class RelayedClient(Client):
-    """Hears the run's shots for itself, and gives its commands through the window."""
-
-    def __init__(self, relay: Relay) -> None:
-        super().__init__(relay.addresses, shots=True)
-        self._relay = relay
-
-    @staticmethod
-    def addresses_of(other: Client) -> Addresses:
-        """Where another client is connected. Call it on that client's thread."""
-        return Addresses(
-            stream=other._stream.getsockopt_string(zmq.LAST_ENDPOINT),
-            requests=other._requests.getsockopt_string(zmq.LAST_ENDPOINT),
-        )
-
-    def send(self, command: Command, timeout_s: float = REPLY_TIMEOUT_S) -> None:
-        if status := self._relay.ask(command):
-            self._take(status)
-        elif not isinstance(command, Stop):
-            raise RefusedError(STOPPED)
-
-    def check(self) -> None:
-        if self._relay.stopped.is_set():
-            raise RefusedError(STOPPED)
-        super().check()
+    block: int  # the console's number for it
+    sonications: int
 
 
 def next_step(study: Study, block: str, *, is_burnt: bool, may_have_new_lesion: bool = True) -> Step:
@@ -102,6 +64,14 @@ def next_step(study: Study, block: str, *, is_burnt: bool, may_have_new_lesion: 
     return next_steps(study, block, lesion_made=awaits_lesion)[0]
 
 
+def step_again(study: Study, block: str, wavelengths_nm: tuple[float, ...], *, is_burnt: bool) -> Step:
+    """A new take of the block's latest acquisition, unless that is of unablated tissue and this is not."""
+    step = retake_step(study, block, wavelengths_nm)
+    if step.acquisition.name == "0" and is_burnt:
+        raise ValueError(f"{block} was last imaged before ablation, and this block has been sonicated")
+    return step
+
+
 class CollectWindow(QMainWindow):
     def __init__(self, commands: Commands, rig: Rig) -> None:
         super().__init__()
@@ -111,7 +81,9 @@ class CollectWindow(QMainWindow):
         self._stopped = threading.Event()
         self._relay: Relay | None = None
         self._collecting: Future[None] | None = None
-        self._collected_state: tuple[int, int] | None = None
+        self._collected_state: TissueState | None = None
+        self._imaged_in: dict[Path, TissueState] = {}  # by the folder of each acquisition that was begun here
+        self._last_block = ""
         self._shots = 0  # kept so far, counted by the collector's thread
         self._doing = ""  # likewise its newest words
         self.setWindowTitle("Collect for a study · LesionScope")
@@ -119,10 +91,14 @@ class CollectWindow(QMainWindow):
         self.folder = QLineEdit()
         self.block = QLineEdit()
         self.block.setPlaceholderText("the unfinished one, or a new one")
+        self.wavelengths = QLineEdit()
+        self.wavelengths.setPlaceholderText("such as 780, 775")
+        self.wavelengths.setAccessibleName("Wavelengths to retake")
         self.outlook = label("", "title", wrap=True)
         self.message = label(wrap=True)
         self.bar = QProgressBar()
-        self.collect = button("Collect", self._begin, "primary")
+        self.collect = button("Collect", lambda: self._begin(self._plan), "primary")
+        self.retake = button("Retake", lambda: self._begin(self._plan_retake))
         choose = button("Choose…", lambda: ask_folder(self, "Open a study's folder", self.open))
         for each in (self.folder, self.block):
             each.editingFinished.connect(self.refresh)
@@ -132,28 +108,34 @@ class CollectWindow(QMainWindow):
             label("Study's folder", "muted"),
             row(self.folder, choose, grow=self.folder),
             fields({"Block": self.block}, 1),
-            self.outlook,
-            row(self.bar, self.collect, grow=self.bar),
+            row(self.outlook, self.collect, grow=self.outlook),
+            label(
+                "Or take these wavelengths (nm) of its latest acquisition again. Old takes are kept.", "muted"
+            ),
+            row(self.wavelengths, self.retake, grow=self.wavelengths),
+            self.bar,
             self.message,
             None,
         )
         self.setCentralWidget(page)
-        self.resize(36 * self.fontMetrics().height(), 23 * self.fontMetrics().height())
+        self.resize(36 * self.fontMetrics().height(), 26 * self.fontMetrics().height())
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._follow)
 
-    def open(self, path: Path | None) -> None:
+    def open(self, path: Path | None, block: str = "") -> None:
         if path and not self._collecting:
             self.folder.setText(str(path))
+            self.block.setText(block)
         self.refresh()
 
     def refresh(self) -> None:
         """Say what Collect would do, or why it cannot."""
+        allow(self.retake, COLLECTING if self._collecting else None)
         try:
             _, step = self._plan()
         except (ValueError, OSError) as error:
-            self.outlook.setText(sentence(explain(error)))
-            allow(self.collect, explain(error))
+            self.outlook.setText(sentence(_in_words(error)))
+            allow(self.collect, _in_words(error))
             return
         name = step.acquisition.name
         when = "before ablation" if name == "0" else f"after lesion {name}, which must have been made"
@@ -171,30 +153,53 @@ class CollectWindow(QMainWindow):
         if self._collecting and self._stopped.is_set():
             self._collecting.exception()
 
-    def _plan(self) -> tuple[Study, Step]:
+    def _study(self) -> Study:
         if not self.folder.text().strip():
             raise ValueError("choose a study")
-        study = Study(Path(self.folder.text().strip()))
+        return Study(Path(self.folder.text().strip()))
+
+    def _plan(self) -> tuple[Study, Step]:
+        study = self._study()
         block = self.block.text().strip() or current_block(study)
         status = self._commands.client.status
         # Before the first New block, the tissue may have lesions from an earlier run.
         is_fresh = status.block.number > 0 and not status.burnt
         may_have_new_lesion = not is_fresh and self._tissue_state() != self._collected_state
-        return study, next_step(study, block, is_burnt=status.burnt, may_have_new_lesion=may_have_new_lesion)
+        step = next_step(study, block, is_burnt=status.burnt, may_have_new_lesion=may_have_new_lesion)
+        if step.acquisition.wavelengths_nm and self._has_been_sonicated_since(step):
+            step = next_steps(study, block, skip=True)[0]  # the unfinished one showed tissue that is gone
+        return study, step
 
-    def _tissue_state(self) -> tuple[int, int]:
-        """The console's number for the block, and its sonications so far."""
+    def _plan_retake(self) -> tuple[Study, Step]:
+        study = self._study()
+        block = self.block.text().strip() or self._last_block or current_block(study)
+        wavelengths_nm = parse_wavelengths(self.wavelengths.text())
+        step = step_again(study, block, wavelengths_nm, is_burnt=self._commands.client.status.burnt)
+        if self._imaged_in.get(step.acquisition.folder) not in (None, self._tissue_state()):
+            raise ValueError(
+                f"{step.acquisition} cannot be taken again: there is a new lesion or block since"
+            )
+        return study, step
+
+    def _has_been_sonicated_since(self, step: Step) -> bool:
+        now = self._tissue_state()
+        then = self._imaged_in.get(step.acquisition.folder, now)
+        return then.block == now.block and then.sonications < now.sonications
+
+    def _tissue_state(self) -> TissueState:
         block = self._commands.client.status.block
-        return block.number, block.sonications
+        return TissueState(block.number, block.sonications)
 
-    def _begin(self) -> None:
+    def _begin(self, plan: Callable[[], tuple[Study, Step]]) -> None:
         try:
             if why := self._commands.refusal("Image"):
                 raise ValueError(why)
-            study, step = self._plan()
+            study, step = plan()
         except (ValueError, OSError) as error:
-            self._say(explain(error), theme.ORANGE)
+            self._say(_in_words(error), theme.ORANGE)
             return
+        self._imaged_in[step.acquisition.folder] = self._tissue_state()
+        self._last_block = step.acquisition.block
         self._commands.send(Stop("a study's acquisition is to be collected"))
         self._commands.occupied = COLLECTING
         self._stopped.clear()
@@ -236,7 +241,7 @@ class CollectWindow(QMainWindow):
         try:
             finished.result()
         except (ValueError, OSError) as error:
-            self._say(explain(error), theme.ORANGE)
+            self._say(_in_words(error), theme.ORANGE)
         else:
             self._collected_state = self._tissue_state()
             self._say("Saved. Press Image in the console to go on.", theme.GREEN)
@@ -245,3 +250,7 @@ class CollectWindow(QMainWindow):
     def _say(self, words: str, colour: str) -> None:
         self.message.setText(sentence(words))
         tint(self.message, colour)
+
+
+def _in_words(error: Exception) -> str:
+    return in_words(plainly(explain(error)), {"--block": "Block"})

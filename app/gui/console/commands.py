@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from ...common.plain import plainly
 from ...control.messages import Arm, Command, Confirm, Disarm, Image, Move, Start, State, Stop
 from ...control.rig import Imaging
 from ...pipeline.client import Client, RefusedError, RigFaultError
@@ -111,6 +112,10 @@ class Commands:
 
     def refusal(self, name: str) -> str | None:
         """Why the button or command of this name cannot be used now."""
+        reason = self._refusal(name)
+        return reason and plainly(reason)
+
+    def _refusal(self, name: str) -> str | None:
         status = self.client.status
         if self.client.lost or not status.health:
             return "the controller is not answering" if status.health else "the controller is starting"

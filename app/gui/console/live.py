@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PyQt6.QtGui import QCloseEvent
 from PyQt6.QtWidgets import QSizePolicy
@@ -32,6 +33,9 @@ from .plan_editor import PlanEditor
 from .results import describe
 from .rig_panel import RigPanel
 from .window import Window
+
+if TYPE_CHECKING:
+    from .collecting import CollectWindow
 
 NOTICE_S = 8.0
 
@@ -63,7 +67,7 @@ class Console(Window):
         self._noticed_s = -math.inf
         self._line_block: int | None = None  # on which the demo's line is to be planned, once it is imaged
         self._recordings_folder = Path.cwd()
-        self._study_folder: Path | None = None
+        self._to_collect: tuple[Path | None, str] = None, ""  # a study's folder, and a block
         self.draft = Draft(rig, self._focus_depth_mm, self._check_in_view)
         if plan:
             self.draft.load(plan)
@@ -125,6 +129,8 @@ class Console(Window):
         is_running = status.state is State.SONICATING
         if status.recording_folder:
             self._recordings_folder = Path(status.recording_folder).parent
+            if status.recording:
+                self.measurer.add_recording(Path(status.recording_folder))
         self.draft.follow_block(status.block)
         self._refresh_controls()
         self.editor.refresh("a plan is running: disarm it to edit" if is_running else None)
@@ -233,9 +239,13 @@ class Console(Window):
     def _add_days_work(self, rig: Rig) -> None:
         """Blocks, recordings, and the windows that open beside this one."""
 
-        def collect_for(study_folder: Path) -> None:
-            self._study_folder = study_folder
+        def collect_for(study_folder: Path, block: str) -> None:
+            self._to_collect = study_folder, block
             collect.trigger()
+
+        def show_collector(window: "CollectWindow") -> None:
+            window.open(*self._to_collect)
+            self._to_collect = None, ""
 
         self.block_bar = BlockBar(self.commands, self.ask_new_block)
         self.menus.add_beside(self.block_bar)
@@ -249,7 +259,7 @@ class Console(Window):
             "Collect for a study…",
             ".collecting",
             lambda module: module.CollectWindow(self.commands, rig),
-            lambda window: window.open(self._study_folder),
+            show_collector,
         )
         breast = tools.add("Breast ultrasound…", "..breast.window", lambda module: module.BreastWindow())
         add_actions(self.file_menu, {"New block…\tCtrl+N": self.ask_new_block})

@@ -8,8 +8,9 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor, QTextBlockFormat, QTextCharFormat, QTextCursor
 from PyQt6.QtWidgets import QGridLayout, QLabel, QLineEdit, QSlider, QTextEdit
 
+from ...common.plain import plainly
 from ...control.checkup import ADVICE
-from ...control.messages import EventKind, Health, Status
+from ...control.messages import Event, EventKind, Health, Status
 from ...imaging.records import Lesion
 from ...pipeline.condition import Condition
 from ...recording.shading import Levels
@@ -208,6 +209,7 @@ class Log(Card):
         super().__init__()
         self.text = QTextEdit()
         self.entry = QLineEdit()
+        self._advice: dict[str, str] = {}  # by the error that an instrument gave, until its fault is told
         self.text.setReadOnly(True)
         self._block = QTextBlockFormat()  # a long line hangs clear of the times
         self._block.setLeftMargin(indent := self.fontMetrics().horizontalAdvance("00:00:00  "))
@@ -219,6 +221,18 @@ class Log(Card):
         self.entry.setPlaceholderText("Type a note, then press Enter")
         self.entry.setMaxLength(2000)
         self.fill(label(title, "title"), self.text, self.entry, grow=self.text)
+
+    def add_event(self, event: Event, when: str | None = None) -> None:
+        """An instrument's fault says what to do about it. Its address is in the Instruments tab."""
+        text = event.text if event.kind == EventKind.NOTE else plainly(event.text)
+        if event.kind == EventKind.INSTRUMENT_FAILED:
+            self._advice[event.details["error"]] = ADVICE.get(event.details["role"], "")
+        elif event.kind == EventKind.FAULT and (
+            advice := self._advice.pop(event.details.get("reason", ""), "")
+        ):
+            text = f"{text.rstrip('.?')}. {advice} Then press Reset."
+        if text:
+            self.add(event.kind, text, when)
 
     def add(self, kind: str, text: str, when: str | None = None) -> None:
         self.add_line(

@@ -15,7 +15,6 @@ from ...imaging.records import LesionMap
 from ...recording.clock import clock
 from ...recording.player import Checked, Player
 from ...recording.reader import Recording
-from ...recording.sonications import deliveries
 from .. import theme
 from ..widgets import (
     Card,
@@ -33,7 +32,7 @@ from ..widgets import (
 from .charts import SPANS_S
 from .history import SAMPLE_S, GrowthSample
 from .ledger import Ledger
-from .measurer import Final
+from .measurer import Final, recorded_finals
 from .mouse import WATCHING_TOOLS
 from .panels import MAX_LOG_LINES
 from .region import Moment
@@ -80,8 +79,7 @@ class Timeline(QSlider):
 
 def _recorded_finals(folder: Path) -> list[Final]:
     with Recording(folder) as recording:
-        found = deliveries(recording)
-    return list({each.number: Final(each.number, each.began.x_mm, each.final) for each in found}.values())
+        return list(recorded_finals(recording).values())
 
 
 class ReplayConsole(Window):
@@ -106,7 +104,7 @@ class ReplayConsole(Window):
         self.footer.hide_figures("Rate", "Latency", "Reference")
         self.log.entry.hide()
         for event in player.events[-MAX_LOG_LINES:]:
-            self.log.add(event.kind, event.text, self.time_text(event.time_s))
+            self.log.add_event(event, self.time_text(event.time_s))
         self.log.text.moveCursor(QTextCursor.MoveOperation.Start)
         self._add_timeline()
         self._add_reprocessing()

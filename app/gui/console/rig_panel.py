@@ -8,7 +8,20 @@ from ....models.catalogue import WEIGHTS, find_model, listed
 from ...common.settings import checked, to_tables
 from ...control.messages import Move, State, Status, TakeReference
 from ...control.rig import Imaging, Rig
-from ..widgets import Card, allow, button, decimal, explain, fields, label, model_field, number, row, sentence
+from ..widgets import (
+    Card,
+    allow,
+    button,
+    decimal,
+    explain,
+    fields,
+    label,
+    model_field,
+    number,
+    parse_wavelengths,
+    row,
+    sentence,
+)
 from .commands import Commands
 
 NOT_HOMED = "the stage is not homed: Go homes it first, which may take it to an end of its travel"
@@ -115,12 +128,8 @@ class RigPanel(Card):
         return imaging
 
     def _parse(self) -> Imaging:
-        try:
-            wavelengths_nm = [float(word) for word in self.wavelengths.text().replace(",", " ").split()]
-        except ValueError:
-            raise ValueError("give the wavelengths as numbers, such as 780, 775") from None
         changes = {
-            "wavelengths_nm": wavelengths_nm,
+            "wavelengths_nm": parse_wavelengths(self.wavelengths.text()),
             "averages": round(self.averages.value()) or None,
             "model": self.model.text().strip() or None,
         }

@@ -1,50 +1,32 @@
-"""The half of the console that only watches, which live runs and replays share."""
+"""Follow a source, and keep the console's parts showing it. Live runs, replays and viewers share this."""
 
-import math
 import time
-from collections import deque
 from collections.abc import Sequence
 from typing import Protocol
 
-from PyQt6.QtCore import QSettings, Qt, QTimer, pyqtSignal
+from PyQt6.QtCore import Qt, QTimer, pyqtSignal
 from PyQt6.QtGui import QCloseEvent
-from PyQt6.QtWidgets import (
-    QMainWindow,
-    QScrollArea,
-    QStackedWidget,
-    QTabWidget,
-    QWidget,
-)
 
 from ...control.box import Box
 from ...control.line import LineResult
 from ...control.messages import Event, EventKind, State, Status
 from ...imaging.records import LesionMap, Setup, Shot
 from ...pipeline.condition import Condition, judge
-from ..theme import console_style
-from ..widgets import column, explain, splitter, tool_button
-from .banner import Banner, look_of
-from .charts import Growth, Pixel, RegionChart
+from ..widgets import explain
+from .banner import look_of
 from .draft import Target
-from .footer import Footer
+from .frame import Frame
 from .history import History, focus_x_mm, spacings
 from .ledger import Ledger
-from .marks import Geometry, Marks, Planned
+from .marks import Geometry, Planned
 from .measurer import Final, Measurer
-from .menus import Menus
-from .mouse import Tool, Tools
-from .panels import Display, Instruments, Lesions, Log
+from .mouse import Tool
+from .pacing import Pacer
 from .region import RegionHistory, region_at_focus
-from .results import Results
 from .snapshots import Snapshots
 from .toolbox import Toolbox
-from .views import LesionView, PhotoacousticView
 
 POLL_MS = 5
-FRAME_S = 0.025  # of maps that come faster, all are measured and the newest is drawn
-# The rest of the window is redrawn one part at a time, by choice just after a map, so that it delays none.
-CHORE_S = 0.04
-LATE_CHORE_S = 0.07
 HEADROOM_DB = 4.0  # over the first image, as heat brightens the tissue
 
 
@@ -61,13 +43,13 @@ class Source(Protocol):
     def poll(self) -> Sequence[Event | Shot | LesionMap]: ...
 
 
-class Window(QMainWindow):
-    """Images, curves and figures of a source. `badge` is a warning, such as SIMULATION, that always shows."""
+class Window(Frame):
+    """Images, curves and figures of a source."""
 
     closed = pyqtSignal()
 
     def __init__(self, source: Source, badge: str, tools: Sequence[Tool]) -> None:
-        super().__init__()
+        super().__init__(badge, tools)
         self.source = source
         self.setup: Setup | None = None  # the newest, which outlasts imaging
         self._begin_memory()
@@ -79,16 +61,10 @@ class Window(QMainWindow):
         self._headline = ()
         self._pictured: tuple[LesionMap | None, int] = None, 0  # in the photoacoustic view
         self._snapshots = Snapshots()
-        self.setWindowTitle(" · ".join(filter(None, ("LesionScope", badge))))
-        self.setStyleSheet(console_style())
         self.toolbox = Toolbox(self)
-        self._make_parts(badge, tools)
-        self._lay_out()
-        self._add_menus()
+        self._connect_parts()
         often = [self.refresh, self._draw_photoacoustic, self._show_measurements]
-        self._chores = deque([*often, self.draw_curves, *often, self.pixel.draw])
-        self._drawn_s = -math.inf
-        self._chore_s = -math.inf
+        self._pacer = Pacer(self._draw_newest_map, [*often, self.draw_curves, *often, self.pixel.draw])
         self.timer = QTimer(self)
         self.timer.setTimerType(Qt.TimerType.PreciseTimer)
         self.timer.timeout.connect(self.tick)
@@ -114,16 +90,14 @@ class Window(QMainWindow):
         if headline != self._headline:
             self._headline = headline
             self.refresh()
-        self._draw_what_is_due()
+        self._pacer.draw_what_is_due(has_new_map=self._undrawn is not None)
 
     def after_poll(self) -> None:
         """For a subclass to act on the news before it is shown."""
 
     def redraw(self) -> None:
         """Bring every part up to date at once."""
-        self._draw_newest_map()
-        for chore in dict.fromkeys(self._chores):
-            chore()
+        self._pacer.draw_everything()
 
     def take_map(self, lesion_map: LesionMap, setup: Setup) -> None:
         """Called for every map, whether or not there is time to draw it."""
@@ -147,8 +121,7 @@ class Window(QMainWindow):
 
     def take_event(self, event: Event) -> None:
         self.ledger.follow(event)
-        if event.text:
-            self.log.add(event.kind, event.text)
+        self.log.add_event(event)
 
     def forget_block(self) -> None:
         """Another block is in the bath, so nothing that was seen of the last one applies."""
@@ -217,37 +190,14 @@ class Window(QMainWindow):
             targets += [Target(each) for each in plan.sonication[begun:] if each.of_line is None]
         return Planned(targets, [*lines, *plan.line] if plan else lines, plan.keep_out if plan else ())
 
-    def add_tab(self, name: str, page: QWidget, place: int = -1) -> None:
-        area = QScrollArea()
-        area.setWidgetResizable(True)
-        area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        area.setWidget(page)
-        page.setAutoFillBackground(False)
-        # A hidden page is measured before it is styled, and would keep that width when first shown.
-        page.setMinimumWidth(1)
-        self.tabs.insertTab(place, area, name)
-        self.tabs.setCurrentIndex(0)
-
-    def show_tab(self, page: QWidget) -> None:
-        for area in self.tabs.findChildren(QScrollArea):
-            if area.widget() is page:
-                self.tabs.setCurrentWidget(area)
-
     def snapshot(self) -> None:
         """Save the whole window, so that its warnings go with the image."""
         self.redraw()
         self._snapshots.save(self.grab().toImage())
 
-    def fit(self) -> None:
-        for view in (self.view, self.photoacoustic):
-            view.canvas.fit()
-
     def closeEvent(self, a0: QCloseEvent | None) -> None:
         self.timer.stop()
-        settings = QSettings()
-        settings.setValue("console/geometry", self.saveGeometry())
-        for name, each in self.splitters.items():
-            settings.setValue(f"console/{name}", each.saveState())
+        super().closeEvent(a0)
         self._snapshots.close()
         self.toolbox.close()
         self.closed.emit()
@@ -258,76 +208,12 @@ class Window(QMainWindow):
         self.ledger = Ledger()
         self.measurer = Measurer(self.ledger)
 
-    def _make_parts(self, badge: str, tools: Sequence[Tool]) -> None:
-        self.banner = Banner(badge)
-        self.footer = Footer()
-        self.log = Log()
-        self.view = LesionView()
-        self.photoacoustic = PhotoacousticView()
-        self.growth = Growth()
-        self.region_chart = RegionChart()
-        self.pixel = Pixel()
-        self.lesions = Lesions()
-        self.results = Results(self.time_text)
-        self.display = Display(self.view, self.photoacoustic)
-        self.instruments = Instruments()
-        self.marks = Marks(self.view.canvas)
-        self.tools = Tools(self.view, self.marks, tools)
+    def _connect_parts(self) -> None:
         self.tools.inspected.connect(self._inspect)
         self.tools.region_chosen.connect(self._choose_region)
         self.view.overlay_changed.connect(self._change_overlay)
         self.photoacoustic.canvas.box.clicked.connect(self.tools.inspect)
         self.photoacoustic.wavelength.currentIndexChanged.connect(self._draw_photoacoustic)
-
-    def _lay_out(self) -> None:
-        self.tabs = QTabWidget()
-        self.tabs.setMinimumWidth(self.fontMetrics().horizontalAdvance("0" * 44))
-        self.add_tab("Results", self.results)
-        self.add_tab("Display", self.display)
-        self.add_tab("Instruments", self.instruments)
-        self._curves = QStackedWidget()
-        self._curves.addWidget(self.growth)
-        self._curves.addWidget(self.region_chart)
-        down = Qt.Orientation.Vertical
-        left = splitter(down, {self.view: 74, self._curves: 26})
-        middle = splitter(down, {self.photoacoustic: 41, self.lesions: 33, self.pixel: 26})
-        right = splitter(down, {self.tabs: 68, self.log: 32})
-        body = splitter(Qt.Orientation.Horizontal, {left: 50, middle: 25, right: 25})
-        self.splitters = {"left": left, "middle": middle, "right": right, "columns": body}
-        self._default_layout = {name: each.saveState() for name, each in self.splitters.items()}
-        content = QWidget()
-        layout = column(self.banner, body, grow=body)
-        layout.setContentsMargins(8, 2, 8, 2)
-        content.setLayout(layout)
-        self.setCentralWidget(content)
-        self.setStatusBar(self.footer)
-        settings = QSettings()
-        if not self.restoreGeometry(settings.value("console/geometry", b"")) and (screen := self.screen()):
-            self.setGeometry(screen.availableGeometry())
-            self.setWindowState(Qt.WindowState.WindowMaximized)
-        self._restore({name: settings.value(f"console/{name}", b"") for name in self.splitters})
-
-    def _restore(self, states: dict) -> None:
-        for name, state in states.items():
-            self.splitters[name].restoreState(state)
-
-    def _add_menus(self) -> None:
-        self.menus = Menus()
-        self.setMenuWidget(self.menus)
-        self.file_menu = self.menus.add(
-            "&File", {"Save a snapshot\tF12": self.snapshot, "Close\tCtrl+Q": self.close}
-        )
-        full_screen = Qt.WindowState.WindowFullScreen
-        self.menus.add(
-            "&View",
-            {
-                "Fit the images\tCtrl+0": self.fit,
-                "Full screen\tF11": lambda: self.setWindowState(self.windowState() ^ full_screen),
-                "Reset the layout": lambda: self._restore(self._default_layout),
-            },
-        )
-        self.view.tools.addSpacing(10)
-        self.view.tools.addWidget(tool_button("Fit", self.fit))
 
     def _follow_status(self) -> None:
         status = self.source.status
@@ -342,18 +228,6 @@ class Window(QMainWindow):
             for view in (self.view, self.photoacoustic):
                 view.canvas.follow(status.setup.grid, status.stage_mm)
 
-    def _draw_what_is_due(self) -> None:
-        now_s = time.perf_counter()
-        just_painted = self._drawn_s > self._chore_s
-        if self._undrawn and now_s - self._drawn_s >= FRAME_S:
-            self._drawn_s = now_s
-            just_painted = False
-            self._draw_newest_map()
-        if now_s - self._chore_s >= (CHORE_S if just_painted else LATE_CHORE_S):
-            self._chore_s = now_s
-            self._chores.rotate(-1)
-            self._chores[-1]()
-
     def _draw_newest_map(self) -> None:
         if self._undrawn and self.setup:
             self.shown = self._undrawn
@@ -362,7 +236,7 @@ class Window(QMainWindow):
 
     def _change_overlay(self) -> None:
         """The chart under the map goes with the overlay."""
-        self._curves.setCurrentWidget(self.region_chart if self.view.shown_view else self.growth)
+        self.show_chart(self.region_chart if self.view.shown_view else self.growth)
         self._undrawn = self._undrawn or self.shown
 
     def _choose_region(self, box: Box | None) -> None:

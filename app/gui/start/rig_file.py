@@ -1,16 +1,17 @@
 """Edit a rig file, test its links, and open the console on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from PyQt6.QtCore import QTimer
-from PyQt6.QtGui import QCloseEvent, QFontDatabase, QKeySequence
+from PyQt6.QtGui import QCloseEvent, QFontDatabase, QKeySequence, QTextCursor
 from PyQt6.QtWidgets import QMainWindow, QMessageBox, QPlainTextEdit
 
 from ...common.writing import replacing
 from ...control.checkup import Finding, check_rig
 from ...control.presets import preset_tables
+from ...control.required import MissingKeysError
 from ...control.rig import Rig, load_rig
 from ...control.template import rig_text
 from .. import theme
@@ -112,9 +113,25 @@ class RigFileWindow(QMainWindow):
         self.findings.text.clear()
         try:
             return load_rig(self._path) if self._save() else None
+        except MissingKeysError as error:
+            self._list_missing(error.keys)
         except (OSError, ValueError) as error:
             self._say("FAIL", explain(error).removeprefix(f"{self._path}: "))
-            return None
+        return None
+
+    def _list_missing(self, keys: Sequence[str]) -> None:
+        """Name them table by table, and put the cursor on the first."""
+        by_table: dict[str, list[str]] = {}
+        for table, _, key in (each.partition(".") for each in keys):
+            by_table.setdefault(table, []).append(key)
+        for table, names in by_table.items():
+            self._say("FAIL", f"Under [{table}], fill in {', '.join(names)}.")
+        self.editor.moveCursor(QTextCursor.MoveOperation.Start)
+        table, _, key = keys[0].partition(".")
+        if self.editor.find(f"[{table}]"):
+            self.editor.find(f"# {key} =")
+        self.editor.centerCursor()
+        self.editor.setFocus()
 
     def _test(self) -> None:
         if rig := self._load():

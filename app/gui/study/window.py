@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from PyQt6.QtCore import QTimer, QUrl
+from PyQt6.QtCore import QTimer, QUrl, pyqtSignal
 from PyQt6.QtGui import QCloseEvent, QDesktopServices, QKeySequence
 from PyQt6.QtWidgets import QHBoxLayout, QLabel, QMainWindow, QPushButton, QToolBar, QVBoxLayout, QWidget
 
+from ....models.catalogue import listed
 from ...study.store import Study
 from ..widgets import label
 from . import dialogs
@@ -22,6 +23,8 @@ NEED_NO_STUDY = ("New…", "Open…", "Simulate…", "Import a file…")
 
 
 class StudyWindow(QMainWindow):
+    trained = pyqtSignal(Path, str)  # the model's file, and its wavelengths as a list in words
+
     def __init__(
         self, parent: QWidget | None = None, *, path: Path | None = None, rig: Path | None = None
     ) -> None:
@@ -63,17 +66,15 @@ class StudyWindow(QMainWindow):
                 "Simulate…": lambda: self._ask("simulate", dialogs.simulate(self)),
             },
             "1  Collect": {
-                "Collect…": lambda: self._ask(
-                    "collect", dialogs.collect(self, self._opened, block(), self._rig)
-                ),
-                "Retake…": lambda: self._ask("retake", dialogs.retake(self, block(), self._rig)),
+                "Collect…": lambda: self.collect(self._opened, block()),
+                "Retake…": lambda: self.retake(self._opened, block()),
                 "Import a file…": lambda: self._ask("import", dialogs.import_file(self, self.study, block())),
                 "Add recorded frames…": lambda: self._ask("add", dialogs.add(self, self._opened, block())),
             },
             "2  Label": {"Label…": self._label},
             "3  Learn": {
                 "Select wavelengths": lambda: self._run("Select wavelengths", "select", self._opened.path),
-                "Train…": lambda: self._ask("train", dialogs.train(self, self._opened)),
+                "Train…": self._train,
                 "Report…": self._report,
             },
         }.items():
@@ -101,6 +102,14 @@ class StudyWindow(QMainWindow):
             self.table.setRowCount(0)  # if this one cannot be shown, the last one must not pass for it
             self.design.clear()
             self.refresh()
+
+    def collect(self, study: Study, block: str) -> None:
+        """Take the next acquisition, on a rig that this window opens. `block` is the selected one, if any."""
+        self._ask("collect", dialogs.collect(self, study, block, self._rig))
+
+    def retake(self, study: Study, block: str) -> None:
+        """Likewise, take some wavelengths of the block's latest acquisition again."""
+        self._ask("retake", dialogs.retake(self, block, self._rig))
 
     def stop(self) -> None:
         """What Escape does, and a console's Stop: end a command that is using the rig."""
@@ -185,6 +194,14 @@ class StudyWindow(QMainWindow):
         if not self.labeller or self.labeller.close():
             self.labeller = Labeller(self._opened, self.table.acquisition(self._opened))
             self.labeller.show()
+
+    def _train(self) -> None:
+        if self._ask("train", form := dialogs.train(self, self._opened)):
+            model = Path(form.value("--output")).absolute()
+            wavelengths = form.value("--wavelengths")
+            if wavelengths == "all":
+                wavelengths = listed(self._opened.wavelengths_nm, ", ")
+            self._then = lambda: self.trained.emit(model, wavelengths)
 
     def _report(self) -> None:
         if self._ask("report", form := dialogs.report(self, self._opened)):
