@@ -80,6 +80,7 @@ class Imaging(Strict, frozen=True, kw_only=True):
         simulated: bool,
         apertures: int,
         grid: Grid | None = None,
+        tissue_sound_speed_m_per_s: float = MUSCLE_M_PER_S,
     ) -> Setup:
         """`scanner` is its probe, photoacoustic sampling and echo sampling. The grid follows the probe."""
         probe, sampling, echo_sampling = scanner
@@ -96,7 +97,7 @@ class Imaging(Strict, frozen=True, kw_only=True):
             min_snr_db=self.min_snr_db,
             model=self.model,
             simulated=simulated,
-            tissue_sound_speed_m_per_s=MUSCLE_M_PER_S,
+            tissue_sound_speed_m_per_s=tissue_sound_speed_m_per_s,
         )
 
 
@@ -249,13 +250,13 @@ class Rig(Strict, frozen=True, kw_only=True):
             self.simulated,
             scanner.apertures,
             self.field_of_view.grid(scanner.probe, self.calibration.focus_mm),
+            self.calibration.tissue_sound_speed_m_per_s,
         )
         check_records_reach_bottom(setup)
         return msgspec.structs.replace(
             setup,
             focus_x_mm=self.calibration.focus_mm[0] if self.calibration.focus_mm else None,
             thermometry=self.thermometry,
-            tissue_sound_speed_m_per_s=self.calibration.tissue_sound_speed_m_per_s,
         )
 
     def _check_wavelengths(self) -> None:

@@ -10,7 +10,7 @@ from .grid import Grid
 from .records import Lesion, Sight
 
 MIN_AREA_MM2 = 0.1  # about one resolution cell
-RING_DOWN_MM = 1.0
+RING_DOWN_MM = 1.0  # to this depth the array's own ringing hides any signal
 STRIP_MM = 0.6
 PULSE_MM = 0.4
 STRAY_MM = 1.0
@@ -32,7 +32,7 @@ def find_surface(image: NDArray[np.float32], grid: Grid) -> Surface:
     """The first strong echo under the water, in a (z, x) envelope."""
     width = min(max(round(STRIP_MM / grid.pixel_mm), 1), grid.columns)
     starts = np.arange(0, grid.columns - width + 1, width)
-    strips = np.add.reduceat(image[:, : starts[-1] + width], starts, axis=1)
+    strips = np.einsum("zsw->zs", image[:, : starts[-1] + width].reshape(grid.rows, -1, width))
     strips[grid.z_mm < RING_DOWN_MM] = 0
     peaks = strips.max(axis=0)
     # Beside the block there is only noise, so those strips neither count nor set the level.
@@ -92,7 +92,8 @@ def find_lesions(
                     depth_mm=depth_scale * (bottom_mm - float(surface_mm[columns].mean())),
                     area_mm2=float(area_mm2),
                     floor_mm=tuple(floor_mm.round(2).tolist()),
-                    at_least=sight is not None and any(map(sight.hides, strips_mm, floor_mm)),
+                    at_least=sight is not None
+                    and any(map(sight.hides, strips_mm.tolist(), floor_mm.tolist())),
                 )
             )
     return tuple(sorted(lesions, key=lambda lesion: lesion.left_mm))

@@ -14,7 +14,7 @@ from .beamforming.beamformer import Beamformer
 from .change.reference import Reference
 from .mapper import Frame, Mapper
 from .quality import judge, shot_problem
-from .records import PAUSE_S, ROUTINE, SAME_PLACE_MM, LesionMap, Problem, Setup, Shot, Summary
+from .records import ROUTINE, LesionMap, Problem, Setup, Shot, Summary
 from .references import Gathering
 
 HEATING_SPAN_S = 0.65  # of shots in a map while a lesion grows; the map trails the tissue by half of it
@@ -86,8 +86,7 @@ class Processor:
         self._counts["maps_skipped"] += self._unmapped
         if previous:
             self._counts["shots_lost"] += max(shot.number - previous.number - 1, 0)
-            paused = shot.time_s - previous.time_s > setup.sweep_s + PAUSE_S
-            if paused or abs(shot.stage_mm - previous.stage_mm) > SAME_PLACE_MM:
+            if setup.separates(previous, shot):
                 self.restart()
         if self._block not in (None, shot.block):
             self._mapper = Mapper(setup, self.segmenter)

@@ -2,7 +2,7 @@
 
 import math
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -43,6 +43,19 @@ ROUTINE = (Problem.MOVING, Problem.REFILLING, Problem.TUNING)
 def is_live(wavelengths: int, averages: int, rate_hz: float, apertures: int) -> bool:
     """Whether all of a map's shots are taken in under MAX_MAP_AGE_S."""
     return apertures * wavelengths * averages < MAX_MAP_AGE_S * rate_hz
+
+
+class Placed(Protocol):
+    """When and where a shot was taken."""
+
+    @property
+    def time_s(self) -> float: ...
+    @property
+    def stage_mm(self) -> float: ...
+
+
+def has_moved(earlier: Placed, later: Placed) -> bool:
+    return abs(later.stage_mm - earlier.stage_mm) > SAME_PLACE_MM
 
 
 class Thermometry(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -110,6 +123,10 @@ class Setup(Struct, frozen=True, tag=True, kw_only=True):
     @property
     def live(self) -> bool:
         return is_live(len(self.wavelengths_nm), self.averages, self.rate_hz, self.apertures)
+
+    def separates(self, earlier: Placed, later: Placed) -> bool:
+        """Whether a move or a pause lies between two successive shots, so that they must not be averaged."""
+        return has_moved(earlier, later) or later.time_s - earlier.time_s > self.sweep_s + PAUSE_S
 
 
 class Shot(Struct, frozen=True, tag=True, kw_only=True):

@@ -95,6 +95,7 @@ class Client(Follower):
         children: Mapping[str, Child] | None = None,
     ) -> None:
         super().__init__()
+        self.addresses = addresses
         self._children = children or {}
         # A gateway may stand in for the processor, but only a local processor can be replaced.
         self._restartable = next((each for each in self._children.values() if each.name == PROCESSOR), None)
@@ -129,7 +130,7 @@ class Client(Follower):
         if self._maps and (waiting := wire.drain(self._maps)):
             while 1 < len(waiting) < BACKLOG_MAPS and self._maps.poll(3):  # TCP's buffers hold newer ones
                 waiting += wire.drain(self._maps)
-            newest: LesionMap = wire.decode(waiting[-1][-1].buffer)
+            newest: LesionMap = wire.unpack(waiting[-1])
             self._take_map(newest)
             news.append(newest)
         return news

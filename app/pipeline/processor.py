@@ -19,6 +19,7 @@ from .child import attach
 from .service import Connection, ProcessorSettings, Service
 
 QUEUED_S = 0.2  # of maps, for each subscriber
+SLIGHT_DELAY_S = 0.015
 
 
 class Feed(Protocol):
@@ -79,27 +80,35 @@ def _send_map(feed: Feed, processor: Processor) -> None:
     feed.publish(lesion_map)
 
 
+def _can_map_each(shots: list[Shot]) -> bool:
+    """Whether so little is waiting that no map need be skipped, as after one that was slow to make."""
+    return len(shots) <= 2 and shots[-1].time_s - shots[0].time_s < SLIGHT_DELAY_S
+
+
 def serve(feed: Feed, provider: str | None, ended: Callable[[], bool]) -> None:
+    """Every shot is averaged. When several are waiting, a map is made only of the newest."""
     processor = alive = None
     handover = Handover()
     while not ended():
-        status, fed, before = None, False, alive
-        for message in feed.receive(0.1):
+        status = None
+        alive_before = alive
+        messages = feed.receive(0.1)
+        shots = [message for message in messages if isinstance(message, Shot)]
+        for message in messages:
             if isinstance(message, Status):
                 status = message
                 if status.setup and status.setup != (alive and alive.setup):
-                    (processor, alive), fed = _prepare(feed, status.setup, provider), False
+                    processor, alive = _prepare(feed, status.setup, provider)
                     if processor:
                         handover.to(processor)
                     gc.freeze()
             elif processor and isinstance(message, Shot):
                 processor.add(message)
-                fed = not message.problem
-                if message.problem:  # a withheld map costs nothing, so none is skipped
+                # A withheld map costs nothing, so none is skipped.
+                if message.problem or message is shots[-1] or _can_map_each(shots):
                     _send_map(feed, processor)
-        if processor and fed:
-            _send_map(feed, processor)
-        if status and alive and alive is before:  # a status from before compiling would look like a backlog
+        # A status from before compiling would look like a backlog.
+        if status and alive and alive is alive_before:
             feed.report(msgspec.structs.replace(alive, seen_s=status.time_s))
 
 

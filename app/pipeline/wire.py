@@ -1,8 +1,13 @@
-"""Messages between the processes of a run: a topic frame, then typed MessagePack with raw arrays inside."""
+"""Messages between the processes of a run.
+
+A published message is a frame with its topic, a frame for each large array, and a body of typed MessagePack.
+So samples and pixels are never encoded or copied, other than by the socket itself.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,6 +19,7 @@ from ..control.messages import Alive, Command, Event, Message, Status
 from ..imaging.records import LesionMap, Shot, Summary
 
 MAX_MESSAGE_BYTES = 128 << 20
+ATTACHED_BYTES = 1 << 14  # ZeroMQ aligns only the frames that are over 8 kB
 DTYPES = ("<i2", "<f4", "|b1", "|u1")
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 QUEUED_MAPS = 4  # for each viewer; a slower one misses maps
@@ -45,14 +51,23 @@ class Reply(Message, frozen=True):
     status: Status
 
 
-def _encode_array(array: Any) -> Any:
+def _encode_array(attached: list[memoryview] | None, array: Any) -> Any:
+    """Its type, its shape, and its bytes or else their place in `attached`, to which they are added."""
     if not isinstance(array, np.ndarray):
         raise NotImplementedError(f"cannot send a {type(array)}")
-    return array.dtype.str, array.shape, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    if attached is None or array.nbytes < ATTACHED_BYTES:
+        return array.dtype.str, array.shape, content
+    attached.append(content)
+    return array.dtype.str, array.shape, len(attached) - 1
 
 
-def _decode_array(_: type, value: Any) -> np.ndarray:
-    dtype, shape, content = msgspec.convert(value, tuple[str, tuple[int, ...], bytes])
+def _decode_array(attached: Sequence[zmq.Frame], _: type, value: Any) -> np.ndarray:
+    dtype, shape, content = msgspec.convert(value, tuple[str, tuple[int, ...], bytes | int])
+    if isinstance(content, int):
+        if content not in range(len(attached)):
+            raise ValueError("an array is missing from its message")
+        content = attached[content].buffer.toreadonly()
     if (
         dtype not in DTYPES
         or min(shape, default=0) < 0
@@ -62,13 +77,14 @@ def _decode_array(_: type, value: Any) -> np.ndarray:
     return np.frombuffer(content, dtype).reshape(shape)
 
 
-def decoder(kinds: Any) -> Callable[[Any], Any]:
+def decoder(kinds: Any, attached: Sequence[zmq.Frame] = ()) -> Callable[[Any], Any]:
     """It raises one of UNREADABLE for anything but a message of these kinds."""
-    return msgspec.msgpack.Decoder(kinds, dec_hook=_decode_array).decode
+    return msgspec.msgpack.Decoder(kinds, dec_hook=partial(_decode_array, attached)).decode
 
 
-encode = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
-decode = decoder(Shot | LesionMap | Status | Event | Request | Reply)
+_KINDS = Shot | LesionMap | Status | Event | Request | Reply
+encode = msgspec.msgpack.Encoder(enc_hook=partial(_encode_array, None)).encode  # into a single frame
+decode = decoder(_KINDS)
 
 
 def stream_backlog(rate_hz: float, bursts_per_gap: int = 1) -> int:
@@ -101,15 +117,21 @@ def subscribe(context: zmq.Context, address: str, *kinds: type, queued: int = 10
 
 
 def publish(socket: zmq.Socket, message: msgspec.Struct) -> None:
-    """Under the name of its class. A map also goes out as STORED_MAP, without the bulk of its pixels."""
+    """Under the name of its class. A map also goes out as STORED_MAP, without its images.
+
+    Large arrays are sent from where they lie, after this returns, so they must never be changed.
+    """
     _send(socket, type(message).__name__, message)
     if isinstance(message, LesionMap):
         _send(socket, STORED_MAP, msgspec.structs.replace(message, images=None))
 
 
 def _send(socket: zmq.Socket, topic: str, message: msgspec.Struct) -> None:
-    socket.send(topic.encode(), zmq.SNDMORE)
-    socket.send(encode(message), copy=False)
+    attached: list[memoryview] = []
+    body = msgspec.msgpack.encode(message, enc_hook=partial(_encode_array, attached))
+    for frame in (topic.encode(), *attached):
+        socket.send(frame, zmq.SNDMORE, copy=False)
+    socket.send(body, copy=False)
 
 
 def drain(socket: zmq.Socket, most: int = 1000) -> list[list[zmq.Frame]]:
@@ -121,6 +143,12 @@ def drain(socket: zmq.Socket, most: int = 1000) -> list[list[zmq.Frame]]:
     return messages
 
 
+def unpack(frames: Sequence[zmq.Frame]) -> Any:
+    """One of the messages from `drain`, decoded. Its arrays are read-only."""
+    _, *attached, body = frames
+    return (decoder(_KINDS, attached) if attached else decode)(body.buffer)
+
+
 def receive(socket: zmq.Socket, most: int = 1000) -> list[Any]:
     """The messages that are waiting, decoded."""
-    return [decode(frames[-1].buffer) for frames in drain(socket, most)]
+    return [unpack(frames) for frames in drain(socket, most)]

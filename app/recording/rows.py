@@ -45,10 +45,15 @@ def _summary_row(summary: Summary) -> Row:
     return Row("maps", values, summary.time_s)
 
 
-def _views_row(summary: Summary, views: Views) -> Row:
+def _packed_views(views: Views) -> tuple[Any, ...]:
     packed = [packing.pack_view(getattr(views, name), step) for name, step in packing.VIEW_STEPS.items()]
-    values = (summary.shot, as_json(views.grid), packing.compress(views.blind), *packed)
-    return Row("views", values, summary.time_s)
+    return as_json(views.grid), packing.compress(views.blind), *packed
+
+
+def _contents(views: Views) -> list[Any]:
+    """Its fields in a form that can be compared, NaN and all."""
+    fields = msgspec.structs.astuple(views)
+    return [field.tobytes() if isinstance(field, np.ndarray) else field for field in fields]
 
 
 class MapTranscriber:
@@ -57,6 +62,8 @@ class MapTranscriber:
     def __init__(self) -> None:
         self._bmode: np.ndarray | None = None
         self._bmode_shot: int | None = None  # under which that one is stored
+        self._views: list[Any] = []  # the newest, which several maps share
+        self._packed_views: tuple[Any, ...] = ()
 
     def rows(self, lesion_map: LesionMap) -> Iterator[Row]:
         summary, bmode = lesion_map.summary, lesion_map.bmode
@@ -75,7 +82,14 @@ class MapTranscriber:
         surface_mm = _bytes(lesion_map.surface_mm, "<f4")
         yield Row("pixels", (summary.shot, self._bmode_shot, surface_mm, probability), summary.time_s)
         if lesion_map.views:
-            yield _views_row(summary, lesion_map.views)
+            yield self._views_row(summary, lesion_map.views)
+
+    def _views_row(self, summary: Summary, views: Views) -> Row:
+        contents = _contents(views)
+        if contents != self._views:
+            self._views = contents
+            self._packed_views = _packed_views(views)
+        return Row("views", (summary.shot, *self._packed_views), summary.time_s)
 
 
 class Transcriber:

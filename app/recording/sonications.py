@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..control.endings import EndReason
 from ..control.messages import Event, EventKind, Progress
 from ..control.plan import KeepOut, Plan, Sonication
-from ..imaging.records import SAME_PLACE_MM, Summary
+from ..imaging.records import Summary, has_moved
 from .final import Burn, Measurement, final_measurements, size_at
 from .reader import Recording
 
@@ -153,7 +153,7 @@ def _followed(recording: Recording, delivery: Delivery) -> list[Summary]:
     """The maps from its start, before the stage first moves."""
     kept: list[Summary] = []
     for summary in recording.summaries(delivery.began_s, delivery.until_s):
-        if kept and abs(summary.stage_mm - kept[0].stage_mm) > SAME_PLACE_MM:
+        if kept and has_moved(kept[0], summary):
             break
         kept.append(summary)
     return kept

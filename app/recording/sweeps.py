@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..imaging.quality import shot_problem
-from ..imaging.records import PAUSE_S, SAME_PLACE_MM, Problem
+from ..imaging.records import Problem, has_moved
 from .reader import RecordedPeriod, Recording, ShotTags
 from .script import SHOT_PROBLEMS
 
@@ -50,14 +50,12 @@ def sweeps(recording: Recording, period: RecordedPeriod, from_s: float, to_s: fl
     run: deque[ShotTags] = deque(maxlen=setup.apertures)  # the latest usable shots that are in no frame yet
     previous = visited_nm = None
     for tags in recording.tags(period, from_s, to_s):
-        moved = previous is not None and abs(tags.stage_mm - previous.stage_mm) > SAME_PLACE_MM
-        paused = previous is not None and tags.time_s - previous.time_s > setup.sweep_s + PAUSE_S
-        previous = tags
-        if moved:
+        if previous and has_moved(previous, tags):
             stay += 1
-        if moved or paused or tags.problem is Problem.MOVING:
+        if (previous and setup.separates(previous, tags)) or tags.problem is Problem.MOVING:
             waiting = {nm: deque() for nm in waiting}
             run.clear()
+        previous = tags
         if tags.wavelength_nm not in waiting or not _usable(recording, period, tags):
             continue
         if run and (run[-1].shot + 1, run[-1].wavelength_nm) != (tags.shot, tags.wavelength_nm):

@@ -10,7 +10,6 @@ from support.console import advance, image, sonicate
 from support.toy_study import GRID, toy_study
 
 from lesionscope.app.control.messages import State
-from lesionscope.app.gui.console import relay
 from lesionscope.app.gui.console.collecting import CollectWindow, next_step, step_again
 from lesionscope.app.gui.console.live import Console
 from lesionscope.app.gui.study.forms import Form
@@ -38,7 +37,6 @@ def test_a_burnt_block_is_never_filed_as_unablated(tmp_path):
 def test_tissue_that_has_been_sonicated_since_is_not_retaken(console, qtbot, tmp_path, monkeypatch):
     window = console(plan=operator.plan(1.0))
     steps = []
-    monkeypatch.setattr(relay.RelayedClient, "addresses_of", lambda client: None)
     monkeypatch.setattr(CollectWindow, "_collect", lambda self, study, step, relay: steps.append(step))
     qtbot.addWidget(collect := CollectWindow(window.commands, window.source.rig))
     collect.open(toy_study(tmp_path / "study", blocks=1).path, "b0")

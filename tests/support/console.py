@@ -37,6 +37,8 @@ def disc(x_mm, z_mm, radius_mm, grid=GRID):
 class LabClient:
     """Each burst widens a disc at the focus. Time passes only in `lab.run`."""
 
+    addresses = None
+
     def __init__(self, rig=None):
         self.lab = VirtualLab(rig or operator.rig(simulated=True, imaging={"model": "live"}))
         self.rig, self.card, self.lost, self.map = self.lab.machine.rig, CARD, False, None

@@ -4,11 +4,8 @@ import queue
 import threading
 from concurrent.futures import Future
 
-import zmq
-
 from ...control.messages import Command, Status, Stop
 from ...pipeline.client import REPLY_TIMEOUT_S, Client, RefusedError, RigFaultError
-from ...pipeline.wire import Addresses
 
 SERVE_MS = 20
 STOPPED = "it was stopped. The finished wavelengths are saved: press the button again to go on"
@@ -19,7 +16,7 @@ class Relay:
 
     def __init__(self, operator: Client, stopped: threading.Event) -> None:
         self.operator = operator
-        self.addresses = RelayedClient.addresses_of(operator)
+        self.addresses = operator.addresses
         self.stopped = stopped
         self._waiting: queue.SimpleQueue[tuple[Command, Future[Status]]] = queue.SimpleQueue()
 
@@ -49,14 +46,6 @@ class RelayedClient(Client):
     def __init__(self, relay: Relay) -> None:
         super().__init__(relay.addresses, shots=True)
         self._relay = relay
-
-    @staticmethod
-    def addresses_of(other: Client) -> Addresses:
-        """Where another client is connected. Call it on that client's thread."""
-        return Addresses(
-            stream=other._stream.getsockopt_string(zmq.LAST_ENDPOINT),
-            requests=other._requests.getsockopt_string(zmq.LAST_ENDPOINT),
-        )
 
     def send(self, command: Command, timeout_s: float = REPLY_TIMEOUT_S) -> None:
         if status := self._relay.ask(command):

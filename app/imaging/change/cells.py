@@ -134,17 +134,20 @@ class Canvas:
     def __init__(self, blank: float = 0.0) -> None:
         self._blank = blank
         self._values = np.empty((0, 0), np.float32)
-        self._first = np.zeros(2, int)  # the (z, x) cell of its corner
+        self._corner = (0, 0)  # the (z, x) cell of its first value
 
     def under(self, cells: Cells) -> Floats:
         """The (z, x) values of these cells. Writing to them changes the canvas."""
-        first = np.array([cells.down.first, cells.across.first])
         if not self._values.size:
-            self._first = first
-        before = np.maximum(self._first - first, 0)
-        after = np.maximum(first + cells.grid.shape - self._first - self._values.shape, 0)
-        if before.any() or after.any():
-            self._values = np.pad(self._values, np.c_[before, after], constant_values=self._blank)
-            self._first = self._first - before
-        top, left = first - self._first
-        return self._values[top : top + cells.grid.rows, left : left + cells.grid.columns]
+            self._corner = (cells.down.first, cells.across.first)
+        height, width = self._values.shape
+        top = cells.down.first - self._corner[0]
+        left = cells.across.first - self._corner[1]
+        above, below = max(-top, 0), max(top + cells.down.count - height, 0)
+        before, after = max(-left, 0), max(left + cells.across.count - width, 0)
+        if above or below or before or after:
+            self._values = np.pad(
+                self._values, ((above, below), (before, after)), constant_values=self._blank
+            )
+            self._corner = (self._corner[0] - above, self._corner[1] - before)
+        return self._values[top + above :, left + before :][: cells.down.count, : cells.across.count]

@@ -61,7 +61,7 @@ def features(scene: Scene, wavelengths_nm: tuple[float, ...], rows: slice) -> Fl
     if change is not None:
         before = change.before
         maps[8] = np.sqrt(change.scale * before.noise[rows] / noise).clip(0, 1.5) + 0.5
-        maps[9] = np.arcsinh(4 * change.level[rows])
+        maps[9] = _arcsinh(4 * change.level[rows])
         maps[10] = np.log(change.scale * before.power[rows] / noise) / 2 - 1
         maps[11] = 5 * change.mismatch[rows] - 1
         maps[12:16] = _spectral_maps(change.contrast[:, rows], weights, trust)
@@ -74,4 +74,9 @@ def _spectral_maps(contrast: Floats, weights: Floats, trust: Floats) -> Floats:
     patterns = np.einsum("pk,kzx->pzx", weights, contrast)
     total = blur(trust, 1, 1) * np.float32(FAINT_CONTRAST)
     smoothed = [blur(pattern * trust, 1, 1) / total for pattern in patterns]
-    return np.arcsinh(np.stack([patterns[0] / np.float32(3 * FAINT_CONTRAST), *smoothed])) * np.float32(0.7)
+    return _arcsinh(np.stack([patterns[0] / np.float32(3 * FAINT_CONTRAST), *smoothed])) * np.float32(0.7)
+
+
+def _arcsinh(values: Floats) -> Floats:
+    """NumPy's own takes eight times as long, on a processor without AVX-512."""
+    return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from ....models.jit import kernel
 from ..grid import Grid
+from ..measure import RING_DOWN_MM
 from .cells import Floats, blur, interpolate
 
 STEP_MM = (0.13, 0.06)  # (z, x): speckle is followed on pixels of about this size
 LAYER_MM = 0.6  # to each side; what is smoother than this along x is a layer, not speckle
-RING_DOWN_MM = 1.0
 MAX_SLIP_MM = 2.0
 LEAST_PEAK = 6.0  # standard deviations, by which the right slip stands out from the others
 TILE_MM = 0.75

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ..measure import RING_DOWN_MM
 from .cells import Cells, Floats, blur
 
-RING_DOWN_MM = 1.5
+QUIET_FROM_MM = RING_DOWN_MM + 0.5  # the ring-down's tail would pass for noise
 MEDIAN_OF_NOISE = 0.8  # the median power of cells that hold only noise, over their mean
 DYNAMIC_RANGE = 1e-5  # of power; side lobes put a floor under even noiseless data
 DARK = 0.03  # of the brightest tissue's power
@@ -54,7 +55,8 @@ def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signa
 
     snr = (power / noises.mean(axis=0))[:, columns]
     bright = snr >= min(BRIGHT_SNR, _brightest(snr))
-    shares = np.maximum(excesses[:, :, columns][:, bright], np.float32(DYNAMIC_RANGE * top))
+    shares = np.stack([each[:, columns][bright] for each in excesses])  # one index for all is far slower
+    shares = np.maximum(shares, np.float32(DYNAMIC_RANGE * top))
     scales = top * _middles(shares / shares.mean(axis=0))
     gains *= scales
     excesses /= scales[:, None, None]
@@ -88,7 +90,7 @@ def _noise_by_depth(powers: Floats, z_mm: NDArray, top: np.float32) -> Floats:
     least = DYNAMIC_RANGE * top
     by_row = _middles(powers) / MEDIAN_OF_NOISE
     level = by_row.mean(axis=0)
-    rows = np.flatnonzero((level > 0) & (z_mm > RING_DOWN_MM))  # the record may end above the image's foot
+    rows = np.flatnonzero((level > 0) & (z_mm > QUIET_FROM_MM))  # the record may end above the image's foot
     if len(rows) < 4:
         return np.full((*by_row.shape, 1), least, np.float32)
     deep = rows[-len(rows) // 4 :]

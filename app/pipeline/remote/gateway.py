@@ -149,16 +149,18 @@ class Gateway:
         if bool(viewers) != self._watched:
             self._watched = bool(viewers)
             (self._maps.subscribe if viewers else self._maps.unsubscribe)(LesionMap.__name__)
-        if waiting := wire.drain(self._maps):
-            for peer in viewers:
-                if peer.wants_map:
-                    peer.wants_map = False
-                    self._send(peer.routing_id, waiting[-1][-1])
+        waiting = wire.drain(self._maps)
+        ready = [peer for peer in viewers if peer.wants_map]
+        if waiting and ready:
+            body = wire.encode(wire.unpack(waiting[-1]))
+            for peer in ready:
+                peer.wants_map = False
+                self._send(peer.routing_id, body)
 
     def _with_role(self, role: str) -> list[Peer]:
         return [peer for peer in self._peers.values() if peer.role == role]
 
-    def _send(self, routing_id: bytes, body: bytes | zmq.Frame) -> None:
+    def _send(self, routing_id: bytes, body: bytes) -> None:
         """It never waits: what a peer has no room for is dropped."""
         self._outside.send_multipart([routing_id, body], copy=False)
 
