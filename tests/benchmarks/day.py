@@ -4,6 +4,8 @@ Each shot goes through the bridge's emulator, its socket and driver, the state m
 processor and the recorder. There its samples are checksummed and dropped; the other rows reach SQLite.
 The other instruments are the virtual laboratory's. Every ten minutes there is a move and a sonication, with
 a map for each shot. In between there is a map every five seconds, as maps would otherwise take hours.
+The morning has a new block every half hour. One block then lasts all afternoon, with a fresh reference as
+often, so that whatever is remembered of blocks, or of one block, has time to show in the memory's trend.
 """
 
 import json
@@ -20,14 +22,24 @@ from pathlib import Path
 import psutil
 import zmq
 from support import operator
-from support.canned import WAVELENGTHS_NM, CannedWorld, Checker
+from support.canned import PLACES_MM, WAVELENGTHS_NM, CannedWorld, Checker
 from support.instruments import make_driver
 from support.trend import Trends
 from support.virtual_lab import VirtualLab
 
-from lesionscope.app.control.messages import Arm, Event, Start, State, Status, Stop
+from lesionscope.app.control.messages import (
+    Arm,
+    Event,
+    Move,
+    NewBlock,
+    Start,
+    State,
+    Status,
+    Stop,
+    TakeReference,
+)
 from lesionscope.app.imaging.processor import Processor
-from lesionscope.app.imaging.records import Shot
+from lesionscope.app.imaging.records import REFERENCE_S, Shot
 from lesionscope.app.pipeline import wire
 from lesionscope.app.pipeline.figures import Figures
 from lesionscope.app.pipeline.headless import say
@@ -56,12 +68,13 @@ class Sieve(Writer):
 class Day(VirtualLab):
     dark = False
 
-    def __init__(self, folder, scanner, context):
+    def __init__(self, folder, scanner, context, places_mm):
         wavelengths_nm = WAVELENGTHS_NM[2]
         imaging = {"model": "live", "wavelengths_nm": wavelengths_nm}
         rig = operator.rig(imaging=imaging, limits={"max_laser_on_s": 86400}, simulated=True)
-        self.world, self.figures, self.kinds = CannedWorld(wavelengths_nm), Figures(), Counter()
+        self.world, self.figures, self.kinds = CannedWorld(wavelengths_nm, places_mm), Figures(), Counter()
         self.checker, self.shots_a_map = Checker(self.world.checksums()), 1
+        self.verdicts = Counter()
         create_recording(folder, rig)
         self.recorder = Recorder(folder, rig)
         self.recorder._writer = Sieve(folder, self.checker)
@@ -88,6 +101,8 @@ class Day(VirtualLab):
     def sense(self, truth):
         wavelength_nm, _, _, swamped = truth
         acquisition = self._scanner.trigger(self.now_s * 1.00003)
+        self.world.stage_mm = self.position_mm
+        self.world.burnt = bool(self.bursts)
         samples = self.world.shot(wavelength_nm, 0, acquisition.aperture, bool(swamped))
         self._scanner.deliver(acquisition, samples, self.world.echo() if acquisition.with_echo else None)
         return self.driver.read(PATIENCE_MS / 1000)
@@ -101,6 +116,7 @@ class Day(VirtualLab):
         if shot.number % self.shots_a_map == 0:
             summary = self._pass_on(self._processor.map()).summary
             self.figures.add(summary, self.now_s)
+            self.verdicts[summary.problem or ("lesion" if summary.lesions else "no lesion")] += 1
             self._at(self.now_s + 0.008, lambda: self.machine.report(summary))
 
     def _pass_on(self, message):
@@ -114,10 +130,19 @@ class Day(VirtualLab):
         self._pass_on(self.machine.status())
         assert not (problem := self.recorder.flush() or self.machine.status().fault), problem
 
-    def cycle(self, number, seconds):
+    def begin_again(self, new_block):
+        self.shots_a_map = 1
+        self.send(Move(PLACES_MM[0]))
+        self.run(1)
+        if new_block:
+            self.bursts.clear()
+        self.send(NewBlock() if new_block else TakeReference())
+        self.run(REFERENCE_S + 1)
+
+    def cycle(self, x_mm, seconds):
         end_s, self.shots_a_map = self.now_s + seconds, 1
         self.run(0.5)
-        self.send(Arm(operator.plan(SONICATION_S, x_mm=number % 19 - 9)))
+        self.send(Arm(operator.plan(SONICATION_S, x_mm=x_mm)))
         self.send(Start())
         while self.machine.state is State.SONICATING:
             self.run(0.1)
@@ -131,14 +156,18 @@ def endure(seconds, folder, interrupted):
         stack.callback((context := zmq.Context()).destroy)
         scanner.lease_s = scanner.lamp_timeout_s = math.inf  # they run on the wall clock
         scanner._wrap_at = 100 + seconds / 2  # its 32-bit time tag wraps at noon
-        day = Day(folder, scanner, context)
+        cycles = math.ceil(seconds / CYCLE_S)
+        day = Day(folder, scanner, context, PLACES_MM[:cycles])
         with closing(day.driver), closing(day.recorder):
             day.image()
-            for number in range(math.ceil(seconds / CYCLE_S)):
+            for number in range(cycles):
                 if interrupted.is_set():
                     break
                 cpu_s, fired = time.process_time(), day.world.fired
-                day.cycle(number, min(seconds, CYCLE_S))
+                place = number % len(PLACES_MM)
+                if number and not place:
+                    day.begin_again(new_block=number <= cycles / 2)
+                day.cycle(PLACES_MM[place], min(seconds, CYCLE_S))
                 cost_ms = 1000 * (time.process_time() - cpu_s) / (day.world.fired - fired)
                 trends.add("all", cpu_ms_a_shot=cost_ms)
                 trends.add_process("all", process)
@@ -160,6 +189,9 @@ def endure(seconds, folder, interrupted):
         "maps": day.figures.maps,
         "maps_skipped": day.figures.newest.maps_skipped,
         "sonications": day.kinds["sonication_ended"],
+        "blocks": day.kinds["new_block"] + 1,
+        "references": day.kinds["reference_taken"],
+        "verdicts": day.verdicts,
         "faults": day.kinds["fault"],
         "gaps": gaps,
         "trends": trends.report(),

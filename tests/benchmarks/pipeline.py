@@ -1,10 +1,12 @@
 """The whole pipeline in real time, sonicating and recording: python -m benchmarks.pipeline --help
 
-The emulators send canned shots. Afterwards each shot is read back from the recording and checked, and the
-recording is deleted. It prints one JSON object, and fails if a shot was lost or spoilt.
+The emulators send canned shots: the references are of a fresh block, and a lesion then appears in it.
+Afterwards each shot is read back from the recording and checked, and the recording is deleted.
+It prints one JSON object, and fails if a shot was lost or spoilt.
 """
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -13,13 +15,14 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import psutil
-from support.canned import WAVELENGTHS_NM, Checker
+from support.canned import PLACES_MM, WAVELENGTHS_NM, Checker
 from support.trend import Trends
 
 from lesionscope.app.control.messages import State
@@ -39,7 +42,7 @@ SAMPLES = 100
 def parse(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--rate", type=float, default=100, metavar="HZ")
+    add("--rate", type=float, default=100, metavar="HZ", help="above 100 it only images: no burst fits")
     add("--wavelengths", type=int, choices=WAVELENGTHS_NM, default=2)
     add("--seconds", type=float, default=20)
     add("--window", action="store_true")
@@ -50,9 +53,14 @@ def parse(arguments=None):
     return parser.parse_args(arguments)
 
 
+def places_for(seconds):
+    """Where each sonication is."""
+    return list(itertools.islice(itertools.cycle(PLACES_MM), min(math.ceil(seconds / 30), 200)))
+
+
 def plan_for(seconds):
-    """A move, 25 s of bursts and a pause, again and again."""
-    places_mm = [None, *(index % 19 - 9.0 for index in range(min(math.ceil(seconds / 30), 199)))]
+    """25 s of bursts, a pause and a move, again and again."""
+    places_mm = [None, *places_for(seconds)[1:]]
     steps = (Sonication(x_mm=x_mm, power_w=6, max_time_s=25, cooling_s=4) for x_mm in places_mm)
     return Plan(sonication=tuple(steps))
 
@@ -62,6 +70,7 @@ class Observer:
 
     def __init__(self, client, pids, seconds):
         self.trends, self.figures, self.cpu_percent = Trends(), Figures(), {}
+        self.maps_with_a_lesion = 0
         self._client, self._every_s, self._latencies_ms = client, max(seconds / SAMPLES, 1), []
         self._processes = {name: psutil.Process(pid) for name, pid in pids.items()}
         self._begun, self.ended = threading.Event(), threading.Event()
@@ -70,6 +79,7 @@ class Observer:
 
     def take(self, lesion_map):
         self.figures.add(summary := lesion_map.summary, now_s := self._client.now_s())
+        self.maps_with_a_lesion += bool(summary.lesions)
         if not summary.problem:
             self._latencies_ms.append(1000 * (now_s - summary.received_s))
             self._begun.set()
@@ -106,7 +116,7 @@ def operate(options, folder):
     """Returns the figures, and the checksums of the canned shots."""
     with ExitStack() as stack:
         bench = stack.enter_context(closing(Child("support.canned_bench")))
-        bench.tell((options.rate, options.wavelengths))
+        bench.tell((options.rate, options.wavelengths, places_for(options.seconds)))
         run = stack.enter_context(launch())
         if options.slow_disk:
             os.environ["DISK_MB_PER_S"], child = options.slow_disk, run.child
@@ -119,7 +129,8 @@ def operate(options, folder):
 
             create_application()
         rig, checksums = bench.answer(tuple[Rig, list])
-        client, plan = run.connect(rig, record=folder, log=folder.with_name("log")), plan_for(options.seconds)
+        client = run.connect(rig, record=folder, log=folder.with_name("log"))
+        plan = None if rig.why_bursts_cannot_fit() else plan_for(options.seconds)
         pids = {name: each.pid for name, each in run.children.items()}
         pids |= {"operator": os.getpid(), "emulators": bench.pid}
         observer = stack.enter_context(closing(Observer(client, pids, options.seconds)))
@@ -141,11 +152,15 @@ def operate(options, folder):
     return {
         "fault": client.status.fault,
         **observer.figures.report(),
+        "maps_with_a_lesion": observer.maps_with_a_lesion,
         "maps_dropped": client.maps_dropped,
         "shots_fired": counts["fired"],
         "bursts": counts.get("hifu_burst", 0),
         "shots_under_a_burst": counts["swamped"],
         "cpu_percent": observer.cpu_percent,
+        "cpu_ms_a_shot": {
+            name: round(10 * each / options.rate, 1) for name, each in observer.cpu_percent.items()
+        },
         "trends": observer.trends.report(),
     }, checksums
 
@@ -157,8 +172,11 @@ def read_back(folder, checksums):
             number, problem = shot.number, shot.problem and shot.problem.name.lower()
             checker.check(number, shot.wavelength_nm, shot.aperture, problem, shot.samples, shot.echo)
         gaps = [event for event in recording.events() if event.kind == "gap"]
+        kinds = Counter(event.kind for event in recording.events())
         return {
             **checker.counts,
+            "references": kinds["reference_taken"],
+            "sonications": kinds["sonication_ended"],
             "missing": number + 1 - recording.count_shots(),
             "maps_missing": sum(event.details.get("maps", 0) for event in gaps),
             "finished": recording.finished,

@@ -1,4 +1,4 @@
-"""What a long run depends on. benchmark_day.py and benchmark_pipeline.py make the long runs."""
+"""What a long run depends on. benchmarks/day.py and benchmarks/pipeline.py make the long runs."""
 
 import dataclasses
 import threading
@@ -31,6 +31,7 @@ def test_a_short_day_loses_nothing(tmp_path, monkeypatch):
     day = benchmark_day.endure(10, tmp_path, threading.Event())
     assert day["shots_fired"] == day["shots_stored"] == day["checked"]["whole"] > 200
     assert (day["checked"]["mis_tagged"], day["sonications"], day["faults"], day["gaps"]) == (0, 1, 0, [])
+    assert day["references"] == 1 and day["verdicts"]["no lesion"] and day["verdicts"]["lesion"]
 
 
 def test_the_checker_notices_a_changed_sample_number_or_tag():

@@ -25,10 +25,12 @@ class QuickTuner(galil.GalilEmulator):
 
 def main():
     events = Counter()
-    (rate_hz, count), ending = attach(
-        tuple[float, int], lambda _: announce({**events} | {"fired": world.fired, "swamped": world.swamped})
-    )
-    world = CannedWorld(WAVELENGTHS_NM[count])
+
+    def tell_counts(_):
+        announce({**events} | {"fired": world.fired, "swamped": world.swamped})
+
+    (rate_hz, count, places_mm), ending = attach(tuple[float, int, list[float]], tell_counts)
+    world = CannedWorld(WAVELENGTHS_NM[count], places_mm)
     emulators.GalilEmulator = QuickTuner
     bench = emulators.Bench(
         world, warm_up_s=0.2, rate_hz=rate_hz, on_event=lambda event: events.update([event["event"]])
