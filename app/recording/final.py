@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ LEAST_SPAN_S = 0.8
 HEAT_REACH_MM = 3.0  # a sonication further than this from a lesion's edge leaves it as it is
 RECENT_BURNS = 3  # the lesions that are looked at in a short pause, so that a long line stays quick
 EDGE_MM = CELL_MM / math.sqrt(3)  # the standard uncertainty of an edge that may be a cell off either way
-STEADY_SHARE = 0.9  # of maps that must agree on whether there is a lesion, or it is remarked on
 VIEW_SHARE = 0.8  # a place outside this middle share of the image's width is not measured
 MEANING = (
     "The ± is one standard uncertainty, from the maps' scatter and the size of their cells. On single "
@@ -62,13 +61,6 @@ class Estimate(NamedTuple):
         return f"{number} {unit}".rstrip()
 
 
-def unsteadiness(seen_share: float) -> str | None:
-    """A remark on a lesion that only this share of the maps showed, unless nearly all of them agree."""
-    if max(seen_share, 1 - seen_share) >= STEADY_SHARE:
-        return None
-    return f"a lesion showed in {seen_share:.0%} of the maps"
-
-
 @dataclass(frozen=True)
 class Measurement:
     """The lesion at one place. The sizes are those in the most typical of its maps, and zero for no lesion.
@@ -85,6 +77,7 @@ class Measurement:
     seen_share: float  # of them, that show a lesion here
     settled: bool  # whether enough of them were taken long enough after all HIFU near it
     merged_with: tuple[int, ...]  # the numbers of the other sonications in the same lesion
+    later_merged_with: tuple[int, ...] = ()  # and of those that joined it after it was measured
 
     @property
     def sizes(self) -> dict[str, Estimate]:
@@ -110,7 +103,10 @@ def final_measurements(summaries: Summaries, burns: Sequence[Burn], grid: Grid) 
                 # A sonication that was interrupted and resumed makes one lesion.
                 ended_s = max(each.ended_s for each in burns[:done] if each.number == burn.number)
                 found[index] = measure(maps, burn.x_mm, grid, others, ended_s) or earlier
-    return found
+    measured = {burn.number: each for burn, each in zip(burns, found, strict=True) if each}
+    return [
+        each and _with_later_merges(each, burn, measured) for burn, each in zip(burns, found, strict=True)
+    ]
 
 
 def measure(
@@ -157,6 +153,16 @@ def measure(
         settled=_is_settled(maps, heated_until_s),
         merged_with=_merged_with(summary, x_mm, others),
     )
+
+
+def _with_later_merges(own: Measurement, burn: Burn, measured: dict[int, Measurement]) -> Measurement:
+    """`measured` has all of the block's measurements, by number."""
+    joined = {
+        number
+        for number, other in measured.items()
+        if burn.number in other.merged_with and other.summary.time_s > own.summary.time_s
+    }
+    return replace(own, later_merged_with=tuple(sorted(joined - set(own.merged_with))))
 
 
 def _maps_of_pause(summaries: Summaries, from_s: float, to_s: float) -> list[Summary]:

@@ -26,6 +26,7 @@ from .store import Acquisition, Study, list_nm
 
 FIRST_IMAGE_S = 15.0  # from the first shot
 PATIENCE_S = 30.0  # with no shot worth keeping, beyond a whole round of the wavelengths
+STEP_ENDED = "a step of the study ended"  # for the log
 
 
 @contextmanager
@@ -103,7 +104,7 @@ class Collector:
             client.send(Move(stage_mm))  # even to where it is: a position means nothing until it is homed
             client.wait(lambda: not client.status.activity)
         finally:
-            client.stop()
+            client.stop(STEP_ENDED)
 
     def _acquire(self, acquisition: Acquisition, wavelengths_nm: tuple[float, ...]) -> None:
         averages = self._study.design.averages
@@ -156,7 +157,7 @@ class Collector:
             self._gather(gatherer, began_s, patience_s=PATIENCE_S + dwell_frames * setup.sweep_s)
         finally:
             try:
-                client.stop()
+                client.stop(STEP_ENDED)
             finally:
                 if gatherer and gatherer.complete_nm:
                     self._save(acquisition, gatherer)
@@ -222,7 +223,7 @@ class Collector:
             news = client.follow(lambda: client.status.state is not State.SONICATING)
             events = [each for each in news if isinstance(each, Event) and each.text]
         finally:
-            client.stop()
+            client.stop(STEP_ENDED)
         # A status can overtake the events that led to it.
         events += [each for each in client.poll() if isinstance(each, Event)]
         self._laser_left_s -= client.now_s() - lit_s

@@ -16,6 +16,7 @@ from support.console import use_tool
 
 from lesionscope.app.cli import demo, main
 from lesionscope.app.control.messages import State
+from lesionscope.app.formats.reports.results import results
 from lesionscope.app.gui import application
 from lesionscope.app.recording.reader import Recording
 from lesionscope.app.simulation.link import Simulator
@@ -153,12 +154,21 @@ class Day:
 
     def a_single_lesion(self):
         yield from self.begin_block("heart 2")
-        self.fill_in(target_depth_mm=0, max_time_s=1.5, cooling_s=0)
+        self.fill_in(target_depth_mm=0, max_time_s=2.5, cooling_s=0)
         use_tool(self.console, "Target", (0, 12))
         assert self.console.editor.table.rows[0][0] == "1"
         yield self.carried_out
+        yield lambda: any(each.measurement and each.measurement.settled for each in self.console.finals())
+        recording = self.status.recording_folder
         self.console.block_bar.record.click()
         yield lambda: not self.status.recording
+        yield lambda: self.shows_the_reports_depth(recording)
+
+    def shows_the_reports_depth(self, recording):
+        with Recording(Path(recording)) as opened:
+            if not opened.finished:
+                return False
+        return self.console.results.table.rows[0][2] == str(results(recording)[-1].size("depth"))
 
     def a_table_of_both(self):
         """The console is closed while it is being written."""

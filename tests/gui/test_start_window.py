@@ -50,7 +50,8 @@ def test_a_rig_file_is_created_filled_in_tested_and_opened(start, qtbot, tmp_pat
     window = start.rig_file
     lacking = findings()
     assert all(f"Under [{role}], fill in address" in lacking for role in ("laser", "tuner", "hifu", "meter"))
-    assert "pick_off" in lacking and window.editor.textCursor().selectedText() == "# address ="
+    assert "pick_off" in lacking and window.editor.textCursor().block().text().startswith("# address =")
+    assert "# max_mm =" in [each.cursor.selectedText() for each in window.editor.extraSelections()]
     with closing(Simulator(1)) as simulator:
         window.editor.setPlainText(text := rig_text(to_tables(simulator.wait().rig)))
         assert findings().endswith("Every link works.") and path.read_text("utf-8") == text

@@ -9,8 +9,9 @@ from lesionscope.app.control.box import Box
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.records import Lesion, LesionMap, Problem, Summary, Thermometry, Views
 from lesionscope.app.recording.curves import View, focus_region, recorded_curves, region_curves, region_mean
-from lesionscope.app.recording.final import Burn, Estimate, final_measurements, measure, unsteadiness
+from lesionscope.app.recording.final import Burn, Estimate, final_measurements, measure
 from lesionscope.app.recording.reader import Recording
+from lesionscope.app.recording.remarks import remarks
 
 GRID = Grid()
 
@@ -66,6 +67,15 @@ def test_a_line_is_measured_at_its_end_as_merged_with_each_own_depth():
     assert all(each.settled and each.summary.time_s > 22 for each in found)
 
 
+def test_a_lesion_that_was_measured_alone_keeps_its_size_and_says_what_joined_it():
+    def lesions_at(time_s):
+        return (lesion(-1, 1 if time_s < 20 else 3, 3),)
+
+    first, second = finals(lesions_at, [Burn(1, 0, 0, 5), Burn(2, 2, 20, 25)], 35)
+    assert (first.width_mm.value, *remarks(first)) == (2, "later merged with 2")
+    assert (second.width_mm.value, *remarks(second)) == (4, "merged with 1")
+
+
 def test_a_lesion_far_from_the_next_settles_while_that_one_is_made():
     def lesions_at(time_s):
         return (lesion(-1, 1, 3), lesion(7, 9, 2))[: 1 + (time_s > 7)]
@@ -93,7 +103,7 @@ def test_no_model_or_no_map_since_gives_no_measurement_and_no_lesion_gives_zero(
 @pytest.mark.parametrize(("shown", "depth"), [(4, "none"), (6, "3.0 ± 0.2")])
 def test_a_lesion_that_comes_and_goes_is_called_so_and_swells_no_uncertainty(shown, depth):
     found = measure([summary(index, (lesion(-1, 1, 3),) * (index < shown)) for index in range(10)], 0, GRID)
-    assert str(found.depth_mm) == depth and f" {shown}0% of the maps" in unsteadiness(found.seen_share)
+    assert str(found.depth_mm) == depth and f"a lesion showed in {shown}0% of the maps" in remarks(found)
 
 
 def test_a_size_that_is_lost_in_its_uncertainty_is_a_bound():

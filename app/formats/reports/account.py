@@ -13,6 +13,7 @@ from ...control.messages import MIN_DOSE_SHARE, Event, EventKind, PlanFinished
 from ...recording.clock import clock
 from ...recording.lines import line_results
 from ...recording.reader import Recording
+from ...recording.remarks import numbers
 from ...recording.rows import GAP
 from ...recording.sonications import Delivery, deliveries
 from . import wording
@@ -150,7 +151,9 @@ def _sonication(delivery: Delivery, pictures: Sequence[Picture]) -> Section:
         early = "" if final.settled else ", before the tissue had settled"
         sentences.append(f"Measured from {final.maps} maps, {shown(after_s, 's')} after the end{early}.")
         if final.merged_with:
-            sentences.append(f"Merged with {wording.numbers(final.merged_with)}: the width is of the whole.")
+            sentences.append(f"Merged with {numbers(final.merged_with)}: the width is of the whole.")
+        if final.later_merged_with:
+            sentences.append(f"It later merged with {numbers(final.later_merged_with)}.")
     tiles = {
         "Power and time": f"{shown(began.power_w, 'W')}, {shown(ended.elapsed_s, 's')}",
         "Energy": _energy([delivery]),

@@ -54,6 +54,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     simulated: bool
     notes: str  # those made up to the next sonication
     seen_share: float | None = None  # of the measurement's maps, that show a lesion here
+    later_merged_with: tuple[int, ...] = ()  # its sizes are from before that
 
     def size(self, name: str) -> Estimate | None:
         """Its "depth", "width" or "area"."""
@@ -150,6 +151,7 @@ def _result(recording: Recording, name: str, delivery: Delivery, notes: list[str
         measured["seen_share"] = final.seen_share
         measured["settled"] = final.settled
         measured["merged_with"] = final.merged_with
+        measured["later_merged_with"] = final.later_merged_with
     return Result(
         recording=name,
         sample=recording.label.sample,

@@ -1,9 +1,10 @@
 """What the report on one run and that on several both say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from ...recording.final import MEANING, SETTLE_S, unsteadiness
+from ...recording.final import MEANING, SETTLE_S
 from ...recording.reader import Recording
+from ...recording.remarks import remarks
 from .document import shown
 from .results import Result
 
@@ -29,13 +30,6 @@ SONICATION_HEAD = (
 
 def sonication_cells(result: Result) -> tuple[str, ...]:
     """One row under SONICATION_HEAD."""
-    outcome = [result.ended_because]
-    if result.merged_with:
-        outcome.append(f"merged with {numbers(result.merged_with)}")
-    if result.settled is False:
-        outcome.append("not yet settled")
-    if remark := unsteadiness(result.seen_share or 0):
-        outcome.append(remark)
     return (
         str(result.sonication),
         shown(result.x_mm),
@@ -45,19 +39,8 @@ def sonication_cells(result: Result) -> tuple[str, ...]:
         shown(result.size("depth")),
         shown(result.size("width")),
         shown(result.size("area")),
-        "; ".join(outcome),
+        "; ".join([result.ended_because, *remarks(result)]),
     )
-
-
-def numbers(rising: Sequence[int]) -> str:
-    """Sonications' numbers as a list, with three or more in a row as a range."""
-    runs: list[list[int]] = []
-    for number in rising:
-        if runs and runs[-1][-1] == number - 1:
-            runs[-1].append(number)
-        else:
-            runs.append([number])
-    return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
 
 
 def doubts(recording: Recording) -> Iterator[str]:

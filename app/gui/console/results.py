@@ -3,30 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from ...control.line import CAVEAT, LineResult
-from ...recording.final import MEANING, Measurement, unsteadiness
+from ...recording.final import MEANING, Measurement
+from ...recording.remarks import remarks
 from .. import theme
 from ..widgets import Card, Table, decimal, label, row, set_tip, tint
 from .measurer import Final
 
 
-def _runs(numbers: Sequence[int]) -> str:
-    """The numbers, with each run of them given by its ends."""
-    numbers = sorted(set(numbers))
-    firsts = [each for each in numbers if each - 1 not in numbers]
-    lasts = [each for each in numbers if each + 1 not in numbers]
-    return ", ".join(f"{a}" if a == b else f"{a}–{b}" for a, b in zip(firsts, lasts, strict=True))
-
-
 def circumstances(measurement: Measurement, when: str) -> str:
     """When a measurement was made, and what to know before believing it."""
-    parts = [f"at {when}"]
-    if not measurement.settled:
-        parts.append("not yet settled")
-    if remark := unsteadiness(measurement.seen_share):
-        parts.append(remark)
-    if measurement.merged_with:
-        parts.append(f"merged with {_runs(measurement.merged_with)}")
-    return ", ".join(parts)
+    return "; ".join([f"at {when}", *remarks(measurement)])
 
 
 def describe(measurement: Measurement, x_mm: float, when: str) -> str:

@@ -5,8 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from PyQt6.QtCore import QTimer
-from PyQt6.QtGui import QCloseEvent, QFontDatabase, QKeySequence, QTextCursor
-from PyQt6.QtWidgets import QMainWindow, QMessageBox, QPlainTextEdit
+from PyQt6.QtGui import QCloseEvent, QColor, QFontDatabase, QKeySequence, QTextCursor
+from PyQt6.QtWidgets import QMainWindow, QMessageBox, QPlainTextEdit, QTextEdit
 
 from ...common.writing import replacing
 from ...control.checkup import Finding, check_rig
@@ -111,6 +111,7 @@ class RigFileWindow(QMainWindow):
     def _load(self) -> Rig | None:
         """Save and read the file, or say why that cannot be done."""
         self.findings.text.clear()
+        self.editor.setExtraSelections([])
         try:
             return load_rig(self._path) if self._save() else None
         except MissingKeysError as error:
@@ -120,18 +121,34 @@ class RigFileWindow(QMainWindow):
         return None
 
     def _list_missing(self, keys: Sequence[str]) -> None:
-        """Name them table by table, and put the cursor on the first."""
+        """Name them table by table, mark their lines, and put the cursor on the first."""
         by_table: dict[str, list[str]] = {}
         for table, _, key in (each.partition(".") for each in keys):
             by_table.setdefault(table, []).append(key)
         for table, names in by_table.items():
             self._say("FAIL", f"Under [{table}], fill in {', '.join(names)}.")
-        self.editor.moveCursor(QTextCursor.MoveOperation.Start)
-        table, _, key = keys[0].partition(".")
-        if self.editor.find(f"[{table}]"):
-            self.editor.find(f"# {key} =")
-        self.editor.centerCursor()
-        self.editor.setFocus()
+        marks = [
+            mark for table, names in by_table.items() for key in names if (mark := self._mark(table, key))
+        ]
+        self.editor.setExtraSelections(marks)
+        if marks:
+            cursor = QTextCursor(marks[0].cursor)
+            cursor.setPosition(cursor.selectionStart())
+            self.editor.setTextCursor(cursor)
+            self.editor.centerCursor()
+            self.editor.setFocus()
+
+    def _mark(self, table: str, key: str) -> QTextEdit.ExtraSelection | None:
+        """Of the comment that a new rig file has in place of this key, if it is still there."""
+        document = self.editor.document()
+        found = document and document.find(f"# {key} =", document.find(f"[{table}]"))
+        if not found or found.isNull():
+            return None
+        mark = QTextEdit.ExtraSelection()
+        mark.cursor = found
+        mark.format.setForeground(QColor(theme.INK))
+        mark.format.setBackground(QColor(theme.ORANGE))
+        return mark
 
     def _test(self) -> None:
         if rig := self._load():
