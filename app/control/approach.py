@@ -62,12 +62,13 @@ class Approach:
         if not setup.live:
             return
         since_s = -math.inf if self._block.burnt else self._clock() - MAX_AGE_S
+        # A new reference would hide the lesions made so far, and a hand cannot return to within a pitch.
+        in_step = not (self._block.burnt or self._monitor.by_hand.moves_stage)
         for x_mm in places_mm:
             stage_mm = x_mm - self._rig.focus_mm[0]
-            if self._references.reach(stage_mm, since_s):
+            if self._references.reach(stage_mm, since_s, in_step):
                 continue
-            is_near = abs(stage_mm - self._monitor.stage_mm) <= setup.reference_reach_mm
-            if not is_near or self.why_blind():
+            if not setup.serves(self._monitor.stage_mm, stage_mm, in_step) or self.why_blind():
                 yield from self.go_to(x_mm)
             if not self._references.gathering:
                 self._references.request("a plan needs one")

@@ -11,7 +11,7 @@ from .health_monitor import HealthMonitor
 from .line_advice import advice_before
 from .messages import EventKind, Log
 from .plan import Plan, laid_out, line_energy_cap_j, places_mm
-from .refusals import check_what_is_in_view
+from .refusals import check_what_is_in_view, pitch_steps
 from .rig import Rig
 
 
@@ -20,6 +20,7 @@ class ArmedPlan:
     plan: Plan  # laid out, and with only what remains to be delivered
     doses: list[Dose]  # one for each of its sonications
     places_mm: list[float]  # of the whole plan, with the targets that were done before
+    line_places_mm: list[float]  # those of them that are on lines
     line_energy_j: list[float]  # what is left of each line's energy cap
 
 
@@ -34,7 +35,7 @@ def arm(
 ) -> ArmedPlan:
     """Arm a plan that has passed `check_arming`, or raise a ValueError. `blind` is why there is no image."""
     assert monitor.setup  # it is imaging
-    plan = laid_out(plan)
+    plan = laid_out(plan, pitch_steps(rig, monitor))
     places = places_mm(plan, monitor.stage_mm + rig.focus_mm[0])
     all_doses = block.doses_for(plan.sonication, places, repeat)
     kept = [index for index, dose in enumerate(all_doses) if dose.is_due]
@@ -53,4 +54,5 @@ def arm(
     for index, line in enumerate(plan.line):
         if advice := advice_before(line, rig, monitor.sight, monitor.setup.depth_scale):
             log(EventKind.WARNING, f"Warning: line {index + 1} may have gaps: {advice}", line=index)
-    return ArmedPlan(rest, doses, places, line_energy_j)
+    line_places_mm = [dose.x_mm for dose in all_doses if dose.sonication.of_line is not None]
+    return ArmedPlan(rest, doses, places, line_places_mm, line_energy_j)

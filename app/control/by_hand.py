@@ -1,6 +1,6 @@
 """Calls to a tuner or stage that a person may have to set: ask, wait for their word, and call again."""
 
-from ...drivers.roles import HandOperated, OperatorTask
+from ...drivers.roles import HandOperated, MoveStage, OperatorTask
 from .calls import Call, Role, Task
 
 
@@ -9,6 +9,7 @@ class OperatorTasks:
 
     def __init__(self) -> None:
         self.pending: list[OperatorTask] = []
+        self.moves_stage = False  # known from its first move, which homes it
 
     def make(self, call: Call) -> Task:
         """Make a call, with the operator's help if its driver needs that."""
@@ -26,6 +27,7 @@ class OperatorTasks:
 
     def _await_confirmation(self, task: OperatorTask) -> Task:
         self.pending.append(task)
+        self.moves_stage |= isinstance(task, MoveStage)
         try:
             while task in self.pending:
                 yield

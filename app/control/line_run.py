@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
@@ -30,6 +30,18 @@ MOST_MAPS = 3000
 def part_mm(x_mm: float) -> NDArray[np.float64]:
     """Places across the part of a line that is one position's to cover."""
     return x_mm + POSITION_SPACING_MM * np.array([-0.4, 0.0, 0.4])
+
+
+def viewpoints_mm(places_mm: Iterable[float], reach_mm: float) -> list[float]:
+    """A few of these places, such that all the others are within about `reach_mm` of one."""
+    rest_mm = np.sort(list(places_mm))
+    chosen_mm = []
+    while rest_mm.size:
+        group_mm = rest_mm[rest_mm <= rest_mm[0] + 2 * reach_mm]
+        middle_mm = (group_mm[0] + group_mm[-1]) / 2
+        chosen_mm.append(float(group_mm[abs(group_mm - middle_mm).argmin()]))
+        rest_mm = rest_mm[len(group_mm) :]
+    return chosen_mm
 
 
 class PositionRule(StoppingRule):
@@ -123,17 +135,6 @@ class LineRun:
         self._advised.add(index)
         if advice := advice_after_first(self._lines[index], dose, self._maps[-1], self._energy_j[index]):
             self._log(EventKind.WARNING, f"Warning: line {index + 1} may have gaps: {advice}", line=index)
-
-    def viewpoints_mm(self, reach_mm: float) -> list[float]:
-        """A few of the lines' own positions, such that all the others are within about `reach_mm` of one."""
-        places_mm = sorted(x_mm for line in self._lines for x_mm in line.positions_mm)
-        viewpoints_mm = []
-        while places_mm:
-            group_mm = np.array([x_mm for x_mm in places_mm if x_mm <= places_mm[0] + 2 * reach_mm])
-            middle_mm = (group_mm[0] + group_mm[-1]) / 2
-            viewpoints_mm.append(float(group_mm[abs(group_mm - middle_mm).argmin()]))
-            places_mm = places_mm[len(group_mm) :]
-        return viewpoints_mm
 
     def has_looked(self, since_s: float) -> bool:
         """Whether there are enough maps from after this time to judge by."""

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import tomli_w
 from msgspec import Meta
@@ -15,7 +15,7 @@ from .rig import NO_MODEL, Millimetres, Rig
 
 MAX_TEST_LESION_S = 10.0
 MAX_SONICATIONS = 200
-POSITION_SPACING_MM = 0.5  # of a line's positions: about the width of a focus, and less than any lesion's
+POSITION_SPACING_MM = 0.45  # of a line's positions: about the width of a focus, and less than any lesion's
 PASSES = 2  # along a line. The second finds most of its positions covered, and judges cooled tissue
 BUDGET_SPACING_MM = 2.0  # a line's default energy cap allows a whole time cap this often
 Size = Annotated[float, Meta(gt=0, le=50)]
@@ -72,9 +72,10 @@ class Line(Strict, frozen=True, kw_only=True):
 
     @property
     def positions_mm(self) -> list[float]:
-        """Where HIFU may be aimed, in order: the middles of equal parts of the line."""
+        """About where HIFU may be aimed, in order: the middles of equal parts of the line."""
         start_mm, end_mm = self.x_mm
         count = max(math.ceil(self.length_mm / POSITION_SPACING_MM - 1e-6), 1)
+        count += (1 - count) % PASSES  # so that the first pass takes in both ends
         return [round(start_mm + (end_mm - start_mm) * (index + 0.5) / count, 3) for index in range(count)]
 
 
@@ -127,14 +128,30 @@ def load_plan(path: Path) -> Plan:
     return checked(read_toml(path), Plan, str(path))
 
 
-def laid_out(plan: Plan) -> Plan:
+class PitchSteps(NamedTuple):
+    """The places of the focus in the tissue that are a whole number of the probe's pitches apart.
+
+    One reference serves them all equally well (see `Setup.pitches_out_of_step`).
+    """
+
+    origin_mm: float
+    pitch_mm: float
+
+    def nearest_mm(self, x_mm: float, line: Line) -> float:
+        """The place itself if the steps are too coarse for a line, or the nearest is off this one."""
+        nearest_mm = self.origin_mm + self.pitch_mm * round((x_mm - self.origin_mm) / self.pitch_mm)
+        is_fit = self.pitch_mm <= POSITION_SPACING_MM and line.left_mm <= nearest_mm <= line.right_mm
+        return round(nearest_mm, 3) if is_fit else x_mm
+
+
+def laid_out(plan: Plan, steps: PitchSteps | None = None) -> Plan:
     """The plan as it is armed: after its own sonications comes one for each position of each line.
 
-    Laying a plan out again changes nothing.
+    With `steps`, each of those moves to the nearest step. Laying a plan out again changes nothing.
     """
     positions = [
         Sonication(
-            x_mm=x_mm,
+            x_mm=steps.nearest_mm(x_mm, line) if steps else x_mm,
             power_w=line.power_w,
             max_time_s=line.max_time_s,
             target_depth_mm=line.depth_mm,
@@ -181,7 +198,7 @@ def places_mm(plan: Plan, focus_x_mm: float) -> list[float]:
     return places
 
 
-def check_plan(plan: Plan, rig: Rig, stage_mm: float = math.nan) -> None:
+def check_plan(plan: Plan, rig: Rig, stage_mm: float = math.nan, steps: PitchSteps | None = None) -> None:
     """Raise a ValueError, naming the key, unless the plan is within this rig's limits.
 
     Without the stage's position, sonications that are made wherever it is are not checked against zones.
@@ -192,7 +209,7 @@ def check_plan(plan: Plan, rig: Rig, stage_mm: float = math.nan) -> None:
             f"the plan has over {MAX_SONICATIONS} positions, as a line takes one every "
             f"{POSITION_SPACING_MM:g} mm: split it into several plans"
         )
-    plan = laid_out(plan)
+    plan = laid_out(plan, steps)
     if not rig.hifu:
         raise ValueError("this rig has no HIFU source")
     if why := rig.why_bursts_cannot_fit():

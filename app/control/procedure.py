@@ -15,7 +15,7 @@ from .calls import HIFU, SCANNER, STAGE, TUNER, FaultError, Steps, Task, wait
 from .endings import EndReason
 from .health_monitor import FAULT_AFTER_S, HOLD_AFTER_S, PROCESSOR
 from .lesion_guard import LesionGuard
-from .line_run import SETTLE_S, LineRun, PositionRule
+from .line_run import SETTLE_S, LineRun, PositionRule, viewpoints_mm
 from .messages import EventKind, Progress
 from .plan import Sonication, energy_cap_j
 from .refusals import check_dose_in_view
@@ -32,6 +32,7 @@ class Procedure:
         self._plan = armed.plan
         self._doses = armed.doses
         self._places_mm = armed.places_mm
+        self._line_places_mm = armed.line_places_mm
         self._rig = surroundings.rig
         self._monitor = surroundings.monitor
         self._imaging = surroundings.imaging
@@ -162,7 +163,7 @@ class Procedure:
     def _look_at_lines(self) -> Task:
         """Gather maps of the whole of each line, once the tissue has settled."""
         assert self._monitor.setup
-        for x_mm in self._lines.viewpoints_mm(self._monitor.setup.reference_reach_mm):
+        for x_mm in viewpoints_mm(self._line_places_mm, self._monitor.setup.reference_reach_mm):
             yield from self._approach.go_to(x_mm)
             yield from self._approach.await_image()
             yield from self._look_from_here()

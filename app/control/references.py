@@ -7,7 +7,7 @@ keeps the references, reports that one as finished.
 import math
 from collections import defaultdict, deque
 
-from ..imaging.records import Setup, Summary
+from ..imaging.records import Summary
 from .health_monitor import MISMATCHES, HealthMonitor
 from .messages import EventKind, Log, ReferenceStatus
 
@@ -63,12 +63,13 @@ class References:
         elif not self.gathering and not block_is_burnt and (why := self._why_needed(summary)):
             self.request(why)
 
-    def reach(self, stage_mm: float, since_s: float = -math.inf) -> bool:
+    def reach(self, stage_mm: float, since_s: float = -math.inf, in_step: bool = False) -> bool:
         """Whether a reference serves this position of the stage, and was taken after `since_s`."""
         setup = self._monitor.setup
-        if not setup or not any(_reaches(at_mm, stage_mm, setup) for at_mm in self._held_at_mm):
+        if not setup or not any(setup.serves(at_mm, stage_mm, in_step) for at_mm in self._held_at_mm):
             return False
-        return any(_reaches(at_mm, stage_mm, setup) and time_s > since_s for at_mm, time_s in self._taken)
+        fresh_mm = (at_mm for at_mm, time_s in self._taken if time_s > since_s)
+        return any(setup.serves(at_mm, stage_mm, in_step) for at_mm in fresh_mm)
 
     def status(self) -> ReferenceStatus:
         return ReferenceStatus(
@@ -96,7 +97,3 @@ class References:
             text += ", and includes the lesions made so far"
         self._log(EventKind.REFERENCE_TAKEN, text, number=self.gathering, stage_mm=summary.stage_mm)
         self.gathering = 0
-
-
-def _reaches(reference_mm: float, stage_mm: float, setup: Setup) -> bool:
-    return abs(stage_mm - reference_mm) <= setup.reference_reach_mm

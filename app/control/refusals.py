@@ -19,7 +19,7 @@ from .messages import (
     StopRecording,
     TakeReference,
 )
-from .plan import Plan, check_maps_can_stop, check_plan
+from .plan import PitchSteps, Plan, check_maps_can_stop, check_plan
 from .recording_state import RecordingState
 from .rig import Rig
 from .sight_checks import check_target, check_tissue, check_zone, zones_to_see
@@ -81,10 +81,17 @@ def _why_disconnected(rig: Rig, monitor: HealthMonitor) -> str | None:
     return None
 
 
+def pitch_steps(rig: Rig, monitor: HealthMonitor) -> PitchSteps | None:
+    """Those to which a line's positions keep. A stage that is moved by hand cannot."""
+    if not monitor.setup or monitor.by_hand.moves_stage:
+        return None
+    return PitchSteps(rig.focus_mm[0], monitor.setup.probe.pitch_mm)
+
+
 def check_arming(plan: Plan, rig: Rig, monitor: HealthMonitor, tuner_scans: bool) -> None:
     """Raise a ValueError unless this rig, as it is set up now, could keep to the plan."""
     assert monitor.setup  # it is imaging
-    check_plan(plan, rig, monitor.stage_mm)
+    check_plan(plan, rig, monitor.stage_mm, pitch_steps(rig, monitor))
     if monitor.burst_limits:
         for each in (*plan.sonication, *plan.line):
             drive_vpp = rig.calibration.drive_vpp(each.power_w)

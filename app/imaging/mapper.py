@@ -40,7 +40,7 @@ class Mapper:
     def __init__(self, setup: Setup, segmenter: Segmenter | None) -> None:
         self._setup = setup
         self.segmenter = segmenter
-        self.references = References(setup.reference_reach_mm)
+        self.references = References(setup)
         self._evidence = Evidence()
         self._brightest_db = Canvas()
         self._cells = Cells(setup.grid)
@@ -56,8 +56,8 @@ class Mapper:
         self._last_survey: Survey | None = None
         self._surveyed_s = -math.inf
 
-    def add_reference(self, reference: Reference) -> None:
-        if self.references.add(reference):
+    def add_reference(self, reference: Reference, block_is_burnt: bool = False) -> None:
+        if self.references.add(reference, block_is_burnt):
             self._evidence.keep(self._cells)
         else:
             self._evidence = Evidence()
@@ -94,7 +94,7 @@ class Mapper:
         return self._last_survey
 
     def _register(self, frame: Frame) -> Problem | None:
-        reference = self.references.nearest(frame.stage_mm)
+        reference = self.references.serving(frame.stage_mm)
         if reference is None:
             self._aligned = None
             if self._cells.offset_mm != (frame.stage_mm, 0.0):

@@ -161,7 +161,7 @@ class Processor:
         images = self._averages.images_of(gathering.sums, gathering.energies_mj)
         echo = gathering.echo()
         bmode = None if echo is None else self._echo(echo)
-        self._mapper.add_reference(Reference(images, self.setup.grid, bmode, stage_mm))
+        self._mapper.add_reference(Reference(images, self.setup.grid, bmode, stage_mm), self.has_seen_heating)
         self._reference_number = gathering.number
         self._gathering = None
 

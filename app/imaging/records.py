@@ -1,6 +1,7 @@
 """What goes into the processor and what comes out. Times are on the controller's clock."""
 
 import math
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, Protocol
 
@@ -15,6 +16,7 @@ MAX_MAP_AGE_S = 2.0
 REFERENCE_S = 3.2  # of shots, averaged into a reference
 PAUSE_S = 1.0  # beyond a sweep, after which earlier shots are not averaged with later ones
 SAME_PLACE_MM = 0.02  # a stage that shifts by more has moved
+IN_STEP_PITCHES = 0.1  # from a whole number, by which two positions of the stage may differ
 THERMOMETRY_LIMIT_C = 50.0
 UNDER_FOCUS_MM = 0.4  # to each side of a focus: where the depth of its lesion is judged
 NEAR_LIMIT_MM = 0.3  # a floor this near the limit of sight may be no floor
@@ -119,6 +121,35 @@ class Setup(Struct, frozen=True, tag=True, kw_only=True):
     def reference_reach_mm(self) -> float:
         """How far the stage may be from where a reference was taken, for it still to serve."""
         return self.grid.columns * self.grid.pixel_mm / 4
+
+    def pitches_out_of_step(self, first_mm: float, second_mm: float) -> float:
+        """How far two positions of the stage are from being a whole number of pitches apart: 0 to 0.5.
+
+        Grating lobes add a speckle of their own, which repeats only when the elements change places exactly.
+        """
+        pitches = (first_mm - second_mm) / self.probe.pitch_mm
+        return abs(pitches - round(pitches))
+
+    def serves(self, reference_mm: float, stage_mm: float, in_step: bool = False) -> bool:
+        """Whether a reference taken at one position reaches another and, if that is asked, is in step."""
+        if in_step and self.pitches_out_of_step(reference_mm, stage_mm) > IN_STEP_PITCHES:
+            return False
+        return abs(reference_mm - stage_mm) <= self.reference_reach_mm
+
+    def serving_reference_mm(self, references_mm: Iterable[float], stage_mm: float) -> float | None:
+        """Of references taken at these positions, the one to compare with here.
+
+        Within reach, it is the one most nearly in step. Beyond, the nearest that shares half of the view.
+        """
+
+        def unfitness(reference_mm: float) -> tuple[float, float]:
+            distance_mm = abs(reference_mm - stage_mm)
+            if not self.serves(reference_mm, stage_mm):
+                return math.inf, distance_mm
+            return max(self.pitches_out_of_step(reference_mm, stage_mm), IN_STEP_PITCHES), distance_mm
+
+        near_mm = [each for each in references_mm if abs(each - stage_mm) <= 2 * self.reference_reach_mm]
+        return min(near_mm, key=unfitness, default=None)
 
     @property
     def live(self) -> bool:

@@ -51,30 +51,37 @@ class Gathering:
 
 
 class References:
-    """Those of one block. There is at most one for each stretch of the stage's travel."""
+    """Those of one block. Each stretch of the stage's travel has at most one for each part of a pitch."""
 
-    def __init__(self, reach_mm: float) -> None:
-        self._reach_mm = reach_mm
-        self._held: list[Reference] = []
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._held: dict[float, Reference] = {}  # by the stage's position, oldest first
 
     @property
     def positions_mm(self) -> tuple[float, ...]:
-        return tuple(each.stage_mm for each in self._held)
+        return tuple(self._held)
 
-    def nearest(self, stage_mm: float) -> Reference | None:
-        """The one to compare with here, even from beyond its reach, while half of its view is shared."""
-        near = [each for each in self._held if abs(each.stage_mm - stage_mm) <= 2 * self._reach_mm]
-        return min(near, key=lambda each: abs(each.stage_mm - stage_mm), default=None)
+    def serving(self, stage_mm: float) -> Reference | None:
+        """The one to compare with here."""
+        reference_mm = self._setup.serving_reference_mm(self._held, stage_mm)
+        return None if reference_mm is None else self._held[reference_mm]
 
-    def add(self, new: Reference) -> bool:
-        """Returns whether it may show the same block as the others. If not, they are dropped."""
+    def add(self, new: Reference, block_is_burnt: bool = False) -> bool:
+        """Returns whether it may show the same block as the others. If not, they are dropped.
+
+        It replaces the near ones that are in step with it or, on a burnt block, all the near ones.
+        """
         same_block = bool(self._held)
-        if old := self.nearest(new.stage_mm):
+        if old := self.serving(new.stage_mm):
             displacement = old.trace(new.images, new.bmode, new.stage_mm)
             same_block = displacement is not None
             if displacement is not None:
                 slip_x_mm = displacement.slip_mm[0] - (new.stage_mm - old.stage_mm) + old.slip_mm[0]
                 new = dataclasses.replace(new, slip_mm=(slip_x_mm, displacement.slip_mm[1] + old.slip_mm[1]))
-        apart = [each for each in self._held if abs(each.stage_mm - new.stage_mm) > self._reach_mm / 2]
-        self._held = [*apart, new] if same_block else [new]
+        for old_mm in self.positions_mm:
+            is_near = abs(old_mm - new.stage_mm) <= self._setup.reference_reach_mm / 2
+            is_outdated = block_is_burnt or self._setup.serves(old_mm, new.stage_mm, in_step=True)
+            if not same_block or (is_near and is_outdated):
+                del self._held[old_mm]
+        self._held[new.stage_mm] = new
         return same_block
