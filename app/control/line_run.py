@@ -1,6 +1,7 @@
 """Follow a plan's lines while they are made: their energy caps, what is covered, and what came of them."""
 
 import math
+import statistics
 from collections import deque
 from collections.abc import Iterable, Sequence
 
@@ -13,13 +14,15 @@ from ..imaging.records import MAX_MAP_AGE_S, UNDER_FOCUS_MM, Summary
 from .block import Block, Dose, holds
 from .endings import EndReason
 from .line import SHALLOW_MM, SPAN_S, LineResult, assess_line, depths_mm
-from .line_advice import advice_after_first
+from .line_advice import WARM_SHARE, advice_after_first
 from .messages import EventKind, Log
 from .plan import POSITION_SPACING_MM, Line, Sonication
 from .rig import Timing
-from .stopping import NEAR_FOCUS_MM, StoppingRule, lesion_at
+from .stopping import CONFIRMING_S, NEAR_FOCUS_MM, StoppingRule, lesion_at
 
-COVERED_MM = 0.1  # a position is skipped if the map falls short of the depth by no more: about its noise
+AIM_DEEPER_MM = 0.15  # the floor rises between two positions, and too shallow is a gap
+NEIGHBOURS = 5  # the latest sonications of a line, which tell how much energy its tissue needs
+LEAST_SHARE = 0.7  # of that energy. A map that shows the depth on less is taken to be noise
 CONFIRMING_MAPS = 3  # in succession, to end a position
 RECENT_S = 0.5  # of maps, by which a position is skipped
 SETTLE_S = 3.0  # after HIFU ends, stored heat goes on spreading
@@ -48,13 +51,17 @@ class PositionRule(StoppingRule):
     """Ends a position of a line once its own part of the line is covered.
 
     Its lesion starts inside its neighbour's, in warm tissue, so no law of growth can be fitted to it.
+    That neighbour's floor can look a millimetre deeper for a moment, so no depth counts before `least_s`.
     """
 
-    def __init__(self, sonication: Sonication, focus_mm: tuple[float, float], before: Summary) -> None:
+    def __init__(
+        self, sonication: Sonication, focus_mm: tuple[float, float], before: Summary, least_s: float
+    ) -> None:
         assert sonication.target_depth_mm
         # The usual rule only makes the forecast on which keep-out zones act.
         super().__init__(replace(sonication, target_depth_mm=None), focus_mm, before)
-        self._depth_mm = sonication.target_depth_mm
+        self._depth_mm = sonication.target_depth_mm + AIM_DEEPER_MM
+        self._credible_s = before.time_s + least_s
         self._position_mm = focus_mm[0]
         # A dull patch in the map must not keep HIFU on while the lesion deepens beside it.
         self._too_deep_mm = max(self._depth_mm, self._deepest_mm(before)) + SHALLOW_MM
@@ -70,7 +77,8 @@ class PositionRule(StoppingRule):
 
     def _verdict(self, summary: Summary) -> EndReason | None:
         least_mm = depths_mm(summary, part_mm(self._position_mm)).min()
-        if least_mm >= self._depth_mm or self._deepest_mm(summary) >= self._too_deep_mm:
+        is_deep = least_mm >= self._depth_mm or self._deepest_mm(summary) >= self._too_deep_mm
+        if is_deep and summary.time_s >= self._credible_s:
             return EndReason.TARGET_DEPTH
         # A merged lesion is "at least" so deep if any part of it is, so this part's own floor is checked.
         lesion = lesion_at(summary, self._position_mm)
@@ -92,6 +100,7 @@ class LineRun:
     def __init__(self, lines: Sequence[Line], energy_j: Sequence[float], log: Log) -> None:
         self._lines = lines
         self._energy_j = list(energy_j)
+        self._needed_j: list[list[float]] = [[] for _ in lines]  # by each sonication, in warm tissue
         self._log = log
         self._maps: deque[Summary] = deque(maxlen=MOST_MAPS)  # since HIFU was last on
         self._advised: set[int] = set()  # the lines whose first lesion has been judged
@@ -116,6 +125,16 @@ class LineRun:
         self._maps.clear()
         if (index := dose.sonication.of_line) is not None:
             self._energy_j[index] -= energy_j
+            needed_j = self._needed_j[index]
+            needed_j.append(energy_j if needed_j else WARM_SHARE * energy_j)
+
+    def least_s(self, dose: Dose, timing: Timing) -> float:
+        """How soon a position of a line could be deep enough, to judge by those before it."""
+        assert dose.sonication.of_line is not None
+        needed_j = self._needed_j[dose.sonication.of_line][-NEIGHBOURS:]
+        if not needed_j:
+            return CONFIRMING_S
+        return LEAST_SHARE * statistics.median(needed_j) / (dose.sonication.power_w * timing.duty)
 
     def is_covered(self, dose: Dose) -> bool:
         """Whether it is part of a line, and the newest maps show that part to be deep enough."""
@@ -125,7 +144,7 @@ class LineRun:
         line = self._lines[index]
         recent = [each for each in self._maps if each.time_s >= self._maps[-1].time_s - RECENT_S]
         least_mm = [depths_mm(each, part_mm(dose.x_mm)).min() for each in recent]
-        return bool(np.median(least_mm) >= line.depth_mm - COVERED_MM)
+        return bool(np.median(least_mm) >= line.depth_mm)
 
     def advise(self, dose: Dose) -> None:
         """After a line's first lesion has cooled, warn if the rest is not going to join up."""

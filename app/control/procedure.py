@@ -210,8 +210,9 @@ class Procedure:
         if not self._plan.test_lesion:  # nobody knows yet where that will form
             self._guard.begin(focus_mm, before)
         self._imaging.bursts.skip_this_gap(self._clock())
-        rule = StoppingRule if sonication.of_line is None else PositionRule
-        return rule(sonication, focus_mm, before)
+        if sonication.of_line is None:
+            return StoppingRule(sonication, focus_mm, before)
+        return PositionRule(sonication, focus_mm, before, self._lines.least_s(dose, self._rig.timing))
 
     def _sonicate(self, dose: Dose, rule: StoppingRule) -> Steps[EndReason]:
         """Ask for a burst in each window between shots, while all is well. Returns why it ended."""
