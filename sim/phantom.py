@@ -16,7 +16,8 @@ from .sound import receive
 from .tissue import X_MM, Z_MM, Family, Floats
 from .world import CLUTTER_PER_MJ, World
 
-BURNT_SHARE = 0.35  # of the blocks; the rest have drawn lesions
+BURNT_SHARE = 0.25  # of the blocks; the rest have drawn lesions
+LINE_SHARE = 0.45  # of the drawn states: a long lesion, which can be most of what is lit
 MOST_SLIP_MM = 0.5
 MOST_SHRINKAGE = 0.22  # of a length, as in liver at 95 C
 
@@ -137,6 +138,10 @@ class Phantom:
         """States that have nothing to do with each other."""
         heat, rng, inside = self.world.heat, self._rng, self.world.block.inside
         while True:
+            if rng.random() < LINE_SHARE:
+                self._draw_line()
+                yield
+                continue
             heat.coagulation[:] = 0
             heat.rise_k[:] = self._warm_spot() if rng.random() < 0.2 else 0
             hot = rng.random() < 0.15
@@ -148,6 +153,35 @@ class Phantom:
                     halo_k = rng.uniform(5, 35) * np.exp(np.minimum(inwards_mm / rng.uniform(1, 4), 0.5))
                     np.maximum(heat.rise_k, halo_k, out=heat.rise_k)
             yield
+
+    def _draw_line(self) -> None:
+        """A band with an uneven, notched floor. Most are still warm, and hottest where HIFU was last."""
+        heat, block, rng = self.world.heat, self.world.block, self._rng
+        reach = min(self._half_view_mm / 12, 1)
+        half_length_mm = reach * rng.uniform(1.5, 11)
+        along_mm = X_MM - rng.uniform(-0.3, 0.3) * self._half_view_mm
+        grain_mm = reach * self._spread(0.3, 2.5)
+        unevenness = self._spread(0.03, 0.2) * block.texture(grain_mm, grain_mm)[0]
+        floor_mm = reach * rng.uniform(2, 6) * (1 + unevenness)
+        for _ in range(rng.integers(4)):
+            across = (along_mm - rng.uniform(-1, 1) * half_length_mm) / (reach * self._spread(0.3, 1.5))
+            floor_mm *= 1 - self._spread(0.1, 1) * np.exp(-(across**2))
+        top_mm = reach * rng.uniform(-1, 0.8) + 0.2 * block.texture(0.5, 0.5)[0]
+        depth_mm = Z_MM[:, None] - block.surface_mm
+        rounding_mm = reach * rng.uniform(0.15, 0.6)
+        sides_mm = np.broadcast_arrays(floor_mm - depth_mm, depth_mm - top_mm, half_length_mm - abs(along_mm))
+        inwards_mm = -rounding_mm * np.logaddexp.reduce(np.array(sides_mm, np.float32) / -rounding_mm)
+        heat.coagulation[:] = (0.5 + inwards_mm / self._spread(0.1, 0.7)).clip(0, 1) * block.inside
+
+        heat.rise_k[:] = 0
+        if rng.random() < 0.75:
+            hottest_mm = half_length_mm * np.clip(rng.uniform(-2, 2), -0.9, 0.9)
+            recency = np.exp(-abs(along_mm - hottest_mm) / self._spread(1.5, 10))
+            stored_k = rng.uniform(2, 20)
+            at_edge_k = stored_k + recency * rng.uniform(0, 40 - stored_k)
+            halo_mm = rng.uniform(2, 5) - recency
+            bath = 1 - np.exp(-np.maximum(depth_mm + 0.2, 0) / rng.uniform(0.2, 1.5))
+            heat.rise_k[:] = at_edge_k * np.exp(np.minimum(inwards_mm / halo_mm, 0.7)) * bath
 
     def _shape(self) -> NDArray:
         """Roughly how far each (z, x) lies inside a warped blob, or a chain of them, in mm."""
@@ -208,8 +242,10 @@ class Phantom:
         # Coagulation may rearrange the fine structure too.
         renewed = self._maybe(0.3, 0, 1) * world.heat.coagulation[points.row, points.column]
         self._regrowth = 1 + renewed * rng.uniform(-1, 1, len(renewed)).astype(np.float32)
-        world.stage_mm = self._maybe(0.3, -0.55, 0.55) * self._half_view_mm
-        if rng.random() < 0.5:
+        pitch_mm = world.head.probe.pitch_mm
+        pitches = self._maybe(0.5, -0.55, 0.55) * self._half_view_mm / pitch_mm
+        world.stage_mm = pitch_mm * (round(pitches) if rng.random() < 0.5 else pitches)
+        if rng.random() < 0.4:
             slip_x_mm, slip_z_mm = rng.uniform(-MOST_SLIP_MM, MOST_SLIP_MM, 2)
             world.displace((slip_x_mm, slip_z_mm), self._maybe(0.8, 0, MOST_SHRINKAGE), self._spread(1, 5))
         else:

@@ -15,7 +15,7 @@ from .reference import observe_beside
 from .samples import BlockSource, Simulated, by_block, require_both_classes
 from .simulate import FIRST_TRAINING_SEED
 
-CACHE_VERSION = 4
+CACHE_VERSION = 5
 REHEARSED_BLOCKS = 24
 
 
