@@ -21,6 +21,7 @@ from .rig import Timing
 from .stopping import CONFIRMING_S, NEAR_FOCUS_MM, StoppingRule, lesion_at
 
 AIM_DEEPER_MM = 0.15  # the floor rises between two positions, and too shallow is a gap
+DEEPENED_MM = 0.25  # the most by which a floor that is too deep already may grow
 NEIGHBOURS = 5  # the latest sonications of a line, which tell how much energy its tissue needs
 LEAST_SHARE = 0.7  # of that energy. A map that shows the depth on less is taken to be noise
 CONFIRMING_MAPS = 3  # in succession, to end a position
@@ -64,7 +65,9 @@ class PositionRule(StoppingRule):
         self._credible_s = before.time_s + least_s
         self._position_mm = focus_mm[0]
         # A dull patch in the map must not keep HIFU on while the lesion deepens beside it.
-        self._too_deep_mm = max(self._depth_mm, self._deepest_mm(before)) + SHALLOW_MM
+        self._too_deep_mm = max(
+            sonication.target_depth_mm + SHALLOW_MM, self._deepest_mm(before) + DEEPENED_MM
+        )
         self._verdicts: deque[EndReason | None] = deque(maxlen=CONFIRMING_MAPS)
 
     def reason(self, summary: Summary, now_s: float) -> EndReason | None:

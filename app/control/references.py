@@ -7,7 +7,7 @@ keeps the references, reports that one as finished.
 import math
 from collections import defaultdict, deque
 
-from ..imaging.records import Summary
+from ..imaging.records import Setup, Summary
 from .health_monitor import MISMATCHES, HealthMonitor
 from .messages import EventKind, Log, ReferenceStatus
 

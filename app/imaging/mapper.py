@@ -68,7 +68,7 @@ class Mapper:
         """What the frame shows, or why there can be no map of it."""
         if problem := self._register(frame):
             return problem
-        scene = observe(frame.images, self._cells, self._aligned)
+        scene = observe(frame.images, self._cells, self._aligned, self._evidence.ablated(self._cells))
         if scene.change and scene.change.implausible:
             return Problem.IMPLAUSIBLE
         if frame.heating and not self._reference_shows_focus(scene):

@@ -29,6 +29,7 @@ from ..imaging.grid import Grid
 
 STATES = 4  # of each block, after its reference
 SURFACE_SNR_DB = (13.0, 42.0)
+KNOWN_SHARE = 0.6  # of the scenes, in which earlier maps have shown where the lesions are
 NOISE_FIELDS = 16
 MOST_ROWS = 56  # of cells, kept in an example
 MUCH_USED_NM = ((740.0, 760.0), (780.0, 775.0))
@@ -161,7 +162,9 @@ def scenes(seed: int, wavelengths_nm: tuple[float, ...] | None = None) -> Iterat
                 covered = np.zeros(cells.grid.columns, bool)
                 covered[aligned.columns if aligned else slice(0)] = True
                 ablated *= covered
-            yield Labelled(observe(images, cells, aligned), tuple(offered_nm[i] for i in chosen), ablated)
+            known = ablated >= 0.5 if rng.random() < KNOWN_SHARE else None
+            scene = observe(images, cells, aligned, known)
+            yield Labelled(scene, tuple(offered_nm[i] for i in chosen), ablated)
 
 
 def _some(offered: int, referenced: bool, rng: np.random.Generator) -> list[int]:

@@ -16,7 +16,16 @@ from lesionscope.app.control.endings import EndReason
 from lesionscope.app.control.line import LineResult, assess_line, fill_the_gaps
 from lesionscope.app.control.line_advice import advice_before
 from lesionscope.app.control.messages import Arm, Disarm, PlanFinished, Start, State
-from lesionscope.app.control.plan import KeepOut, Line, Plan, Sonication, check_plan, laid_out, load_plan
+from lesionscope.app.control.plan import (
+    KeepOut,
+    Line,
+    PitchSteps,
+    Plan,
+    Sonication,
+    check_plan,
+    laid_out,
+    load_plan,
+)
 from lesionscope.app.control.sight_checks import check_target
 from lesionscope.app.imaging.records import Lesion, Sight, Summary
 from lesionscope.app.recording.lines import block_lines
@@ -181,19 +190,44 @@ class Tissue(VirtualLab):
         return " ".join(event.text for event in self.logged("warning"))
 
 
-@pytest.mark.parametrize(("bend_per_mm", "sonications"), [(0.05, (2, 3)), (0.5, (4, 5, 6)), (3, (8,))])
+@pytest.mark.parametrize(("bend_per_mm", "sonications"), [(0.05, (2, 3)), (0.5, (4, 5, 6)), (3, (9,))])
 def test_the_spacing_follows_the_lesions_width_and_leaves_no_gap(bend_per_mm, sonications):
     lab = Tissue(bend_per_mm=bend_per_mm)
-    assert lab.make(Plan(line=(LINE,))).as_planned and not lab.warnings
+    assert lab.make(Plan(line=(replace(LINE, max_energy_j=30),))).as_planned and not lab.warnings
     true_mm = lab.depth_mm[between(-2, 2)]
     assert true_mm.min() >= 3.5 and true_mm.max() <= 4.5
-    assert len(lab.energy_j) in sonications and set(lab.energy_j) <= set(LINE.positions_mm)
-    assert len(lab.energy_j) + len(lab.logged("position_skipped")) == 8
+    assert len(lab.energy_j) in sonications
+    pitches = np.array(list(lab.energy_j)) / 0.298
+    assert pitches == pytest.approx(pitches.round(), abs=0.01) and len(lab.logged("reference_taken")) == 1
+    assert len(lab.energy_j) + len(lab.logged("position_skipped")) == 9
     assert [each.details["number"] for each in lab.logged("sonication_ended")] == [
         *range(1, len(lab.energy_j) + 1)
     ]
     (result,) = lab.machine.status().block.lines
     assert (result.least_depth_mm, result.greatest_depth_mm) == pytest.approx((true_mm.min(), true_mm.max()))
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.floats(-9, 9), st.floats(0.05, 9), st.floats(0.05, 1), st.floats(-1, 1))
+def test_positions_stay_on_their_line_and_near_each_other(start_mm, length_mm, pitch_mm, origin_mm):
+    line = replace(LINE, x_mm=(start_mm, start_mm + length_mm))
+    laid = laid_out(Plan(line=(line,)), PitchSteps(origin_mm, pitch_mm)).sonication
+    x_mm = np.sort([line.left_mm - 0.001, *(each.x_mm for each in laid), line.right_mm + 0.001])
+    assert len(laid) == len(line.positions_mm) and np.ptp(x_mm) == pytest.approx(length_mm + 0.002)
+    assert np.diff(x_mm).max() <= 0.901
+
+
+def test_a_flash_of_depth_in_the_map_does_not_cut_a_position_short():
+    lab = Tissue(bend_per_mm=0.5).start(Plan(line=(LINE,)))
+    while len(lab.logged("sonication_began")) < 3:
+        lab.run(0.05)
+    lab.take_shot = lambda shot: VirtualLab.take_shot(lab, shot)
+    lab.lesions = lesions_of(6.0 * between(-3, 3))
+    lab.run(0.4)
+    assert len(lab.logged("sonication_ended")) == 2
+    lab.run(0.6)  # a map that keeps to it is believed, on less than the others had
+    first, _, third = (each.details["energy_j"] for each in lab.logged("sonication_ended"))
+    assert third < 0.8 * first
 
 
 def test_a_blind_model_gets_no_more_than_the_lines_cap_even_across_an_interruption():

@@ -45,14 +45,19 @@ def test_long_averages_take_none_unless_asked():
 def test_every_position_has_one_before_the_first_burst():
     lab = VirtualLab()
     lab.references.shots = 60
-    carry_out(lab.image(), -10, -2, 10)
-    assert taken_at_mm(lab) == [0, -10, 10]
+    carry_out(lab.image(), -10, -2.98, -2, 10)  # the second is ten pitches from the first reference
+    assert taken_at_mm(lab) == [0, -10, -2, 10]
     assert max(shot.time_s for shot in lab.shots if shot.reference) < lab.bursts[0][0]
     assert [event.details["x_mm"] for event in lab.events if event.kind == "sonication_began"] == [
         -10,
+        -2.98,
         -2,
         10,
     ]
+
+
+def test_a_burnt_block_makes_do_with_one_that_is_out_of_step():
+    assert taken_at_mm(carry_out(carry_out(VirtualLab().image(), 0), 2)) == [0]
 
 
 def test_a_plan_renews_an_old_one_only_on_an_unburnt_block():

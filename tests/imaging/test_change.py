@@ -10,11 +10,14 @@ from msgspec.structs import replace
 from lesionscope.app.control.rig import Imaging
 from lesionscope.app.imaging.change.cells import CELL_MM, Canvas, Cells, blur
 from lesionscope.app.imaging.change.evidence import Evidence
+from lesionscope.app.imaging.change.reference import Reference
 from lesionscope.app.imaging.change.registration import Speckle
+from lesionscope.app.imaging.change.scene import observe
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.measure import find_lesions
 from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Problem, Sight
+from lesionscope.app.imaging.references import References
 from lesionscope.app.simulation.virtual import VirtualRig
 from lesionscope.models.metrics import dice
 from lesionscope.sim.head import L11_5V, L22_14V
@@ -155,6 +158,33 @@ def test_the_map_is_steady_at_rest_and_keeps_its_lesion_through_a_move_and_a_new
     assert lesion.x_mm == pytest.approx(0, abs=0.3) and lesion.area_mm2 == pytest.approx(
         areas_mm2[-1], rel=0.2
     )
+
+
+def test_a_reference_in_step_is_kept_and_preferred_until_the_block_is_burnt():
+    references = References(VirtualRig(World(0)).setup)
+    images = speckle(1)[None]
+
+    def add(stage_mm, **options):
+        moved = scipy.ndimage.shift(images, (0, 0, -stage_mm / GRID.pixel_mm), mode="wrap")
+        assert references.add(Reference(moved, GRID, None, stage_mm), **options) or not stage_mm
+        return references.positions_mm
+
+    assert [add(0), add(1), add(1.298)] == [(0,), (0, 1), (0, 1.298)]
+    assert [references.serving(mm).stage_mm for mm in (2.98, 0.106, 2.94, 14)] == [0, 1.298, 0, 1.298]
+    assert references.serving(25) is None and add(2, block_is_burnt=True) == (2,)
+
+
+def test_a_lesion_that_is_most_of_what_is_lit_is_not_taken_for_a_gain():
+    light = 1 + 30 * (abs(GRID.z_mm[:, None] - 7) < 3)
+    before = (light * np.stack([speckle(1)] * 2)).astype(np.float32)
+    lesion = (abs(GRID.x_mm) < 7) & (light > 1)
+    after = before * np.where(lesion, np.float32([3.3, 3.0])[:, None, None], 1)
+    aligned = Reference(before, GRID).align(after, None, 0.0)
+    ablated = aligned.cells.mean(lesion) > 0.5
+    change = observe(after, aligned.cells, aligned, ablated).change
+    assert np.exp(np.median(change.level[ablated])) == pytest.approx(3.15, rel=0.05)
+    assert np.median(-np.diff(change.contrast, axis=0)[0, ablated]) == pytest.approx(np.log(1.1), abs=0.01)
+    assert not change.implausible
 
 
 def test_a_lesion_shows_at_a_focus_near_the_end_of_its_reference():

@@ -9,6 +9,7 @@ from ....models.jit import kernel
 from ..grid import Grid
 
 Floats = NDArray[np.floating]  # single precision throughout
+Flags = NDArray[np.bool_]
 CELL_MM = 0.3  # about one speckle of a 5 MHz array
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..records import THRESHOLD
-from .cells import Canvas, Cells, Floats
+from .cells import Canvas, Cells, Flags, Floats
 
 HEATING_S = 0.08  # time constants: of the map where a lesion is growing,
 SURPRISE_S = 1.0  # of the watch for one that forms anywhere else,
@@ -58,6 +58,10 @@ class Evidence:
         ablated_for_s *= settled > THRESHOLD
         np.copyto(lasting, settled, where=(ablated_for_s >= FOR_GOOD_S) & (lasting <= THRESHOLD))
         return np.maximum(np.maximum(settled, lasting), recent * heated)
+
+    def ablated(self, cells: Cells) -> Flags:
+        """Which of these (z, x) cells have looked ablated for more than a moment."""
+        return np.maximum(self._settled.under(cells), self._lasting.under(cells)) > THRESHOLD
 
     def keep(self, cells: Cells) -> None:
         """Hold on to what is known of these cells for good, as a new reference is about to hide it."""

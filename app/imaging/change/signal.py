@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..measure import RING_DOWN_MM
-from .cells import Cells, Floats, blur
+from .cells import Cells, Flags, Floats, blur
 
 QUIET_FROM_MM = RING_DOWN_MM + 0.5  # the ring-down's tail would pass for noise
 MEDIAN_OF_NOISE = 0.8  # the median power of cells that hold only noise, over their mean
@@ -15,6 +15,7 @@ DYNAMIC_RANGE = 1e-5  # of power; side lobes put a floor under even noiseless da
 DARK = 0.03  # of the brightest tissue's power
 BRIGHT_SNR = 5.0
 BRIGHTEST_SHARE = 0.03
+LEAST_SPARED_SHARE = 0.1  # of the lit cells, for them alone to set the gains
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,20 @@ class Signal:
         return blur(self.power, 2, 2) / self.noise
 
 
-def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signal:
+def spared(lit: Flags, treated: Flags | None) -> Flags:
+    """Of (z, x) lit cells, those outside the (x,) treated columns, or all if that leaves too few.
+
+    What most cells have in common is taken for a gain, but a long lesion can be most of what is lit.
+    """
+    if treated is None:
+        return lit
+    beside = lit & ~treated
+    return beside if np.count_nonzero(beside) > LEAST_SPARED_SHARE * np.count_nonzero(lit) else lit
+
+
+def measure(
+    images: Floats, cells: Cells, columns: slice = slice(None), treated: Flags | None = None
+) -> Signal:
     """Of (wavelength, z, x) envelopes. Only these `columns` of cells set the noise and the gains.
 
     A pulse energy is never known well enough to trust, so each wavelength is scaled until most of the
@@ -54,7 +68,7 @@ def measure(images: Floats, cells: Cells, columns: slice = slice(None)) -> Signa
     excesses = powers - noises
 
     snr = (power / noises.mean(axis=0))[:, columns]
-    bright = snr >= min(BRIGHT_SNR, _brightest(snr))
+    bright = spared(snr >= min(BRIGHT_SNR, _brightest(snr)), None if treated is None else treated[columns])
     shares = np.stack([each[:, columns][bright] for each in excesses])  # one index for all is far slower
     shares = np.maximum(shares, np.float32(DYNAMIC_RANGE * top))
     scales = top * _middles(shares / shares.mean(axis=0))
