@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ..imaging.grid import Grid
-from ..imaging.records import MAX_MAP_AGE_S, Lesion, Summary
+from ..imaging.records import MAX_MAP_AGE_S, Lesion, Setup, Summary
 from .box import Box
 from .endings import EndReason
 from .plan import KeepOut
@@ -31,9 +30,9 @@ class LesionGuard:
         self,
         keep_out: Iterable[KeepOut],
         earlier_foci_mm: Iterable[tuple[float, float]] = (),
-        grid: Grid | None = None,
+        setup: Setup | None = None,
     ) -> None:
-        self._grid = grid  # of the image; without it, a stray lesion counts anywhere
+        self._setup = setup  # without it, a stray lesion counts anywhere
         self._zones = [zone.box for zone in keep_out]
         self._earlier_focal_zones = [_focal_zone(focus_mm) for focus_mm in earlier_foci_mm]
         self._focal_zones: list[Box] = []  # of this plan's sonications so far
@@ -88,10 +87,13 @@ class LesionGuard:
         return False
 
     def _is_comparable(self, lesion: Lesion, summary: Summary) -> bool:
-        grid, stage_mm = self._grid, summary.stage_mm
-        if grid is None:
+        if self._setup is None:
             return True
-        reference_mm = min(summary.references_at_mm, key=lambda mm: abs(mm - stage_mm), default=stage_mm)
+        grid = self._setup.grid
+        stage_mm = summary.stage_mm
+        reference_mm = self._setup.serving_reference_mm(summary.references_at_mm, stage_mm)
+        if reference_mm is None:
+            reference_mm = stage_mm
         half_mm = COMPARABLE_SHARE * grid.columns * grid.pixel_mm / 2
         left_mm = grid.centre_x_mm + max(stage_mm, reference_mm) - half_mm
         right_mm = grid.centre_x_mm + min(stage_mm, reference_mm) + half_mm

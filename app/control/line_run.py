@@ -21,7 +21,7 @@ from .rig import Timing
 from .stopping import CONFIRMING_S, NEAR_FOCUS_MM, StoppingRule, lesion_at
 
 AIM_DEEPER_MM = 0.15  # the floor rises between two positions, and too shallow is a gap
-DEEPENED_MM = 0.25  # the most by which a floor that is too deep already may grow
+DEEPENED_MM = 0.2  # the most by which a floor that is too deep already may grow
 NEIGHBOURS = 5  # the latest sonications of a line, which tell how much energy its tissue needs
 LEAST_SHARE = 0.7  # of that energy. A map that shows the depth on less is taken to be noise
 CONFIRMING_MAPS = 3  # in succession, to end a position

@@ -41,7 +41,7 @@ class Procedure:
         self._log = surroundings.log
         self._burst_s = self._rig.timing.burst_ms / 1000
         assert self._monitor.setup
-        self._guard = LesionGuard(armed.plan.keep_out, self._block.foci_mm, self._monitor.setup.grid)
+        self._guard = LesionGuard(armed.plan.keep_out, self._block.foci_mm, self._monitor.setup)
         self._approach = Approach(surroundings)
         self._lines = LineRun(armed.plan.line, armed.line_energy_j, self._log)
         self._ended_s = -math.inf  # when the last sonication did

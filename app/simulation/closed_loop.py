@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.optimize
 from numpy.typing import NDArray
-from tqdm.contrib.concurrent import thread_map
 
 from ...models.metrics import dice
-from ...models.threads import THREADS
 from ...sim.tissue import Z_MM, Family
 from ...sim.world import World
 from ..control.plan import Sonication
@@ -21,6 +19,7 @@ from ..control.rig import Imaging
 from ..control.stopping import StoppingRule, lesion_at
 from ..imaging.processor import Processor
 from ..imaging.records import THRESHOLD, LesionMap
+from .blocks import block_seeds, for_each_block
 from .virtual import VirtualRig
 
 POWERS_W = (2.0, 10.0)
@@ -178,9 +177,8 @@ def closed_loop(
     blocks: int, seed: int, wavelengths_nm: tuple[float, ...], model: str = "live"
 ) -> dict[str, Any]:
     imaging = Imaging(wavelengths_nm=wavelengths_nm, model=model)
-    seeds = np.random.default_rng(seed).integers(2**32, size=blocks).tolist()
-    bar = {"desc": "Ablating", "unit": "block", "disable": None}
-    outcomes = thread_map(partial(run_block, imaging), seeds, max_workers=THREADS, **bar)
+    seeds = block_seeds(blocks, seed)
+    outcomes = for_each_block(partial(run_block, imaging), seeds, "Ablating")
     trials = [(outcome, beyond_mm) for outcome in outcomes for beyond_mm in outcome.errors_mm]
     if not trials:
         raise ValueError("no lesion reached a target within the time cap: try more --blocks")

@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.interpolate
 from numpy.typing import NDArray
-from tqdm.contrib.concurrent import thread_map
 
-from ...models.threads import THREADS
 from ...sim.tissue import Z_MM, Family
 from ...sim.world import World
 from ..control.approach import MAX_REFILL_S
@@ -21,6 +19,7 @@ from ..control.line import Gap, LineResult, judge, places_along
 from ..control.messages import Arm, EventKind, Image, PlanFinished, Start, State
 from ..control.plan import Line, Plan
 from ..control.rig import Imaging, Timing
+from .blocks import block_seeds, for_each_block
 from .closed_loop import COOLING_S, POWER_ERROR
 from .virtual_controller import VirtualController
 
@@ -158,10 +157,9 @@ def line_benchmark(
 ) -> dict[str, Any]:
     """The figures that docs/results.md explains."""
     imaging = Imaging(wavelengths_nm=wavelengths_nm, model=model)
-    seeds = np.random.default_rng(seed).integers(2**32, size=blocks).tolist()
-    bar = {"max_workers": THREADS, "unit": "block", "disable": None}
-    outcomes = thread_map(partial(run_block, imaging), seeds, desc="Making lines", **bar)
-    fixed = _best_fixed(thread_map(fixed_outcomes, seeds, desc="Trying fixed times", **bar))
+    seeds = block_seeds(blocks, seed)
+    outcomes = for_each_block(partial(run_block, imaging), seeds, "Making lines")
+    fixed = _best_fixed(for_each_block(fixed_outcomes, seeds, "Trying fixed times"))
     return {
         "simulated": True,
         "blocks": blocks,

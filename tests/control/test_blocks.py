@@ -24,7 +24,7 @@ def logged(lab, kind, key):
 
 def test_a_sonication_keeps_its_number_across_interruptions_and_plans():
     lab = VirtualLab().image()
-    carry_out(lab, targets(0, 1), 2.3)
+    carry_out(lab, targets(0, 1), 3.3)
     assert lab.machine.status().progress.number == 2
     lab.send(Disarm())
     carry_out(lab, targets(0, 1))

@@ -82,7 +82,8 @@ def test_a_plan_visits_its_positions_and_is_silent_while_moving():
     steps = tuple(Sonication(x_mm=x, power_w=2, max_time_s=1, cooling_s=0.2) for x in (-3, 4))
     lab = VirtualLab(operator.rig(calibration=operator.CALIBRATION | {"focus_mm": (1, 9)}))
     lab.sonicate(Plan(sonication=steps)).run(5)
-    assert [call.arguments for call in lab.calls if call.method == "move_to"] == [(-4,), (3,)]
+    moves = [call.arguments for call in lab.calls if call.method == "move_to"]
+    assert moves == [(-4,), (-4,), (3,)]  # first for a reference; 3 mm is in step with the one from 0 mm
     moving = [shot.time_s for shot in lab.shots if shot.problem is Problem.MOVING]
     assert len(moving) >= 12
     assert not any(abs(start - time_s) < 0.02 for start, _ in lab.bursts for time_s in moving)

@@ -64,7 +64,7 @@ def test_a_lesion_that_forms_away_from_the_focus_ends_the_plan(keep_out, made, r
 
 @pytest.mark.parametrize(("x_mm", "ends"), [(-17, False), (11.5, False), (-14, True), (9, True)])
 def test_a_stray_lesion_counts_only_clear_of_the_edges_of_the_image_and_its_reference(x_mm, ends):
-    lab = VirtualLab().sonicate(line(-5, seconds=2))  # with the reference from 0 mm
+    lab = VirtualLab().sonicate(line(-5.066, seconds=2))  # in step with the reference from 0 mm
     lab.run(0.5)
     lab.lesions = (lesion(x_mm),)
     lab.run(3)

@@ -66,9 +66,12 @@ class VirtualLab:
 
     def sonicate(self, plan=None):
         self.image()
+        patience_s = self.now_s + 5
         self.send(Arm(plan or operator.plan()))
         self.send(Start())
         self.run(0.5)
+        while self.machine.state is State.SONICATING and self.now_s < patience_s and not self.bursts:
+            self.run(0.1)  # each position may need a reference first
         assert self.machine.state is State.SONICATING
         return self
 
