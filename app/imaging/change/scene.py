@@ -78,7 +78,7 @@ def observe(
 
 def _columns_near(ablated: Flags) -> Flags:
     width = 2 * round(WARM_MARGIN_MM / CELL_MM) + 1
-    return scipy.ndimage.maximum_filter1d(ablated.any(axis=0), width)
+    return scipy.ndimage.maximum_filter1d(ablated.any(axis=0), width).astype(bool)
 
 
 def _compare(now: Signal, aligned: Aligned, treated: Flags | None) -> Change:
