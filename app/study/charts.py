@@ -5,7 +5,7 @@ from matplotlib.colors import ListedColormap
 
 from ..formats.reports import page
 from ..recording.shading import OUTLINE, PHOTOACOUSTIC_RANGE_DB, decibels, top_of
-from .compare import Comparison
+from .compare import MethodComparison
 from .masks import ABLATED
 from .recipe import METHODS, NETWORKS, PAPER_ORDER_NM, SETTINGS
 
@@ -19,7 +19,7 @@ COLOURS = dict(
 FOUND = "#ff8a1f"
 
 
-def spectra(comparison: Comparison) -> bytes:
+def spectra(comparison: MethodComparison) -> bytes:
     """The two classes' mean spectra, and their ratio."""
     order = np.argsort(comparison.study.wavelengths_nm)
     nm = np.array(comparison.study.wavelengths_nm)[order]
@@ -44,7 +44,7 @@ def spectra(comparison: Comparison) -> bytes:
         return page.encode(figure)
 
 
-def selection(comparison: Comparison) -> bytes:
+def selection(comparison: MethodComparison) -> bytes:
     """QDA's error as the forward search adds wavelengths."""
     found = comparison.selection
     counts = np.arange(1, len(found.errors) + 1)
@@ -62,7 +62,7 @@ def selection(comparison: Comparison) -> bytes:
         return page.encode(figure)
 
 
-def sweeps(comparison: Comparison) -> bytes:
+def sweeps(comparison: MethodComparison) -> bytes:
     """F1 against each classifier's settings."""
     panels = [(each.setting, 100 * np.array(each.f1), "F1 (%)") for each in comparison.sweeps]
     panels.append((comparison.sweeps[-1].setting, np.array(comparison.sweeps[-1].depths), "deepest tree"))
@@ -77,7 +77,7 @@ def sweeps(comparison: Comparison) -> bytes:
         return page.encode(figure)
 
 
-def against_averages(comparison: Comparison, titles: dict[str, str]) -> bytes:
+def against_averages(comparison: MethodComparison, titles: dict[str, str]) -> bytes:
     """Each figure that `titles` names, against the number of averages."""
     rows = [row for row in comparison.rows if len(row.by_averages) > 1]
     with page.styled_figure(10, 0.5 + 2.2 * len(rows)) as figure:
@@ -106,7 +106,7 @@ def against_averages(comparison: Comparison, titles: dict[str, str]) -> bytes:
         return page.encode(figure)
 
 
-def overlays(comparison: Comparison) -> bytes:
+def overlays(comparison: MethodComparison) -> bytes:
     """Every method, with the most wavelengths and with the fewest."""
     example = comparison.example
     grid = comparison.study.grid

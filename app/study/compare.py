@@ -37,7 +37,7 @@ class ComparisonRow(NamedTuple):
         return self.by_averages[max(self.by_averages)]
 
 
-class Comparison(NamedTuple):
+class MethodComparison(NamedTuple):
     """All that a study's report shows."""
 
     study: Study
@@ -61,7 +61,7 @@ def compare(
     folder: Path,
     command: str,
     say: Callable[[str], None],
-) -> Comparison:
+) -> MethodComparison:
     """The models are left in `folder`, where an interrupted network also resumes from."""
     all_nm = study.wavelengths_nm
     source = StoredBlocks(study, all_nm)
@@ -108,7 +108,9 @@ def compare(
     notes = list(dict.fromkeys(notes))
     for note in notes:
         say(note)
-    return Comparison(study, preset, command, blocks, held, means, selection, swept, example, rows, notes)
+    return MethodComparison(
+        study, preset, command, blocks, held, means, selection, swept, example, rows, notes
+    )
 
 
 def _example(source: StoredBlocks, held: list[str]) -> Acquisition:

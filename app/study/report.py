@@ -7,7 +7,7 @@ from pathlib import Path
 from ...models.catalogue import listed
 from ..formats.reports.page import write_page
 from . import charts
-from .compare import Comparison
+from .compare import MethodComparison
 from .recipe import METHODS, PRESETS
 
 # Wu, Sanders, Dundar and Oralkan, Bioengineering 10(9):1060 (2023), Tables 4 and 6, by number of wavelengths.
@@ -47,7 +47,7 @@ def _decreases(f1: Table) -> dict[str, dict[str, float]]:
     }
 
 
-def write_report(comparison: Comparison, out: Path) -> None:
+def write_report(comparison: MethodComparison, out: Path) -> None:
     """Write the page, with its pictures inside it."""
     study = comparison.study
     rows = {len(row.wavelengths_nm): row for row in comparison.rows}
