@@ -113,7 +113,7 @@ def time_stages() -> dict[str, Any]:
         "frame_ms_full_aperture": median_ms(full, frame),
         "frame_ms_f1": median_ms(f1, frame),
         "band_pass_ms": median_ms(full.band_pass, frame),
-        "bmode_ms": median_ms(Beamformer(setup.probe, setup.echo_sampling, echo=True), world.echo()),
+        "bmode_ms": median_ms(Beamformer(setup.probe, setup.echo_sampling, grid, echo=True), world.echo()),
         "segment_ms": median_ms(lambda: cell_probability(live, still_scene(images, grid))),
         "segment_ms_paper_cnn": median_ms(paper, images),
         "shot_to_map_ms": round(median_ms(feed) / len(shots), 3),

@@ -13,9 +13,11 @@ from support import reference
 
 from lesionscope.app.imaging.beamforming.band_pass import BandPass
 from lesionscope.app.imaging.beamforming.beamformer import Beamformer
+from lesionscope.app.imaging.beamforming.choice import quicker_beamformer
 from lesionscope.app.imaging.beamforming.focusing import Focusing
 from lesionscope.app.imaging.beamforming.general import Elements, GeneralBeamformer
 from lesionscope.app.imaging.beamforming.lanes import LANES
+from lesionscope.app.imaging.beamforming.mirror import find_mirror
 from lesionscope.app.imaging.beamforming.travel import PlaneWave
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.drivers.probe import L7_4, Probe, Sampling
@@ -117,10 +119,74 @@ def test_steered_waves_are_compounded_as_a_plain_sum_compounds_them(
     expected = reference.compounded(channels, probe, sampling, grid, focusing, angles)
     waves = [PlaneWave(slope, -(slope * x_mm).min()) for slope in np.sin(angles) / 1.54]
     tuned = Beamformer(probe, sampling, grid, focusing, waves=waves)
-    anywhere = Elements(np.outer(x_mm, (1, 0, 0)))
-    general = GeneralBeamformer(anywhere, probe, sampling, grid, focusing, waves=waves)
+    general = GeneralBeamformer(Elements.of(probe), probe, sampling, grid, focusing, waves=waves)
     assert reference.relative_rms(tuned(channels), expected) < 0.045
     assert reference.relative_rms(general(channels), expected) < 0.045
+
+
+@settings(max_examples=40)
+@given(
+    count=st.integers(2, 45),
+    radius_mm=st.sampled_from([9, 30]),  # elements within the image, and around it
+    nudged=st.sampled_from(["nothing", "a position", "a normal", "the grid"]),
+    shape=st.tuples(st.integers(1, 45), st.integers(1, 45)),
+    first_us=st.floats(-1, 4),
+    f_number=st.sampled_from([0, 0.8]),
+    apodisation=st.sampled_from(["tukey", "hann"]),
+    coherence=st.booleans(),
+    threads=st.integers(1, 2),
+)
+def test_an_arc_is_summed_as_a_plain_sum_sums_it_whether_or_not_it_is_symmetric(
+    count, radius_mm, nudged, shape, first_us, f_number, apodisation, coherence, threads
+):
+    rng = np.random.default_rng(count)
+    angles = rng.permutation(np.linspace(-2.2, 2.2, count))
+    normals = np.stack([np.sin(angles), np.zeros(count), np.cos(angles)], axis=1)
+    positions_mm = radius_mm * normals + (3, 0.2, 0)
+    positions_mm[0, 2] += 0.01 * (nudged == "a position")
+    if nudged == "a normal":
+        normals[0] = 0.96 * normals[0] + (0, 0.28, 0)
+    live = np.arange(count) != 1
+    grid = Grid(*shape, 0.4, 3.1 if nudged == "the grid" else 3, top_mm=-0.2 * shape[0])
+    sampling = Sampling(40, int(40 * (radius_mm / 1.54 + 2 - first_us)), first_us)  # it ends mid-image
+    focusing = Focusing(f_number=f_number, apodisation=apodisation)
+    channels = rng.normal(size=(count, sampling.samples))
+    beamformer = GeneralBeamformer(
+        Elements(positions_mm, normals, live),
+        L7_4,
+        sampling,
+        grid,
+        focusing,
+        coherence=coherence,
+        threads=threads,
+    )
+    image = beamformer(channels)
+    heard = (beamformer.analytic(channels), beamformer.rate_mhz, positions_mm[live], normals[live])
+    expected = reference.anywhere(*heard, L7_4, sampling, grid, focusing, coherence)
+    # A delay that rounds to either side of the record's end may change a pixel.
+    assert np.percentile(abs(image - expected), 99) <= 0.003 * max(expected.max(), 1)
+
+
+def test_only_mirror_images_share_their_delays():
+    positions_mm = np.outer([4, 0, 2, 1, 3, 7], (1, 0, 0))
+    left, right = PlaneWave(-0.1, 0.4), PlaneWave(0.1, 0.0)
+    pairs, opposite = find_mirror(positions_mm, None, [left, PlaneWave(), right], 2)
+    assert (pairs.tolist(), opposite) == ([[0, 1], [2, -1], [3, 4], [5, -1]], [2, 1, 0])
+    pairs, _ = find_mirror(positions_mm, None, [left, PlaneWave(0.1, 0.05)], 2)
+    assert pairs.tolist() == [[channel, -1] for channel in range(6)]
+
+
+@pytest.mark.parametrize(("pixel_mm", "kind"), [(0.05, Beamformer), (0.37, GeneralBeamformer)])
+@pytest.mark.parametrize("angles_deg", [(-9, 0, 9), (-9, 4)])
+def test_coarse_pixels_are_summed_directly_and_give_the_same_image(pixel_mm, kind, angles_deg):
+    probe, sampling, angles = Probe(47, 0.3, (4, 7)), Sampling(40, 1200), np.radians(angles_deg)
+    grid, focusing = Grid(30, round(14 / pixel_mm), pixel_mm, top_mm=6), Focusing(f_number=0)
+    channels = reference.steered_echoes([(0.4, 7), (-3, 12)], probe, sampling, angles)
+    waves = [PlaneWave(slope, -(slope * probe.element_x_mm).min()) for slope in np.sin(angles) / 1.54]
+    beamformer = quicker_beamformer(probe, sampling, grid, focusing, waves=waves)
+    assert isinstance(beamformer, kind)
+    expected = reference.compounded(channels, probe, sampling, grid, focusing, angles)
+    assert reference.relative_rms(beamformer(channels), expected) < 0.02
 
 
 def test_band_pass_sampled_steered_waves_add_in_phase():
@@ -145,7 +211,7 @@ def test_time_zero_and_lens_delay_put_a_source_in_its_place():
 
 
 def test_offset_and_out_of_band_tones_vanish():
-    beamformer, time_us = Beamformer(L7_4, SAMPLING), np.arange(2048) / 62.5
+    beamformer, time_us = Beamformer(L7_4, SAMPLING, Grid()), np.arange(2048) / 62.5
 
     def level(mhz):
         return beamformer(np.tile(1000 * np.cos(2 * np.pi * mhz * time_us), (128, 1)))[30:].max()
@@ -164,17 +230,19 @@ def test_band_pass_sampled_echoes_show_the_measured_disc(shared_data):
 
 def test_what_cannot_be_imaged_is_refused():
     with pytest.raises(ValueError, match="shape"):
-        Beamformer(L7_4, SAMPLING)(np.zeros((64, 2048), np.int16))
+        Beamformer(L7_4, SAMPLING, Grid())(np.zeros((64, 2048), np.int16))
     with pytest.raises(ValueError, match="no sound"):
-        Beamformer(L7_4, Sampling(62.5, 100, 500))
+        Beamformer(L7_4, Sampling(62.5, 100, 500), Grid())
+    with pytest.raises(ValueError, match="no sound"):
+        GeneralBeamformer(Elements.of(L7_4), L7_4, Sampling(62.5, 100, 500), Grid(), Focusing())
     with pytest.raises(ValueError, match="cannot be filtered"):
-        Beamformer(L7_4, Sampling(10, 500))
+        Beamformer(L7_4, Sampling(10, 500), Grid())
     with pytest.raises(ValueError, match="MB of tables"):
         Beamformer(L7_4, SAMPLING, Grid(rows=10**6))
 
 
 def test_threads_can_share_a_beamformer():
-    beamformer = Beamformer(L7_4, SAMPLING)
+    beamformer = Beamformer(L7_4, SAMPLING, Grid())
     frames = np.random.default_rng(0).integers(-99, 99, (6, 128, 2048), np.int16)
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(beamformer, frames))

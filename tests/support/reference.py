@@ -6,17 +6,21 @@ import scipy.signal
 import scipy.sparse
 
 
+def _weights(ahead_mm, aside_mm, probe, focusing):
+    if not focusing.f_number:
+        return np.ones_like(aside_mm)
+    edge = aside_mm / np.maximum(ahead_mm / focusing.f_number / 2, 2 * probe.pitch_mm)
+    alpha = {"none": 0, "tukey": 0.5, "hann": 1}[focusing.apodisation]
+    return np.interp(edge, np.linspace(-1, 1, 2001), scipy.signal.windows.tukey(2001, alpha), right=0)
+
+
 def _delays_and_weights(probe, sampling, grid, focusing, element_x_mm, echo):
     x, z = np.meshgrid(grid.x_mm, grid.z_mm)
     speed = focusing.sound_speed_m_per_s / 1000
     time_us = np.sqrt((x - element_x_mm) ** 2 + z**2) / speed + probe.lens_delay_us + focusing.time_zero_us
     if echo:
         time_us = time_us + z / speed + probe.lens_delay_us
-    weight = np.ones_like(x)
-    if focusing.f_number:
-        edge = abs(x - element_x_mm) / np.maximum(z / focusing.f_number / 2, 2 * probe.pitch_mm)
-        alpha = {"none": 0, "tukey": 0.5, "hann": 1}[focusing.apodisation]
-        weight = np.interp(edge, np.linspace(-1, 1, 2001), scipy.signal.windows.tukey(2001, alpha), right=0)
+    weight = _weights(z, abs(x - element_x_mm), probe, focusing)
     return (time_us - sampling.first_sample_us) * sampling.rate_mhz, weight
 
 
@@ -30,6 +34,26 @@ def envelope(channels, probe, sampling, grid, focusing, echo=False, oversampling
         sample, weight = _delays_and_weights(probe, sampling, grid, focusing, element_x_mm, echo)
         total += weight * np.interp(sample, times, trace, left=0, right=0)
     return abs(total)
+
+
+def anywhere(analytic, rate_mhz, positions_mm, normals, probe, sampling, grid, focusing, coherence=False):
+    """As `envelope` with light, from the (element, time) analytic signals of elements in any place."""
+    x, z = np.meshgrid(grid.x_mm, grid.z_mm)
+    pixels_mm = np.stack([x, np.zeros_like(x), z], axis=-1)
+    start_us = sampling.first_sample_us - probe.lens_delay_us - focusing.time_zero_us
+    times_us = start_us + np.arange(analytic.shape[1]) / rate_mhz
+    total, power, weights = np.zeros(grid.shape, complex), np.zeros(grid.shape), np.zeros(grid.shape)
+    for trace, position_mm, normal in zip(analytic, positions_mm, normals, strict=True):
+        ray_mm = pixels_mm - position_mm
+        time_us = np.linalg.norm(ray_mm, axis=-1) / focusing.sound_speed_m_per_s * 1000
+        aside_mm = np.linalg.norm(np.cross(ray_mm, normal), axis=-1)
+        weight = _weights(abs(ray_mm @ normal), aside_mm, probe, focusing)
+        weight *= (time_us >= times_us[0]) & (time_us < times_us[-1])
+        value = np.interp(time_us, times_us, trace)
+        total += weight * value
+        power += weight * abs(value) ** 2
+        weights += weight
+    return abs(total) ** 3 / np.maximum(power * weights, 1e-30) if coherence else abs(total)
 
 
 def sparse_baseline(probe, sampling, grid, focusing):

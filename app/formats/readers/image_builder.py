@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ....drivers.probe import Probe
 from ...imaging.beamforming import calibration
-from ...imaging.beamforming.beamformer import Beamformer
+from ...imaging.beamforming.choice import quicker_beamformer
 from ...imaging.beamforming.focusing import Focusing
 from ...imaging.beamforming.general import Elements, GeneralBeamformer
 from ...imaging.grid import Grid
@@ -104,7 +104,7 @@ class ImageBuilder:
         layout = self._layout
         if coherence or not layout.array.uniform:
             return self._general(grid, focusing, coherence)
-        return Beamformer(
+        return quicker_beamformer(
             self._probe(), layout.sampling, grid, focusing, echo=layout.echo, waves=layout.waves
         )
 

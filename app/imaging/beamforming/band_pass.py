@@ -11,7 +11,24 @@ from ....drivers.probe import Sampling
 from ....models.jit import kernel
 from ....models.threads import in_parallel, threads_for
 from . import interpolation
-from .lanes import LANES, PAIR, Floats, add_product, add_scaled, aligned_zeros, claim, load, store, zeros
+from .lanes import (
+    HALF,
+    LANES,
+    OCTET,
+    PAIR,
+    QUAD,
+    Floats,
+    aligned_zeros,
+    claim,
+    half_zeros,
+    hold_back_loads,
+    load,
+    load_half,
+    scatter_quads,
+    store,
+    transpose,
+    zeros,
+)
 
 MAX_TABLE_BYTES = 2**30
 SAMPLES_PER_CYCLE = 7.5  # at the top of the band, so that linear interpolation loses under 6% there
@@ -19,6 +36,7 @@ STOP_BAND_DB = 50.0
 FINE_TAPS = 6
 BAND_SHARE = 0.52  # of the coarse rate, that so many taps can interpolate
 CHUNK_STEPS = 48
+NO_CHANNEL = -1
 
 
 class Filter(NamedTuple):
@@ -29,11 +47,11 @@ class Filter(NamedTuple):
     fine: Floats  # (row within a step, tap, real or imaginary)
 
 
-class ElementDelays(NamedTuple):
-    """A delay for each element, as whole samples and as a long filter of its own for the fraction."""
+class Feed(NamedTuple):
+    """What each lane filters. A delay's whole samples move its start, and the fraction needs its own taps."""
 
-    whole: NDArray[np.intp]  # (element,): how many samples short of the longest delay it is
-    taps: Floats  # (block of elements, tap, real or imaginary, lane)
+    starts: NDArray[np.uint32]  # (lane,): in the flat, padded samples
+    taps: Floats | None = None  # (block of lanes, tap, real or imaginary, lane)
 
 
 class BandPass:
@@ -44,6 +62,9 @@ class BandPass:
 
     Each of `shears_us` holds a delay for every element, which a call can apply as it filters. The record
     grows by the longest of them.
+
+    With `pairs`, which holds (pair, side) channels or NO_CHANNEL, `analytic` is instead (pair, time, quad).
+    A quad is the real part of both sides, and then the imaginary part of both.
     """
 
     def __init__(
@@ -52,38 +73,42 @@ class BandPass:
         sampling: Sampling,
         band_mhz: tuple[float, float],
         shears_us: Sequence[NDArray[np.floating]] = (),
+        pairs: NDArray[np.intp] | None = None,
     ) -> None:
         self._shape = (elements, sampling.samples)
+        self._paired = pairs is not None
         self._filter = _design(band_mhz, sampling.rate_mhz)
         taps, step, fine = self._filter
+        rows = len(fine)
         self._longest = math.ceil(max((each.max() for each in shears_us), default=0) * sampling.rate_mhz)
         samples = sampling.samples + self._longest
-        self.rate_mhz = sampling.rate_mhz * len(fine) / step
-        self.last = (samples - 1) * len(fine) // step  # the last row within the record
+        self.rate_mhz = sampling.rate_mhz * rows / step
+        self.last = (samples - 1) * rows // step  # the last row within the record
 
-        lanes = math.ceil(elements / LANES) * LANES
-        self.run = LANES + lanes
+        channels = np.arange(elements) if pairs is None else pairs.ravel()
+        channels = np.pad(channels, (0, -len(channels) % LANES), constant_values=NO_CHANNEL)
+        self.run = LANES + len(channels)
         # One spare row, because the zeros before each run also close the run before it.
-        shape = (self.last + len(fine) + 1, 2, self.run)
+        shape = (self.last + rows + 1, 2, self.run)
+        if self._paired:
+            # An odd number of cache lines long, or the pairs would evict each other as they are written.
+            shape = (len(channels) // 2, (shape[0] | 7) + 5, QUAD)
         self._lead = len(taps) // 2 + (FINE_TAPS // 2 - 1) * step + self._longest
-        padded = (lanes, samples + self._longest + len(taps) + FINE_TAPS * step)
-        check_table_size(4 * (math.prod(shape) + math.prod(padded) + len(shears_us) * lanes * taps.size))
+        width = samples + self._longest + len(taps) + FINE_TAPS * step + QUAD
+        own_taps = len(shears_us) * len(channels) * taps.size
+        check_table_size(4 * (math.prod(shape) + (elements + 1) * width + own_taps))
         self.analytic = aligned_zeros(shape)
-        self._padded = np.zeros(padded, np.float32)
-        self._shears = [
-            self._element_delays(np.pad(each, (0, lanes - elements)), band_mhz, sampling.rate_mhz)
-            for each in shears_us
-        ]
+        self._padded = np.zeros((elements + 1, width), np.float32)  # the last row is NO_CHANNEL's
+        self._plain = Feed((channels % len(self._padded) * width).astype(np.uint32))
+        self._sheared = [self._delayed(each[channels], band_mhz, sampling.rate_mhz) for each in shears_us]
 
-    def _element_delays(
-        self, delays_us: NDArray, band_mhz: tuple[float, float], rate_mhz: float
-    ) -> ElementDelays:
+    def _delayed(self, delays_us: NDArray, band_mhz: tuple[float, float], rate_mhz: float) -> Feed:
         whole = np.rint(delays_us * rate_mhz).astype(np.intp)
         taps, _ = _analytic_taps(band_mhz, rate_mhz, delays_us * rate_mhz - whole)
         by_lane = _parts(taps).reshape(-1, LANES, taps.shape[1], 2).transpose(0, 2, 3, 1)
         aligned = aligned_zeros(by_lane.shape)
         aligned[:] = by_lane
-        return ElementDelays(self._longest - whole, aligned)
+        return Feed((self._plain.starts + self._longest - whole).astype(np.uint32), aligned)
 
     def __call__(
         self, channels: NDArray, first: int, last: int, threads: int, shear: int | None = None
@@ -92,19 +117,23 @@ class BandPass:
         if channels.shape != self._shape:
             raise ValueError(f"expected channel data of shape {self._shape}, not {channels.shape}")
         taps, step, fine = self._filter
-        first_step, last_step = first // len(fine), last // len(fine) + 1
-        padded = self._padded[: len(channels)]
-        lead, end = self._lead, self._lead + channels.shape[1]
-        needed = slice(max(first_step * step - lead, 0), (last_step + 1) * step + lead)
-        padded[:, lead:end][:, needed] = channels[:, needed]
-        # Holding the end samples keeps a converter's offset from ringing the filter.
-        padded[:, :lead] = channels[:, :1]
-        padded[:, end:] = channels[:, -1:]
+        rows = len(fine)
+        first_step, last_step = first // rows, last // rows + 1
+        self._pad(channels, first_step * step - self._lead, (last_step + 1) * step + self._lead)
         threads = threads_for(taps.size * len(channels) * (last_step - first_step), threads)
-        delays = None if shear is None else self._shears[shear]
-        in_parallel(
-            threads, _filter, self._padded, self._filter, delays, self.analytic, first_step, last_step
-        )
+        feed = self._plain if shear is None else self._sheared[shear]
+        arguments = (self._padded, *feed, self._filter, self.analytic, self._paired, first_step, last_step)
+        in_parallel(threads, _filter, *arguments)
+
+    def _pad(self, channels: NDArray, start: int, stop: int) -> None:
+        """Copy these samples. Holding the end ones keeps a converter's offset from ringing the filter."""
+        lead, samples = self._lead, channels.shape[1]
+        if start < 0:
+            self._padded[:-1, :lead] = channels[:, :1].astype(np.float32)
+        if stop > samples:
+            self._padded[:-1, lead + samples :] = channels[:, -1:].astype(np.float32)
+        start, stop = max(start, 0), min(stop, samples)
+        self._padded[:-1, lead + start : lead + stop] = channels[:, start:stop]
 
 
 def check_table_size(size_bytes: int) -> None:
@@ -161,17 +190,18 @@ def _analytic_taps(
 @kernel
 def _filter(
     padded: Floats,
+    starts: NDArray[np.uint32],
+    own_taps: Floats | None,
     design: Filter,
-    delays: ElementDelays | None,
     analytic: Floats,
+    paired: bool,
     first: int,
     last: int,
     claimed: NDArray,
 ) -> None:
-    """Filter steps `first` up to `last` of the (element, time) samples in `padded`."""
+    """Filter steps `first` up to `last` of the samples in `padded`, as a `Feed` says."""
     taps, step, fine = design
-    run = analytic.shape[2]
-    samples = np.empty((CHUNK_STEPS + FINE_TAPS) * step * LANES + len(taps) * LANES, np.float32)
+    samples = np.empty(((CHUNK_STEPS + FINE_TAPS) * step + len(taps) + QUAD) * LANES, np.float32)
     coarse = np.empty((CHUNK_STEPS + FINE_TAPS) * PAIR, np.float32)
     while True:
         start = first + claim(claimed) * CHUNK_STEPS
@@ -179,33 +209,46 @@ def _filter(
             return
         count = min(CHUNK_STEPS, last - start)
         # Each thread writes whole rows, or they would keep taking cache lines from each other.
-        for element in range(0, len(padded), LANES):
-            for time in range((count + FINE_TAPS - 2) * step + len(taps)):
-                for lane in range(LANES):
-                    source = start * step + time
-                    if delays is not None:
-                        source += delays.whole[np.uintp(element + lane)]
-                    samples[np.uintp(time * LANES + lane)] = padded[
-                        np.uintp(element + lane), np.uintp(source)
-                    ]
-            if delays is None:
+        for block in range(0, len(starts), LANES):
+            for lane in range(0, LANES, OCTET):
+                sources = starts[block + lane : block + lane + OCTET]
+                for time in range(0, (count + FINE_TAPS - 2) * step + len(taps), QUAD):
+                    transpose(padded, sources, start * step + time, samples, time * LANES + lane)
+            if own_taps is None:
                 _convolve(samples, taps, step, count + FINE_TAPS - 1, coarse)
             else:
-                _convolve_each(samples, delays.taps[element // LANES], step, count + FINE_TAPS - 1, coarse)
-            _upsample(coarse, fine, count, analytic, start * len(fine) * 2 * run + LANES + element)
+                _convolve_each(samples, own_taps[block // LANES], step, count + FINE_TAPS - 1, coarse)
+            _upsample(coarse, fine, count, analytic, paired, start * len(fine), block)
 
 
 @kernel
 def _convolve(samples: Floats, taps: Floats, step: int, count: int, coarse: Floats) -> None:
-    """(time, lane) samples to `count` steps of (step, real or imaginary, lane)."""
+    """(time, lane) samples to `count` steps of (step, real or imaginary, lane).
+
+    The taps' real part is even about the middle and their imaginary part is odd, which halves the work.
+    """
+    middle = len(taps) // 2
     for index in range(count):
-        real, imaginary = zeros(), zeros()
-        for tap in range(len(taps)):
-            values = load(samples, (index * step + tap) * LANES)
-            real = add_scaled(real, taps[tap, 0], values)
-            imaginary = add_scaled(imaginary, taps[tap, 1], values)
-        store(coarse, index * PAIR, real)
-        store(coarse, index * PAIR + LANES, imaginary)
+        early, late = index * step * LANES, (index * step + 2 * middle) * LANES
+        # A left half and then a right one: with all of the lanes loaded at once, the registers overflow.
+        left_real = taps[middle, 0] * load_half(samples, early + middle * LANES)
+        right_real = taps[middle, 0] * load_half(samples, early + middle * LANES + HALF)
+        left_imaginary, right_imaginary = half_zeros(), half_zeros()
+        for tap in range(np.uintp(middle)):
+            even, odd = taps[tap, 0], taps[tap, 1]
+            before, after = load_half(samples, early), load_half(samples, late)
+            left_real += even * (before + after)
+            left_imaginary += odd * (before - after)
+            hold_back_loads()
+            before, after = load_half(samples, early + HALF), load_half(samples, late + HALF)
+            right_real += even * (before + after)
+            right_imaginary += odd * (before - after)
+            hold_back_loads()
+            early, late = early + LANES, late - LANES
+        store(coarse, index * PAIR, left_real)
+        store(coarse, index * PAIR + HALF, right_real)
+        store(coarse, index * PAIR + LANES, left_imaginary)
+        store(coarse, index * PAIR + LANES + HALF, right_imaginary)
 
 
 @kernel
@@ -215,25 +258,36 @@ def _convolve_each(samples: Floats, taps: Floats, step: int, count: int, coarse:
         real, imaginary = zeros(), zeros()
         for tap in range(len(taps)):
             values = load(samples, (index * step + tap) * LANES)
-            real = add_product(real, load(taps, tap * PAIR), values)
-            imaginary = add_product(imaginary, load(taps, tap * PAIR + LANES), values)
+            real += load(taps, tap * PAIR) * values
+            imaginary += load(taps, tap * PAIR + LANES) * values
         store(coarse, index * PAIR, real)
         store(coarse, index * PAIR + LANES, imaginary)
 
 
 @kernel
-def _upsample(coarse: Floats, fine: Floats, count: int, analytic: Floats, target: int) -> None:
-    """Interpolate `count` steps into rows of `analytic`, from its flat index `target` on."""
-    run = analytic.shape[2]
+def _upsample(
+    coarse: Floats, fine: Floats, count: int, analytic: Floats, paired: bool, row: int, block: int
+) -> None:
+    """Interpolate `count` steps into `analytic`, from this row on, for the lanes from `block` on."""
+    run, trace = analytic.shape[2], analytic.shape[1] * QUAD
     for index in range(count):
-        for row in range(len(fine)):
-            real, imaginary = zeros(), zeros()
-            for tap in range(FINE_TAPS):
-                at, cos, sin = (index + tap) * PAIR, fine[row, tap, 0], fine[row, tap, 1]
-                values = load(coarse, at)
-                real, imaginary = add_scaled(real, cos, values), add_scaled(imaginary, sin, values)
-                values = load(coarse, at + LANES)
-                real, imaginary = add_scaled(real, -sin, values), add_scaled(imaginary, cos, values)
-            store(analytic, target, real)
-            store(analytic, target + run, imaginary)
-            target += 2 * run
+        for within in range(len(fine)):
+            if within == 0:  # the long filter made this row itself
+                at = (index + FINE_TAPS // 2 - 1) * PAIR
+                real, imaginary = load(coarse, at), load(coarse, at + LANES)
+            else:
+                real, imaginary = zeros(), zeros()
+                for tap in range(FINE_TAPS):
+                    at, cos, sin = (index + tap) * PAIR, fine[within, tap, 0], fine[within, tap, 1]
+                    values = load(coarse, at)
+                    real += cos * values
+                    imaginary += sin * values
+                    values = load(coarse, at + LANES)
+                    real -= sin * values
+                    imaginary += cos * values
+            if paired:
+                scatter_quads(analytic, block // 2 * trace + row * QUAD, trace, real, imaginary)
+            else:
+                store(analytic, 2 * row * run + LANES + block, real)
+                store(analytic, (2 * row + 1) * run + LANES + block, imaginary)
+            row += 1

@@ -11,7 +11,7 @@ from ....models.threads import THREADS, in_parallel, threads_for
 from ..grid import Grid
 from . import interpolation, tables
 from .band_pass import BandPass, check_table_size
-from .focusing import Focusing, pass_band
+from .focusing import Focusing
 from .kernels import delay_and_sum, mix_to_envelope
 from .lanes import LANES, Floats, aligned_zeros
 from .steering import SteeredDelays, shear_of
@@ -37,14 +37,14 @@ class Beamformer:
         self,
         probe: Probe,
         sampling: Sampling,
-        grid: Grid | None = None,
+        grid: Grid,
         focusing: Focusing | None = None,
         *,
         echo: bool = False,
         waves: Sequence[PlaneWave] = (),
         threads: int = THREADS,
     ) -> None:
-        self.grid = grid or Grid()
+        self.grid = grid
         self._probe = probe
         self._focusing = focusing or Focusing()
         self._waves = tuple(waves)
@@ -52,11 +52,11 @@ class Beamformer:
         self._lock = threading.Lock()
         self._travel = Travel.of(probe, sampling, self._focusing, echo or bool(waves))
 
-        band_mhz = self._focusing.band_mhz or pass_band(probe.band_mhz)
+        band_mhz = self._focusing.band_for(probe)
         shears_us = [shear_of(wave, probe).delays_us for wave in waves]
         self._band_pass = BandPass(probe.elements, sampling, band_mhz, shears_us)
 
-        spectrum = self._spectrum(band_mhz)
+        spectrum = Spectrum.of(band_mhz, self._focusing.f_number, self._travel, waves)
         self._columns = tables.choose_columns(probe, self.grid, spectrum)
         entries = self.grid.rows * self._columns.distances(probe.elements)
         check_table_size(entries * (STEERED_DELAY_BYTES if waves else DELAY_BYTES))
@@ -69,13 +69,6 @@ class Beamformer:
 
         self.field_shape = (len(self._across.weights), len(z_mm), 2, LANES)
         self._field = aligned_zeros((2 if waves else 1, *self.field_shape))  # the second is for one wave
-
-    def _spectrum(self, band_mhz: tuple[float, float]) -> Spectrum:
-        speed = self._travel.mm_per_us
-        steering = None
-        if self._travel.echo:
-            steering = max((abs(wave.angle(speed)) for wave in self._waves), default=0.0)
-        return Spectrum.of((band_mhz[0] / speed, band_mhz[1] / speed), self._focusing.f_number, steering)
 
     def _summed_rows(self, spectrum: Spectrum) -> tuple[NDArray, Resampling]:
         """The (row, 1) depths in mm at which to sum, and how the grid's other rows follow from them.

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from ....drivers.probe import Probe
+
 SoundSpeed = Annotated[float, Meta(ge=1000, le=2500, description="Mean over the path to the lesion.")]
 Megahertz = Annotated[float, Meta(gt=0, le=500)]
 
@@ -21,6 +23,10 @@ class Focusing(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     time_zero_us: Annotated[
         float, Meta(ge=-50, le=50, description="How long the pulse lags its trigger.")
     ] = 0.0
+
+    def band_for(self, probe: Probe) -> tuple[float, float]:
+        """The pass band in MHz."""
+        return self.band_mhz or pass_band(probe.band_mhz)
 
 
 class BathFocusing(Focusing, frozen=True, kw_only=True):

@@ -23,6 +23,11 @@ def across(position: NDArray[np.floating], columns: int) -> tuple[NDArray[np.int
     return np.minimum(first[::LANES, None] + np.arange(mix.shape[1]), columns - 1), mix
 
 
+def row_stride(band_per_row: float) -> int:
+    """Of so many rows, only one need be summed."""
+    return max(int(BAND_SHARE / band_per_row), 1)
+
+
 def down(
     smooth: NDArray[np.bool_], band_per_row: float
 ) -> tuple[NDArray[np.bool_], NDArray[np.int32], Floats]:
@@ -30,7 +35,7 @@ def down(
 
     A row is interpolated only from rows that are `smooth`. One that is summed has the single weight 1.
     """
-    stride = max(int(BAND_SHARE / band_per_row), 1)
+    stride = row_stride(band_per_row)
     row = np.arange(len(smooth))
     window = (row[:, None] // stride + 1 - TAPS // 2 + np.arange(TAPS)) * stride
     mix = weights((row - window[:, 0]) / stride).astype(np.float32)

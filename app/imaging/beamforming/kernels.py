@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....models.jit import kernel
-from .lanes import LANES, PAIR, Floats, add_scaled, claim, load, modulus, store, zeros
+from .lanes import LANES, PAIR, Floats, claim, load, sqrt, store, zeros
 from .tables import Columns, Delays, Indices, Resampling
 
 STRIP_ROWS = 16  # that a thread claims at a time
@@ -57,10 +57,10 @@ def delay_and_sum(
                             offset = np.uintp(abs(element * phases - origin - phase + middle))
                             at = starts[z, offset] + element
                             early, late = weights[z, offset, 0], weights[z, offset, 1]
-                            real = add_scaled(real, early, load(analytic, at))
-                            imaginary = add_scaled(imaginary, early, load(analytic, at + run))
-                            real = add_scaled(real, late, load(analytic, at + 2 * run))
-                            imaginary = add_scaled(imaginary, late, load(analytic, at + 3 * run))
+                            real += early * load(analytic, at)
+                            imaginary += early * load(analytic, at + run)
+                            real += late * load(analytic, at + 2 * run)
+                            imaginary += late * load(analytic, at + 3 * run)
                         store(sums, total, real)
                         store(sums, total + LANES, imaginary)
         for block in range(len(sources)):
@@ -68,12 +68,12 @@ def delay_and_sum(
                 real, imaginary = zeros(), zeros()
                 for tap in range(sources.shape[1]):
                     shares, at = load(mix, (block * sources.shape[1] + tap) * LANES), sources[block, tap]
-                    real = add_scaled(real, sums[row, np.uintp(at)], shares)
-                    imaginary = add_scaled(imaginary, sums[row, np.uintp(at + LANES)], shares)
+                    real += sums[row, np.uintp(at)] * shares
+                    imaginary += sums[row, np.uintp(at + LANES)] * shares
                 cos, sin = to_baseband[top + row, 0], to_baseband[top + row, 1]
                 at = (block * rows + top + row) * PAIR
-                store(field, at, add_scaled(add_scaled(zeros(), cos, real), -sin, imaginary))
-                store(field, at + LANES, add_scaled(add_scaled(zeros(), sin, real), cos, imaginary))
+                store(field, at, cos * real - sin * imaginary)
+                store(field, at + LANES, sin * real + cos * imaginary)
 
 
 @kernel
@@ -97,20 +97,19 @@ def mix_to_envelope(
         for at in range(0, size, LANES):
             total = zeros()
             for term in range(len(chosen)):
-                total = add_scaled(
-                    total, weights[term], load(fields, (chosen[term] * blocks + block) * size + at)
-                )
+                total += weights[term] * load(fields, (chosen[term] * blocks + block) * size + at)
             store(mixed, at, total)
         left = block * LANES
         for row in range(rows):
             real, imaginary = zeros(), zeros()
             for tap in range(1 if mix[row, 0] == 1 else mix.shape[1]):
                 at = sources[row, tap] * PAIR
-                real = add_scaled(real, mix[row, tap], load(mixed, at))
-                imaginary = add_scaled(imaginary, mix[row, tap], load(mixed, at + LANES))
+                real += mix[row, tap] * load(mixed, at)
+                imaginary += mix[row, tap] * load(mixed, at + LANES)
+            modulus = sqrt(real * real + imaginary * imaginary)
             if left + LANES <= columns:
-                store(image, row * columns + left, modulus(real, imaginary))
+                store(image, row * columns + left, modulus)
             else:
-                store(spare, 0, modulus(real, imaginary))
+                store(spare, 0, modulus)
                 for lane in range(columns - left):
                     image[row, left + lane] = spare[lane]

@@ -1,6 +1,7 @@
 """Where the tuned beamformer sums, and the tables that its kernels read."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ....drivers.probe import Probe
 from ..grid import Grid
 from . import interpolation
 from .lanes import LANES, PAIR, Floats
+from .travel import PlaneWave, Travel
 
 Indices = NDArray[np.int32]
 
@@ -60,13 +62,15 @@ class Spectrum(NamedTuple):
     carrier: float  # the middle of the band along depth
 
     @classmethod
-    def of(cls, band_per_mm: tuple[float, float], f_number: float, steering: float | None) -> "Spectrum":
-        """`steering` is the steepest transmitted wave's angle in radians, or None for light."""
-        lowest, highest = band_per_mm
+    def of(
+        cls, band_mhz: tuple[float, float], f_number: float, travel: Travel, waves: Sequence[PlaneWave]
+    ) -> "Spectrum":
+        lowest, highest = (mhz / travel.mm_per_us for mhz in band_mhz)
         steepest = math.atan2(1, 2 * f_number)  # the ray at the aperture's edge
         across = highest * math.sin(steepest)
         least_down, most_down = lowest * math.cos(steepest), highest
-        if steering is not None:
+        if travel.echo:
+            steering = max((abs(wave.angle(travel.mm_per_us)) for wave in waves), default=0.0)
             across += highest * math.sin(steering)
             least_down += lowest * math.cos(steering)
             most_down += highest

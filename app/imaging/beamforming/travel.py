@@ -75,5 +75,10 @@ def aperture_weights(
     half_mm = np.maximum(z_mm / (2 * focusing.f_number), LEAST_HALF_APERTURE_PITCHES * probe.pitch_mm)
     edge = offset_mm / half_mm
     if share := TAPERED_SHARE[focusing.apodisation]:
-        return (1 + np.cos(np.pi * np.clip((edge - 1 + share) / share, 0, 1))) / 2
+        return taper(edge, share)
     return (edge <= 1).astype(np.float64)
+
+
+def taper(edge: NDArray, share: float) -> NDArray[np.float64]:
+    """Tukey's window, where `edge` is 0 at the middle and 1 at the end, and this share of it is tapered."""
+    return (1 + np.cos(np.pi * np.clip((edge - 1 + share) / share, 0, 1))) / 2
