@@ -138,8 +138,9 @@ class GeneralBeamformer:
         band_pass(channels, 0, band_pass.last, self._threads)
         pair, side = np.nonzero(self._live)
         order = np.argsort(self._channels[pair, side])
-        quads = band_pass.analytic[:, : band_pass.last + 1]
-        return quads[pair[order], :, side[order]] + 1j * quads[pair[order], :, 2 + side[order]]
+        quads = band_pass.analytic[:, : band_pass.last + 1].reshape(-1, band_pass.last + 1, 2, 2)
+        parts = quads[pair[order], :, :, side[order]]  # (element, time, real or imaginary)
+        return np.ascontiguousarray(parts).view(np.complex64)[..., 0]
 
     def __call__(self, channels: NDArray) -> Floats:
         """(element, time) samples, or (wave, element, time) with steered waves, to a (z, x) envelope."""
