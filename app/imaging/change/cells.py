@@ -79,6 +79,20 @@ def _mean_product(first: Floats, second: Floats, row_spans: NDArray, column_span
 
 
 @kernel
+def weighted_sum(weights: Floats, maps: Floats) -> Floats:
+    """Of (map, z, x) values, with a weight for each map."""
+    total = np.empty(maps.shape[1:], np.float32)
+    for row in range(len(total)):
+        target = total[row]
+        target[:] = 0
+        for index, weight in enumerate(weights):
+            source = maps[index, row]
+            for column in range(len(target)):
+                target[column] += weight * source[column]
+    return total
+
+
+@kernel
 def interpolate(values: Floats, rows: Floats, columns: Floats) -> Floats:
     """A (z, x) map at these fractional rows and columns, linearly. Past its edge, the edge's values hold."""
     last_row, last_column = values.shape[0] - 1, values.shape[1] - 1

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....drivers.absorption import absorption_per_cm
-from .cells import Floats, blur
+from ....models.jit import kernel
+from .cells import Floats, blur, weighted_sum
 from .scene import Scene
 
 CHANNELS = 16
@@ -71,12 +72,24 @@ def features(scene: Scene, wavelengths_nm: tuple[float, ...], rows: slice) -> Fl
 
 def _spectral_maps(contrast: Floats, weights: Floats, trust: Floats) -> Floats:
     """(4, z, x): the first pattern in each cell, then all three over its neighbours, brighter ones first."""
-    patterns = np.einsum("pk,kzx->pzx", weights, contrast)
+    contrast = np.ascontiguousarray(contrast)
+    patterns = [weighted_sum(each, contrast) for each in weights]
     total = blur(trust, 1, 1) * np.float32(FAINT_CONTRAST)
     smoothed = [blur(pattern * trust, 1, 1) / total for pattern in patterns]
     return _arcsinh(np.stack([patterns[0] / np.float32(3 * FAINT_CONTRAST), *smoothed])) * np.float32(0.7)
 
 
 def _arcsinh(values: Floats) -> Floats:
-    """NumPy's own takes eight times as long, on a processor without AVX-512."""
-    return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
+    """NumPy's own takes ten times as long, on a processor without AVX-512."""
+    return np.log(_exp_arcsinh(values.ravel())).reshape(values.shape)
+
+
+@kernel
+def _exp_arcsinh(values: Floats) -> Floats:
+    result = np.empty_like(values)
+    one = np.float32(1)
+    for index in range(len(values)):
+        value = values[index]
+        size = abs(value) + np.sqrt(value * value + one)
+        result[index] = size if value >= 0 else one / size
+    return result

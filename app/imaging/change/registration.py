@@ -203,16 +203,22 @@ def _warp(images: Floats, down: Floats, across: Floats) -> Floats:
     """(image, z, x) values from `down` rows and `across` columns further on, or else from the edge."""
     count, height, width = images.shape
     warped = np.empty_like(images)
-    one = np.uintp(1)
+    corners = np.empty(width, np.uint32)  # the flat index of the pixel above and left of each source
+    lower, righter = np.empty(width, np.float32), np.empty(width, np.float32)
+    right, below = np.uintp(1), np.uintp(width)
     for row in range(height):
         for column in range(width):
             z = min(max(np.float32(row) + down[row, column], np.float32(0)), np.float32(height - 1))
             x = min(max(np.float32(column) + across[row, column], np.float32(0)), np.float32(width - 1))
-            top, left = np.uintp(min(int(z), height - 2)), np.uintp(min(int(x), width - 2))
-            lower, righter = z - np.float32(top), x - np.float32(left)
-            for index in range(count):
-                above, below = images[index, top], images[index, top + one]
-                upper = above[left] + righter * (above[left + one] - above[left])
-                under = below[left] + righter * (below[left + one] - below[left])
-                warped[index, row, column] = upper + lower * (under - upper)
+            top, left = min(np.int32(z), np.int32(height - 2)), min(np.int32(x), np.int32(width - 2))
+            corners[column] = top * width + left
+            lower[column], righter[column] = z - np.float32(top), x - np.float32(left)
+        for index in range(count):
+            source, target = images[index].ravel(), warped[index, row]
+            for column in range(width):
+                at = np.uintp(corners[column])
+                upper = source[at] + righter[column] * (source[at + right] - source[at])
+                at += below
+                under = source[at] + righter[column] * (source[at + right] - source[at])
+                target[column] = upper + lower[column] * (under - upper)
     return warped

@@ -91,7 +91,8 @@ def _compare(now: Signal, aligned: Aligned, treated: Flags | None) -> Change:
     native = spared(lit, treated)
     if treated is not None:
         # A bright lesion throws grating lobes down to each side, which swamp the dimmer tissue there.
-        native = native & (before.power >= np.quantile(before.power[native], 1 - ABOVE_LOBES_SHARE))
+        powers = np.sort(before.power[native])  # `np.quantile` takes several times as long
+        native = native & (before.power >= powers[math.ceil((1 - ABOVE_LOBES_SHARE) * (len(powers) - 1))])
     ratios = np.log((blur(now_excess, 1, 1) + 1e-9) / (blur(before_excess, 1, 1) + 1e-9))
     log_scale = _commonest(ratios[native])
     scale = math.exp(log_scale)
@@ -99,10 +100,11 @@ def _compare(now: Signal, aligned: Aligned, treated: Flags | None) -> Change:
     level = np.log((now_excess + noise) / (scale * before_excess + noise)) / 2
 
     # Noise fades a contrast, so the reference's is faded as far as the present one before they are compared.
-    fading = (now_excess / now.power) / np.maximum(before_excess / before.power, 0.3)
+    signal_share = now_excess / now.power
+    fading = signal_share / np.maximum(before_excess / before.power, 0.3)
     contrast = now.contrast - fading * before.contrast
     offsets = np.array([_commonest(each[native]) for each in contrast], np.float32)
-    contrast -= offsets[:, None, None] * (now_excess / now.power)
+    contrast -= offsets[:, None, None] * signal_share
 
     both = aligned.cells.mean_product(now.envelope, before.envelope)
     each = now.envelope_power * before.envelope_power
@@ -117,4 +119,4 @@ def _commonest(values: Floats) -> float:
     ordered = np.sort(values)
     count = len(ordered) // 3
     start = int((ordered[count:] - ordered[: len(ordered) - count]).argmin())
-    return float(ordered[start : start + count + 1].mean())
+    return float(ordered[start : start + count + 1].sum()) / (count + 1)

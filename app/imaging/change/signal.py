@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ....models.jit import kernel
 from ..measure import RING_DOWN_MM
-from .cells import Cells, Flags, Floats, blur
+from .cells import Cells, Flags, Floats, blur, weighted_sum
 
 QUIET_FROM_MM = RING_DOWN_MM + 0.5  # the ring-down's tail would pass for noise
 MEDIAN_OF_NOISE = 0.8  # the median power of cells that hold only noise, over their mean
@@ -73,17 +74,34 @@ def measure(
     shares = np.maximum(shares, np.float32(DYNAMIC_RANGE * top))
     scales = top * _middles(shares / shares.mean(axis=0))
     gains *= scales
-    excesses /= scales[:, None, None]
     noise = (noises / scales[:, None, None]).mean(axis=0)
-
-    excess = excesses.mean(axis=0)
-    power = np.maximum(excess + noise, np.float32(0.1) * noise)
-    # A difference of powers is the product of the difference and the sum of the complex images, so this
-    # is their coherent ratio, which noise does not bias.
-    contrast = (excesses - excess) / (2 * np.maximum(power, noise))
+    power, contrast = _power_and_contrast(excesses, scales, noise)
     weights = (1 / (np.sqrt(gains) * len(images))).astype(np.float32)
-    envelope = np.einsum("k,kzx->zx", weights, images)
+    envelope = weighted_sum(weights, images)
     return Signal(envelope, cells.mean_product(envelope, envelope), power, noise, contrast, gains)
+
+
+@kernel
+def _power_and_contrast(excesses: Floats, scales: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """As in `Signal`, from (wavelength, z, x) powers above the noise, each still to be divided by its scale.
+
+    A difference of powers is the product of the difference and the sum of the complex images, so the
+    contrast is their coherent ratio, which noise does not bias.
+    """
+    count, height, width = excesses.shape
+    mean = weighted_sum(np.float32(1 / count) / scales, excesses)
+    power = np.empty_like(mean)
+    contrast = np.empty_like(excesses)
+    for row in range(height):
+        floor = noise[row, 0]
+        for column in range(width):
+            power[row, column] = max(mean[row, column] + floor, np.float32(0.1) * floor)
+        for index in range(count):
+            scale = scales[index]
+            for column in range(width):
+                difference = excesses[index, row, column] / scale - mean[row, column]
+                contrast[index, row, column] = difference / (np.float32(2) * max(power[row, column], floor))
+    return power, contrast
 
 
 def _middles(values: Floats) -> Floats:
