@@ -1,9 +1,12 @@
 """The README and docs/, as they stand: every link resolves, every command parses, and the quick ones run.
 
+The reference pages must also name every command, every key of the rig and plan files, and the whole API.
+
 The slow ones are reported as skipped, or run with LESIONSCOPE_SLOW=1.
-tests/test_api.py runs the examples of docs/how-to/script-with-python.md.
+RUN_ELSEWHERE names the pages whose Python other tests run.
 """
 
+import argparse
 import os
 import re
 import shlex
@@ -11,9 +14,11 @@ import subprocess
 import sys
 import tomllib
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import msgspec
 import pytest
 from markdown_it import MarkdownIt
 from PyQt6.QtCore import QSettings, QTimer
@@ -22,17 +27,25 @@ from support.instruments import wait_until
 from support.network import free_port
 from support.stand_ins import supply, write_rig
 
+from lesionscope.app import api
 from lesionscope.app.cli.main import build_parser
-from lesionscope.app.control.plan import load_plan
+from lesionscope.app.common.settings import checked
+from lesionscope.app.control.plan import KeepOut, Line, Plan, Sonication
+from lesionscope.app.control.rig import Rig
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+RUN_ELSEWHERE = {"script-with-python.md", "add-an-instrument.md"}  # by test_api.py and test_registry.py
+RIG_TABLES = {
+    field.name: type(field.default)
+    for field in msgspec.structs.fields(Rig)
+    if isinstance(field.default, msgspec.Struct)
+}
 
 # Patterns for a command's start. A later option overrides an earlier one, so adding to a command shortens it.
 SHORTENED = {
     "demo|view|run(?!.*--arm).*--headless": "--seconds 5",
-    "study new": "--wavelengths 780,775 --averages 4",
+    "study new": "--averages 4",
     "study collect.*--arm": "--settle-s 0",
     "study (simulate|score)": "--averages 4",
     "study train": "--steps 2",
@@ -40,13 +53,15 @@ SHORTENED = {
 }
 SLOW = (
     r"train-breast|bench|study (collect|simulate|select|train|report|score)|sim|processor|view"
-    r"|.*--(arm|listen|igtl)|study label \w+$"
+    r"|.*--(arm|listen|igtl)|study label \w+$|.*bench/"
 )
 NEVER = r".*--imagenet"  # it downloads
+OTHER_PROGRAMS_OPTIONS = {"--lowest", "--slow-disk", "--window", "--busy-core", "--slow-viewer"}
 SERVERS = r"sim|processor|run .*--listen"  # they are left running until the page ends
 WINDOWS = r"(run|replay)(?!.*--headless)|breast .*--view|study (window|label(?!.*--(mask|photo)))"
 
 
+@cache
 def tokens(page):
     blocks = MarkdownIt("commonmark").enable("table").parse(page.read_text("utf-8"))
     return [token for block in blocks for token in (block, *(block.children or ()))]
@@ -68,42 +83,150 @@ def is_left_out(words):
     return bool(re.match(NEVER, line) or (re.match(SLOW, line) and not os.environ.get("LESIONSCOPE_SLOW")))
 
 
+def inline_code(page):
+    return [token.content for token in tokens(page) if token.type == "code_inline"]
+
+
+def words_in_code(text):
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", text))))
+
+
+def read(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+@cache
+def parsers():
+    """Each command's parser, by the words that call it."""
+    found, pending = {}, [build_parser()]
+    while pending:
+        parser = pending.pop()
+        found[parser.prog] = parser
+        for action in parser._actions:
+            if isinstance(action, argparse._SubParsersAction):
+                pending += action.choices.values()
+    return found
+
+
+def links(page):
+    """The file and the heading that each link within the project leads to."""
+    for token in tokens(page):
+        link = urlsplit(unquote(token.attrs.get("href") or token.attrs.get("src") or ""))
+        if not link.scheme and (link.path or link.fragment):
+            yield (page.parent / link.path).resolve() if link.path else page, link.fragment
+
+
+def has_examples_to_run(page):
+    commands = [example for language, example in examples(page) if language == "sh"]
+    has_python = page.name not in RUN_ELSEWHERE and "python" in dict(examples(page))
+    return has_python or any(words[0] == "lesionscope" or words[1] == "-c" for words in commands)
+
+
+def for_pages(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
 def anchors(page):
     found = tokens(page)
     titles = [found[index + 1].content for index, token in enumerate(found) if token.type == "heading_open"]
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@each_page
-def test_links_and_the_files_named_exist(page):
-    for token in tokens(page):
-        link = urlsplit(unquote(token.attrs.get("href") or token.attrs.get("src") or ""))
-        if not link.scheme:
-            target = page.parent / link.path if link.path else page
-            assert target.exists() and (not link.fragment or link.fragment in anchors(target)), link.geturl()
-        if token.type in ("fence", "code_inline"):
-            for name in re.findall(r"(?<![\w/.])(?:tests|\.tools|app|sim|drivers)/[\w/.]*\w", token.content):
-                assert (ROOT / name).exists(), name
+@for_pages([*PAGES, ROOT / "CHANGELOG.md"])
+def test_links_lead_somewhere(page):
+    for target, heading in links(page):
+        assert target.exists() and (not heading or heading in anchors(target)), f"{target}#{heading}"
+
+
+def test_the_index_lists_every_page_and_some_page_shows_every_picture():
+    index = ROOT / "docs/README.md"
+    assert set(PAGES) - {target for target, _ in links(index)} == {index, ROOT / "README.md"}
+    assert set((ROOT / "docs/images").iterdir()) <= {target for page in PAGES for target, _ in links(page)}
+
+
+@for_pages(PAGES)
+def test_the_files_and_rig_keys_named_exist(page):
+    code = "\n".join(token.content for token in tokens(page) if token.type in ("fence", "code_inline"))
+    for name in re.findall(
+        r"(?<![\w/.])(?:tests|\.tools|app|sim|drivers|models/[a-z])[\w/.]*/[\w.]*\w", code
+    ):
+        assert (ROOT / name).exists(), name
+    for name in re.findall(r"-m benchmarks\.([a-z_]+)", code):
+        assert (ROOT / "tests/benchmarks" / f"{name}.py").exists(), name
+    for table, key in re.findall(rf"(?<![\w/.])({'|'.join(RIG_TABLES)})\.(?!py\b)(\w+)", code):
+        assert key in RIG_TABLES[table].__struct_fields__, f"{table}.{key}"
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = ("app", "drivers", "models", "sim", "tests", ".tools")
+    sources = [path.read_text("utf-8") for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    named = set(re.findall(r"docs/[\w/-]+\.md", "".join(sources)))
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_the_tests_that_the_safety_page_names_exist():
     sources = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/explanations/safety.md").read_text("utf-8"))
+    named = re.findall(r"`(test_\w+)`", read("explanations/safety.md"))
     assert named and [name for name in named if f"def {name}(" not in sources] == []
 
 
-@each_page
-def test_commands_parse(page, cli):
+@for_pages(PAGES)
+def test_commands_parse_and_options_exist(page):
     for language, example in examples(page):
         if language == "sh" and example[0] == "lesionscope":
-            assert "run" in build_parser().parse_args(example[1:])
-    for token in tokens(page):  # one in a sentence may lack its arguments
-        if token.type == "code_inline" and (
-            found := re.match(r"lesionscope((?: [a-z][a-z-]*)+)", token.content)
-        ):
-            status, usage, _ = cli(*found[1].split(), "--help")
-            assert status == 0, token.content
-            assert set(re.findall(r" (--[\w-]+)", token.content)) <= set(re.findall(r"--[\w-]+", usage))
+            arguments = parsers()["lesionscope"].parse_args(example[1:])
+            assert "run" in arguments or arguments.version
+        elif language == "sh" and example[1:3] == ["app/start.py", "demo"]:
+            parsers()["lesionscope demo"].parse_args(example[3:])
+    for code in inline_code(page):  # a command in a sentence may lack its arguments, or its first word
+        command = re.match(r"(lesionscope )?((?:[a-z][a-z-]*(?: |$))*)", code)
+        name = f"lesionscope {command[2]}".strip()
+        if command[1] or (command[2] and name in parsers()):
+            known = parsers()[name]._option_string_actions
+        elif code.startswith("--"):
+            known = {option for parser in parsers().values() for option in parser._option_string_actions}
+            known |= OTHER_PROGRAMS_OPTIONS
+        else:
+            continue
+        assert set(re.findall(r"(?<!\S)--[\w-]+", code)) <= set(known), code
+
+
+@for_pages(PAGES)
+def test_rig_tables_and_plans_load(page):
+    for language, example in examples(page):
+        tables = tomllib.loads(example) if language == "toml" else {}
+        if "sonication" in tables or "line" in tables:
+            checked(tables, Plan, "the plan")
+        for name in tables.keys() & RIG_TABLES.keys():
+            checked(tables[name], RIG_TABLES[name], name)
+
+
+def test_the_reference_has_every_command():
+    commands = {name for name in parsers() if name.count(" ") == 1}
+    assert commands <= set(inline_code(ROOT / "docs/reference/commands.md"))
+
+
+@pytest.mark.parametrize("name", RIG_TABLES)
+def test_the_reference_has_every_rig_key_with_its_default(name):
+    section = read("reference/rig-file.md").partition(f"## `[{name}]`")[2].partition("\n## ")[0]
+    defaults = dict(re.findall(r"^\| `(\w+)` \| ([^|]+) \|", section, re.MULTILINE))
+    fields = msgspec.structs.fields(RIG_TABLES[name])
+    assert defaults.keys() == {field.name for field in fields}
+    for field in fields:
+        if isinstance(field.default, int | float):
+            assert float(defaults[field.name]) == field.default, field.name
+
+
+def test_the_reference_has_every_plan_key():
+    keys = {key for table in (Sonication, Line, KeepOut) for key in table.__struct_fields__}
+    assert keys - words_in_code(read("reference/plan-file.md").split("```")[2]) == {
+        "of_line"
+    }  # set by arming
+
+
+def test_the_reference_has_the_whole_api():
+    methods = {name for name in vars(api.Operator) if not name.startswith("_")}
+    assert {*api.__all__, *methods} - words_in_code(read("reference/python-api.md")) == set()
 
 
 @pytest.fixture(scope="module")
@@ -146,9 +269,9 @@ def lesionscope(cli, qapp, emulators, tmp_path, monkeypatch):
         yield run
 
 
-@each_page
+@for_pages(list(filter(has_examples_to_run, PAGES)))
 @pytest.mark.timeout(3600 if os.environ.get("LESIONSCOPE_SLOW") else 120)
-def test_examples_run_in_order(page, lesionscope):
+def test_examples_run_in_order(page, lesionscope, emulators):
     """A page with a command that was left out is reported as skipped, once all its others have passed."""
     left_out = []
     for language, example in examples(page):
@@ -158,10 +281,8 @@ def test_examples_run_in_order(page, lesionscope):
             lesionscope(example[1:])
         elif language == "sh" and example[1] == "-c":
             subprocess.run([sys.executable, *example[1:]], check=True)
-        elif language == "python" and page.name != "script-with-python.md":
+        elif language == "python":
+            supply(["python", *re.findall(r'"(\w+)"', example)], emulators)
             exec(example, {"__name__": "example"})
-        elif language == "toml" and "sonication" in tomllib.loads(example):
-            Path("example.toml").write_text(example, "utf-8")
-            assert load_plan(Path("example.toml")).sonication
     if left_out:
         pytest.skip(f"slow (LESIONSCOPE_SLOW=1 runs them) or downloading, so not run: {'; '.join(left_out)}")

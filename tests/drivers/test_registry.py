@@ -14,7 +14,8 @@ from lesionscope.drivers import roles
 from lesionscope.drivers.registry import ROLES, driver_class
 from lesionscope.sim.emulators.base import Emulator
 
-MANUAL = (Path(__file__).parents[2] / "docs/reference/instruments.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs/reference/instruments.md").read_text("utf-8")
 DRIVERS = {
     "quantel": ("laser", {}),
     "galil": ("tuner", {"calibration": [0, 10], "home_offset_counts": 5000}),
@@ -75,7 +76,7 @@ def test_a_rig_file_written_by_commit_7e832c9_loads():
 
 
 def test_the_manuals_third_party_driver_works(tmp_path, monkeypatch):
-    example = MANUAL.partition("## Adding an instrument")[2]
+    example = (ROOT / "docs/how-to/add-an-instrument.md").read_text("utf-8")
     source, metadata = (
         re.search(rf"```{kind}\n(.*?)```", example, re.DOTALL)[1] for kind in ("python", "toml")
     )

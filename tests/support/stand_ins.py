@@ -24,7 +24,7 @@ def _noise(*shape):
 
 def _scan(path):
     data = np.stack([files.record()] * 2, axis=-1)[..., None]
-    files.write_ipasc(path, data, acquisition_wavelengths=[780e-9, 775e-9])
+    files.write_ipasc(path, data, acquisition_wavelengths=[740e-9, 760e-9])
 
 
 def _echo(path):
@@ -55,7 +55,7 @@ def _echo(path):
 
 def _recording(path):
     """Half a minute, with pauses."""
-    setup = replace(recordings.TINY, grid=GRID)
+    setup = replace(recordings.TINY, grid=GRID, wavelengths_nm=(740.0, 760.0))
     recordings.record(path, recordings.made_up_run([0, *range(228, 244), *range(588, 604)], setup), False)
 
 
