@@ -39,9 +39,9 @@ def cell_probability(segmenter: Segmenter, scene: Scene, mirrored_too: bool = Fa
 def _run_padded(segmenter: Segmenter, maps: Floats) -> Floats | None:
     height, width = maps.shape[1:]
     shape = (height + -height % SIZE_MULTIPLE, width + -width % SIZE_MULTIPLE)
-    padded = np.zeros((len(maps), *shape), np.float32)
-    padded[:, :height, :width] = maps
-    found = as_probability(segmenter.run(padded), shape)
+    if shape != (height, width):
+        maps = np.pad(maps, ((0, 0), (0, shape[0] - height), (0, shape[1] - width)))
+    found = as_probability(segmenter.run(np.ascontiguousarray(maps)), shape)
     return None if found is None else found[:height, :width]
 
 

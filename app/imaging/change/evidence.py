@@ -71,4 +71,4 @@ class Evidence:
 
 def _follow(average: Floats, newest: Floats, time_constants: NDArray) -> None:
     """Move an exponential average on by this many of its time constants."""
-    average -= np.expm1(-time_constants.astype(np.float32)) * (newest - average)
+    average += (1 - np.exp(-time_constants.astype(np.float32))) * (newest - average)

@@ -57,39 +57,53 @@ def features(scene: Scene, wavelengths_nm: tuple[float, ...], rows: slice) -> Fl
     maps = np.zeros((CHANNELS, *power.shape), np.float32)
     maps[0] = np.log(snr) / 2 - 1
     maps[1] = np.log(power) / 3 + 1
-    maps[2:6] = _spectral_maps(now.contrast[:, rows], weights, trust)
+    _spectral_maps(now.contrast[:, rows], weights, trust, maps[2:6])
     maps[6:8] = (np.log(sizes[[0, 2]] + FLAT_SPECTRUM) / 2 + 1.5)[:, None, None]
     if change is not None:
         before = change.before
         maps[8] = np.sqrt(change.scale * before.noise[rows] / noise).clip(0, 1.5) + 0.5
-        maps[9] = _arcsinh(4 * change.level[rows])
+        maps[9] = 4 * change.level[rows]
+        _arcsinh(maps[9])
         maps[10] = np.log(change.scale * before.power[rows] / noise) / 2 - 1
         maps[11] = 5 * change.mismatch[rows] - 1
-        maps[12:16] = _spectral_maps(change.contrast[:, rows], weights, trust)
-        maps[8:] *= change.covered
+        _spectral_maps(change.contrast[:, rows], weights, trust, maps[12:16])
+        maps[8:, :, ~change.covered] = 0
     return maps.clip(-4, 4, out=maps)
 
 
-def _spectral_maps(contrast: Floats, weights: Floats, trust: Floats) -> Floats:
-    """(4, z, x): the first pattern in each cell, then all three over its neighbours, brighter ones first."""
-    contrast = np.ascontiguousarray(contrast)
-    patterns = [weighted_sum(each, contrast) for each in weights]
-    total = blur(trust, 1, 1) * np.float32(FAINT_CONTRAST)
-    smoothed = [blur(pattern * trust, 1, 1) / total for pattern in patterns]
-    return _arcsinh(np.stack([patterns[0] / np.float32(3 * FAINT_CONTRAST), *smoothed])) * np.float32(0.7)
-
-
-def _arcsinh(values: Floats) -> Floats:
-    """NumPy's own takes ten times as long, on a processor without AVX-512."""
-    return np.log(_exp_arcsinh(values.ravel())).reshape(values.shape)
+def _spectral_maps(contrast: Floats, weights: Floats, trust: Floats, maps: Floats) -> None:
+    """Fill (4, z, x) maps: the first pattern in each cell, then all three over its neighbours."""
+    _pick_patterns(np.ascontiguousarray(contrast), weights, trust, maps)
+    _arcsinh(maps)
+    maps *= np.float32(0.7)
 
 
 @kernel
-def _exp_arcsinh(values: Floats) -> Floats:
-    result = np.empty_like(values)
+def _pick_patterns(contrast: Floats, weights: Floats, trust: Floats, maps: Floats) -> None:
+    """In units of a faint contrast. Among its neighbours, a cell counts by its `trust`."""
+    total = blur(trust, 1, 1)
+    for index in range(len(weights)):
+        pattern = weighted_sum(weights[index], contrast)
+        smoothed = blur(pattern * trust, 1, 1)
+        for row in range(len(pattern)):
+            if index == 0:
+                for column in range(pattern.shape[1]):
+                    maps[0, row, column] = pattern[row, column] / np.float32(3 * FAINT_CONTRAST)
+            for column in range(pattern.shape[1]):
+                faint = total[row, column] * np.float32(FAINT_CONTRAST)
+                maps[1 + index, row, column] = smoothed[row, column] / faint
+
+
+def _arcsinh(values: Floats) -> None:
+    """In place, on contiguous values. NumPy's own takes ten times as long on a processor without AVX-512."""
+    _exp_arcsinh(values.reshape(-1))
+    np.log(values, out=values)
+
+
+@kernel
+def _exp_arcsinh(values: Floats) -> None:
     one = np.float32(1)
     for index in range(len(values)):
         value = values[index]
         size = abs(value) + np.sqrt(value * value + one)
-        result[index] = size if value >= 0 else one / size
-    return result
+        values[index] = size if value >= 0 else one / size
