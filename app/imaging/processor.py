@@ -105,15 +105,21 @@ class Processor:
         self._problem = problem
         self._unmapped = True
 
+    def images(self) -> NDArray[np.float32] | Problem:
+        """The (wavelength, z, x) envelopes per mJ as of the newest shot, or why there are none."""
+        if self._problem or not self._averages.complete:
+            return self._problem or Problem.REFILLING
+        return self._averages.images()
+
     def map(self) -> LesionMap:
         """The map as of the newest shot."""
         self._unmapped = False
         shot = self._newest
         if shot is None:
             raise ValueError("there can be no map before the first shot")
-        if self._problem or not self._averages.complete:
-            return LesionMap(summary=self._summary(shot, self._problem or Problem.REFILLING))
-        images = self._averages.images()
+        images = self.images()
+        if isinstance(images, Problem):
+            return LesionMap(summary=self._summary(shot, images))
         if self._new_echo is not None:
             self._bmode = self._echo(self._new_echo)
             self._new_echo = None

@@ -38,7 +38,7 @@ def pack_bmode(envelope: Floats) -> tuple[float, bytes]:
 
 
 def unpack_bmode(peak: float, levels: bytes, shape: Shape) -> Floats:
-    return (peak * _BELOW_PEAK)[np.frombuffer(levels, np.uint8).reshape(shape)]
+    return (peak * _BELOW_PEAK).take(np.frombuffer(levels, np.uint8).reshape(shape))
 
 
 def pack_view(values: Floats | None, step: float) -> bytes | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ...models.card import ON_CELLS
 from ..imaging.beamforming.beamformer import THREADS
 from ..imaging.processor import Processor, load_model
-from ..imaging.records import LesionMap, Shot, Summary
+from ..imaging.records import LesionMap, Problem, Shot, Summary
 from .changes import Changes
 from .reader import RecordedPeriod, Recording
 from .script import SHOT_PROBLEMS, Script
@@ -65,10 +65,10 @@ class _StoredMaps:
                     replace(shot, reference=0, heating=shot.heating and self._shortens_averages)
                 )
         self._fed = range(self._fed.start, summary.shot + 1)
-        made = self._processor.map()
-        if made.summary.problem:  # a recording that began mid-run lacks the shots of its first maps
-            return LesionMap(summary=replace(summary, problem=made.summary.problem, lesions=None, sight=None))
-        return replace(self._recording.map(summary), images=made.images)
+        images = self._processor.images()
+        if isinstance(images, Problem):  # a recording that began mid-run lacks the shots of its first maps
+            return LesionMap(summary=replace(summary, problem=images, lesions=None, sight=None))
+        return replace(self._recording.map(summary), images=images)
 
 
 class _ChangedMaps:

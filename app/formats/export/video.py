@@ -64,9 +64,10 @@ def _write_mp4(path: Path, frames: Iterator[Image.Image], rate: int, comment: st
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         container.metadata["comment"] = comment
         stream = container.add_stream("h264", Fraction(rate), {"preset": "veryfast"})
-        stream.width, stream.height = SIZE
-        stream.pix_fmt = "yuv420p"
-        stream.thread_type = "FRAME"  # so that it encodes while the next frame is made
+        encoder = stream.codec_context
+        encoder.width, encoder.height = SIZE
+        encoder.pix_fmt = "yuv420p"
+        encoder.thread_type = "FRAME"  # so that it encodes while the next frame is made
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_image(frame)))
         container.mux(stream.encode())

@@ -25,6 +25,7 @@ STYLE = {
     "text.parse_math": False,
     "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # to find each title's place would take a fifth of the drawing's time
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.prop_cycle": f"cycler('color', {[BLUE, ORANGE, GREEN, RED, PURPLE]})",
