@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..common.tables import Cells, Heading, SheetRow, Spreadsheet, read_table, tidy
 from .images import read_scan
-from .scan import LEAST_PIXEL_MM, MOST_PIXEL_MM, Scan
+from .scan import LEAST_PIXEL_MM, MOST_PIXEL_MM, Scan, is_plausible_aspect
 
 CASES_TABLE = "cases.csv"
 NAME = re.compile(r"^name$", re.IGNORECASE)
@@ -98,7 +98,10 @@ class CaseTable:
             width_mm = size * UNIT_MM[unit[0].lower()]
             if not LEAST_PIXEL_MM <= width_mm <= MOST_PIXEL_MM:
                 raise ValueError(f"it makes a pixel of {image.stem} {width_mm:g} mm wide, as no scanner does")
-            return scan.with_pixel_width(width_mm, self._number(PIXEL_ASPECT, image))
+            aspect = self._number(PIXEL_ASPECT, image)
+            if aspect and not is_plausible_aspect(aspect):
+                raise ValueError(f"it gives {image.stem} a pixel aspect of {aspect:g}, as no scanner does")
+            return scan.with_pixel_width(width_mm, aspect)
         except ValueError as error:
             raise ValueError(f"{self.path.name}: {error}") from error
 

@@ -24,7 +24,7 @@ from pydicom.uid import (
 )
 
 from ...models.breast.frame import Box
-from .scan import LEAST_PIXEL_MM, NO_PIXEL_SIZE, Pane, Spacing, whole
+from .scan import LEAST_PIXEL_MM, NO_PIXEL_SIZE, Pane, Spacing, is_plausible_aspect, whole
 
 PREAMBLE_BYTES, MAGIC = 128, b"DICM"
 # With no preamble, a file starts at once with an element of group 0002 or 0008.
@@ -135,7 +135,7 @@ def read_layout(header: pydicom.Dataset) -> Layout:
     boxes = [_region_box(region, shape) for region in pictures]
     if not all(boxes):
         reason = "an ultrasound region does not fit the image, which may have been shrunk or cropped since"
-        return Layout((Pane(whole(shape), None, aspect, reason),))
+        return Layout((_pane(whole(shape), None, aspect)._replace(why_no_size=reason),))
     panes = [
         _pane(box, _region_spacing_mm(region) or (file_spacing_mm if len(boxes) == 1 else None), aspect)
         for region, box in zip(pictures, boxes, strict=True)
@@ -189,6 +189,8 @@ def _pixel_aspect(header: pydicom.Dataset) -> float:
 
 def _pane(box: Box, spacing_mm: Spacing | None, aspect: float) -> Pane:
     """An aspect of 1 is often a mere default, so only another value can contradict a spacing."""
+    if not is_plausible_aspect(aspect):
+        return Pane(box, None, None, f"no scanner has the header's pixel aspect ratio, {aspect:g}")
     if spacing_mm is None:
         return Pane(box, None, aspect, NO_PIXEL_SIZE)
     if not _is_plausible(spacing_mm):
@@ -200,7 +202,8 @@ def _pane(box: Box, spacing_mm: Spacing | None, aspect: float) -> Pane:
 
 
 def _is_plausible(spacing_mm: Spacing) -> bool:
-    return all(LEAST_PIXEL_MM <= side_mm < PLACEHOLDER_PIXEL_MM for side_mm in spacing_mm)
+    sides_fit = all(LEAST_PIXEL_MM <= side_mm < PLACEHOLDER_PIXEL_MM for side_mm in spacing_mm)
+    return sides_fit and is_plausible_aspect(spacing_mm[0] / spacing_mm[1])
 
 
 def _unless_contradicted(pane: Pane, file_spacing_mm: Spacing | None) -> Pane:

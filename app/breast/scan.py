@@ -7,11 +7,16 @@ from ...models.breast.frame import Box, Grey
 
 Spacing = tuple[float, float]  # (z, x) in mm
 LEAST_PIXEL_MM, MOST_PIXEL_MM = 0.001, 5.0
+MOST_ASPECT = 50.0  # of a pixel's longer side to its shorter
 NO_PIXEL_SIZE = "no pixel size is given"
 
 
 def whole(shape: tuple[int, ...]) -> Box:
     return slice(0, shape[0]), slice(0, shape[1])
+
+
+def is_plausible_aspect(aspect: float) -> bool:
+    return 1 / MOST_ASPECT <= aspect <= MOST_ASPECT
 
 
 class Pane(NamedTuple):

@@ -19,7 +19,7 @@ MAX_CELLS = 2_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 DELIMITERS = ";\t,|"
-NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+NUMBER = re.compile(r"[+-]?(\d*[.,])?\d+(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 # Marks that can only group thousands: a space, or the first of two different marks.
 GROUPING = re.compile(r"(?<=\d)( (?=\d{3}\b)|,(?=\d{3}\.\d)|\.(?=\d{3},\d))")
 MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")

@@ -22,6 +22,8 @@ UNDER_FOCUS_MM = 0.4  # to each side of a focus: where the depth of its lesion i
 NEAR_LIMIT_MM = 0.3  # a floor this near the limit of sight may be no floor
 THRESHOLD = 0.5  # the probability at the outline
 
+PlaceMm = Annotated[float, Meta(ge=-1e5, le=1e5)]  # a message or a recording with any other is damaged
+
 
 class Problem(StrEnum):
     """Why a shot was left out, or a map withheld."""
@@ -181,8 +183,8 @@ class Shot(Struct, frozen=True, tag=True, kw_only=True):
 class Lesion(Struct, frozen=True, kw_only=True):
     """One connected region, with x in tissue coordinates."""
 
-    left_mm: float
-    right_mm: float
+    left_mm: PlaceMm
+    right_mm: PlaceMm
     top_mm: float
     bottom_mm: float
     depth_mm: float  # from the surface to its deepest point, at the tissue's own sound speed
@@ -217,10 +219,14 @@ class Lesion(Struct, frozen=True, kw_only=True):
 class Sight(Struct, frozen=True, kw_only=True):
     """Where there is tissue, and how deep it can be judged, in equal strips along x in tissue coordinates."""
 
-    left_mm: float
-    strip_mm: float
+    left_mm: PlaceMm
+    strip_mm: Annotated[float, Meta(ge=1e-6, le=1e4)]
     surface_mm: tuple[float | None, ...]  # z in each strip, or None beside the block
     limit_mm: tuple[float | None, ...]  # the z below which there is too little signal
+
+    def __post_init__(self) -> None:
+        if len(self.surface_mm) != len(self.limit_mm):
+            raise ValueError("each strip needs both a surface and a limit")
 
     def at(self, x_mm: float) -> tuple[float, float] | None:
         """The z of the surface and of the limit of sight, or None where no tissue is seen."""

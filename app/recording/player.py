@@ -7,14 +7,18 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from ...models.card import Card
-from ..control.messages import Command, Event, Status
+from ..control.messages import Command, Event, EventKind, Status
+from ..control.plan import Plan
 from ..control.rig import Rig
 from ..imaging.records import LesionMap, Setup, Summary
 from .changes import Changes
+from .lines import block_lines
 from .reader import Recording
+from .sonications import Began, Ended
 
 if TYPE_CHECKING:
     from .render import Renderer
@@ -39,7 +43,11 @@ class Player:
         self.simulated = recording.simulated
         self.start_s = recording.start_s
         self.duration_s = recording.end_s - recording.start_s
-        self.events: list[Event] = list(recording.events())  # all that have a text
+        try:
+            self.events = _checked_events(recording)  # all that have a text
+        except ValueError:
+            recording.close()
+            raise
         self.map: LesionMap | None = None
         self.changes: Changes | None = None
         self.problem: str | None = None  # why the newest map could not be made
@@ -157,6 +165,26 @@ class Player:
         if setup in self._changed:
             setup, card = self._changed[setup]
         return replace(status, setup=setup, card=card, refusals=REFUSALS)
+
+
+def _checked_events(recording: Recording) -> list[Event]:
+    """A window relies on their details as it plays, when it is too late to refuse the recording."""
+    events = list(recording.events())
+    for event in events:
+        try:
+            match event.kind:
+                case EventKind.ARMED if "plan" in event.details:
+                    msgspec.convert(event.details["plan"], Plan)
+                case EventKind.SONICATION_BEGAN:
+                    msgspec.convert(event.details, Began)
+                case EventKind.SONICATION_ENDED:
+                    msgspec.convert(event.details, Ended)
+                case EventKind.LINE_FINISHED:
+                    block_lines(event)
+        except ValueError as error:
+            where = f"the recording {recording.folder} is damaged at its {event.kind} event"
+            raise ValueError(f"{where}: {error}") from error
+    return events
 
 
 class _Worker:

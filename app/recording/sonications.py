@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -21,7 +22,7 @@ CUT_SHORT = "the recording ends during it, so time and energy are at least these
 class Began(msgspec.Struct, frozen=True):
     """The details of a `sonication_began` event."""
 
-    index: int
+    index: Annotated[int, msgspec.Meta(ge=0)]
     x_mm: float
     power_w: float
     drive_vpp: float

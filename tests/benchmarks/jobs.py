@@ -1,7 +1,8 @@
 """Time the long jobs at their usual size and at ten times it: python -m benchmarks.jobs [JOB ...]
 
-The inputs are simulated, take 5 GB and a minute or two to make, and are kept for the next run.
+The inputs are simulated, take 6 GB and a minute or two to make, and are kept for the next run.
 Commands are timed as whole processes. The breast window is driven off the screen, in this process.
+The long recording takes two minutes more to replay and two to film, so those need --whole.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from lesionscope.app.formats.reports.spreadsheet import write_rows
 from lesionscope.app.imaging.records import Shot
 from lesionscope.app.pipeline.recorder import Recorder
 from lesionscope.app.recording import layout
+from lesionscope.app.recording.player import Player
 from lesionscope.app.recording.reader import Recording
 from lesionscope.app.recording.writer import create_recording
 from lesionscope.app.simulation.line import carry_out
@@ -137,7 +139,8 @@ def timed(title, repeats=1, duration_s=None):
 
 
 class Jobs:
-    def __init__(self, inputs, scratch):
+    def __init__(self, inputs, scratch, whole):
+        self._whole = whole
         self._inputs = inputs
         self._scratch = scratch
 
@@ -166,13 +169,32 @@ class Jobs:
 
     def video(self):
         for folder, title, duration_s in self._recordings():
-            with timed(f"MP4, {title}", duration_s=duration_s):
-                lesionscope("export", folder, "--format", "video", "-o", self._scratch / f"{folder.name}.mp4")
+            start_s = 0.0
+            if folder.name == "long" and not self._whole:
+                start_s = duration_s - duration_s / TIMES
+                title = f"the last tenth of {title}"
+            with timed(f"MP4, {title}", duration_s=duration_s - start_s):
+                out = self._scratch / f"{folder.name}.mp4"
+                lesionscope("export", folder, "--format", "video", "--start", start_s, "-o", out)
 
     def replay(self):
         for folder, title, duration_s in self._recordings():
-            with timed(f"Headless replay, {title}", duration_s=duration_s):
-                lesionscope("replay", folder, "--headless")
+            if folder.name == "usual" or self._whole:
+                with timed(f"Headless replay, {title}", duration_s=duration_s):
+                    lesionscope("replay", folder, "--headless")
+
+    def seeking(self):
+        for folder, title, duration_s in self._recordings():
+            with closing(Player(folder)) as player:
+                player.speed = 0
+                show_moment(player, duration_s / 2)  # which loads the beamformer
+                with timed(f"Jump in a replay, {title}", repeats=5):
+                    for back_s in (45, 35, 25, 15, 5):
+                        show_moment(player, duration_s - back_s)
+                player.reprocess("live")
+                show_moment(player, 10)
+                with timed("  to its last sonication, under another model"):
+                    show_moment(player, duration_s - 10)
 
     def across(self):
         usual = self._input("usual", record_demo)
@@ -200,6 +222,12 @@ class Jobs:
             checked = shutil.copytree(folder / "checked", self._scratch / name, copy_function=os.link)
             print(f"Breast window, {name}, of which {UNCHECKED_IMAGES} are not yet checked:")
             use_breast_window(application, folder / "scans", checked)
+
+
+def show_moment(player, position_s):
+    player.seek(position_s)
+    while not player.settled:
+        player.poll(0.1)
 
 
 def use_breast_window(application, scans, checked):
@@ -246,11 +274,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=names, help=", ".join(names))
     parser.add_argument("--inputs", type=Path, default=Path(tempfile.gettempdir(), "lesionscope-jobs"))
+    parser.add_argument("--whole", action="store_true", help="replay and film all of the long recording")
     args = parser.parse_args()
     args.inputs.mkdir(exist_ok=True)
     print(f"{'Seconds':64}{'clock':>8}{'CPU':>8}")
     with tempfile.TemporaryDirectory(dir=args.inputs) as scratch:
-        jobs = Jobs(args.inputs, Path(scratch))
+        jobs = Jobs(args.inputs, Path(scratch), args.whole)
         for name in args.jobs:
             getattr(jobs, name)()
 

@@ -21,8 +21,9 @@ from pathlib import Path
 from random import Random
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+from . import runs  # noqa: F401, which adds its targets
 from .mutations import damage
-from .targets import TARGETS
+from .targets import SLOW, TARGETS
 
 CPU_S, WALL_S, MEMORY_BYTES = 5, 100, 2**30  # the memory is beyond what the valid input took
 
@@ -89,8 +90,11 @@ def main():
     parser.add_argument("--seeds", type=int, default=500, help="cases for each target")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--keep", type=lambda name: Path(name).resolve(), help="a folder for what fails")
+    parser.add_argument("--quick", action="store_true", help="leave out the slow targets")
     args, failed = parser.parse_args(), 0
     for name in args.targets:
+        if args.quick and name in SLOW:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             (inside := Path(folder, "input")).mkdir()
             with chdir(inside):

@@ -25,8 +25,14 @@ NUMBERS = (*SIZES, -1, -(2**31), 0.5, 1e-9, 1e-300, 1e30, 1e308, math.inf, -math
 NEST = "<nest>"  # stands for what no encoder would write
 VALUES = (*NUMBERS, True, "", "x", "\0", "..", "肝" * 9999, [], [[]], [0] * 999, {}, {"a": {}}, NEST, NEST)
 WORDS = (*map(str, NUMBERS), "", "1e999", "9" * 5000, "9" * 60000 + "x", "\xb2", '"', ",", ";" * 10**5, "\n")
+JSON_COLUMNS = [
+    ("setups", "settings"),
+    ("events", "details"),
+] * 20  # with most of the numbers
+JSON_COLUMNS += [("about", "value"), ("maps", "lesions"), ("maps", "sight"), ("views", "grid")] * 5
 DEPTH = 50_000
 BOMB_BYTES = 2**31
+DICOM_VALUES = {"US": SIZES[:9], "UL": SIZES[:14], "IS": SIZES[:13], "FD": NUMBERS, "DS": NUMBERS}
 
 
 def raw(rng, data):
@@ -240,13 +246,14 @@ def dicom(rng, data):
     if (chance := rng.random()) < 0.03:
         item = b"\x08\0\x40\x11SQ\0\0" + b"\xff" * 4 + b"\xfe\xff\0\xe0" + b"\xff" * 4
         return data + item * DEPTH
-    file = pydicom.dcmread(io.BytesIO(data))
+    file = pydicom.dcmread(io.BytesIO(data), force=True)
     if chance < 0.06:
         file.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
         pydicom.filewriter.write_file_meta_info(meta := pydicom.filebase.DicomBytesIO(), file.file_meta)
         return data[:132] + meta.getvalue() + bomb(b"\xe0\x7f\x10\0OB\0\0" + struct.pack("<I", BOMB_BYTES))
-    for element in rng.sample([each for each in file.iterall() if each.VR in ("US", "IS", "FD")], 2):
-        element.value = rng.choice((None, *SIZES[:9]))
+    for element in rng.sample([each for each in file.iterall() if each.VR in DICOM_VALUES], 2):
+        value = rng.choice(DICOM_VALUES[element.VR])
+        element.value = rng.choice((None, value, value, [value, 1], [1, value]))
     file.save_as(buffer := io.BytesIO())
     return buffer.getvalue()
 
@@ -258,8 +265,9 @@ def database(rng, data):
         query = (
             "SELECT m.name, c.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE m.type = 'table'"
         )
-        table, column = rng.choice([*run(query), *[("setups", "settings")] * 20, *[("about", "value")] * 5])
-        row, old = rng.choice(run(f"SELECT rowid, {column} FROM {table}").fetchall())
+        table, column = rng.choice([*run(query), *JSON_COLUMNS])
+        only = "WHERE text != '' AND details != '{}'" if column == "details" else ""
+        row, old = rng.choice(run(f"SELECT rowid, {column} FROM {table} {only}").fetchall())
         if (chance := rng.random()) < 0.04:
             run(f"ALTER TABLE {table} RENAME TO old")
             endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n)"
@@ -270,7 +278,8 @@ def database(rng, data):
             new = rng.choice((*NUMBERS, None, "", "x", "{}", b"", zlib_bomb(b"")))
             if isinstance(old, str) and old[:1] in "[{" and chance < 0.8:
                 new = as_json(rng, old).decode()
-            run(f"UPDATE {table} SET {column} = ?" + f" WHERE rowid = {row}" * rng.randrange(2), (new,))
+            only = f"WHERE rowid = {row}" if column == "details" or rng.randrange(2) else ""
+            run(f"UPDATE {table} SET {column} = ? {only}", (new,))
         return connection.serialize()
 
 

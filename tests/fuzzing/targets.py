@@ -1,6 +1,7 @@
 """Everything that reads bytes from outside. A target writes valid files and yields what reads them."""
 
 import json
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -20,7 +21,10 @@ from support.instruments import FakeWorld
 from support.toy_study import GRID, toy_study
 
 from drivers import test_transcripts as transcripts
+from lesionscope.app.breast.corrections import Corrections, Entry, Review
 from lesionscope.app.breast.images import read_scan
+from lesionscope.app.breast.measure import measure
+from lesionscope.app.breast.scan import Scan
 from lesionscope.app.cli.main import build_parser
 from lesionscope.app.common.settings import to_tables
 from lesionscope.app.control import messages
@@ -33,7 +37,7 @@ from lesionscope.app.pipeline.remote.messages import Hello, Model, decode_from
 from lesionscope.app.recording.reader import Recording
 from lesionscope.app.recording.sonications import deliveries
 from lesionscope.app.simulation.rig import rig_for
-from lesionscope.app.study import photograph
+from lesionscope.app.study import photograph, schedule
 from lesionscope.app.study.masks import read_mask
 from lesionscope.app.study.store import Study
 from lesionscope.drivers.roles import InstrumentError
@@ -45,10 +49,12 @@ CHANNELS = files.record(positions_mm=files.line(8), point_mm=(0, 0, 2), samples=
 STACK = np.random.default_rng(0).integers(1, 999, (2, 40, 48), np.uint16)
 PARSER = build_parser()
 TARGETS = {}
+SLOW = set()  # the targets that the tests leave out
 
 
-def target(*names):
+def target(*names, slow=False):
     """The function is given each name in turn, in an empty working folder, and returns the reader."""
+    SLOW.update(names if slow else ())
     return lambda function: TARGETS.update({name: (function, Path(name)) for name in names})
 
 
@@ -100,6 +106,40 @@ def _(path):
     return imaging(files.write_mat(path, variables, path.stem.split("-")[1]))
 
 
+@target("companions.npz", "companions.mat")
+def _(path):
+    param = steering.PARAM | {"t0": 0.0, "radius": np.inf}
+    angles = {"TXangle": steering.ANGLES, "nChannels": 32, "FrameNum": 1}
+    records = steering.RF.astype(np.int16)
+    if path.suffix == ".npz":
+        np.savez_compressed(path, rf=records, TXdelay=steering.DELAYS_US / 1e6, **angles)
+        return imaging(path, "--rate-mhz 40 --pitch-mm 0.3")
+    runs = [{"RF": records} | param] * 2
+    files.write_mat(path, {"runs": runs, "hifu": {"fc": 1e6}, "notes": ("a", "b")} | angles)
+    return imaging(path, "--variable runs(2).RF")
+
+
+@target("ring.hdf5", slow=True)
+def _(path):
+    angles = np.linspace(0, 2 * np.pi, 8, endpoint=False)
+    positions_mm = 2 * np.c_[np.cos(angles), 0 * angles, np.sin(angles)]
+    data = np.stack([CHANNELS] * 2, -1)[:, :, None]
+    poses = {"measurement_spatial_poses": np.outer([0, 1e-3], np.eye(6)[0])}
+    files.write_ipasc(path, data, positions_mm, detector={"detector_orientation": [0, 0, 1]}, **poses)
+    return imaging(path)
+
+
+@target("reference.npz", slow=True)
+def _(path):
+    depth_mm = 0.2 * np.arange(80.0)
+    light = np.where(depth_mm > 4, np.exp(-depth_mm / 2), 1e-4)[:, None]
+    image = np.random.default_rng(0).rayleigh(size=(80, 90)) * light
+    fields = {"z_mm": depth_mm, "x_mm": 0.2 * np.arange(90.0), "wavelengths_nm": [740, 760]}
+    for each in (path, "../after.npz"):
+        np.savez(each, image=[image, image], format_version=1, simulated=True, **fields)
+    return command(f"segment ../after.npz --reference {path} -o ../out --overwrite")
+
+
 @target("signed.npy")
 def _(path):
     np.save(path, np.stack([STACK - 500.0] * 5))
@@ -138,6 +178,29 @@ def _(path):
     def read():
         with open_file("../stack.npy", Hints(pixel_mm=0.1, energies=path)) as source:
             assert np.isfinite(source.read(source.frames[0])).all()
+
+    return read
+
+
+@target("log.csv", "log-utf16.csv")
+def _(path):
+    np.save("../stack.npy", np.concatenate([STACK] * 2))
+    rows = [
+        "Meter 2",
+        "Shot;Wavelength;Energy",
+        ";nm;µJ",
+        "----",
+        "1;700;1 500,5",
+        "# paused",
+        "2;800;2.000,5",
+    ]
+    text = "\n".join([*rows, "3;700;1,4e3", "4;800;1900"])
+    path.write_text(text, "utf-16" if "utf16" in path.name else "cp1252")
+
+    def read():
+        hints = Hints(pixel_mm=0.1, energies=path, axes=("frame", "z", "x"))
+        with open_file("../stack.npy", hints) as source:
+            assert all(np.isfinite(source.read(frame)).all() for frame in source.frames)
 
     return read
 
@@ -235,6 +298,60 @@ def _(path):
 def _(path):
     breast.save_set(folder := Path("../set"), 3).joinpath(path).rename(path)
     return lambda: (folder / path).write_bytes(path.read_bytes()) and breast.read_cases(folder)
+
+
+@target("dual.dcm", "palette.dcm", "cine.dcm", "bare.dcm")
+def _(path):
+    pixels = breast.scan()[:40, :80]
+    regions = [breast.region(0.01, 0.01 * n, box=(40 * n - 40, 40 * n - 1, 2, 39)) for n in (1, 2)]
+    fields = {"PixelSpacing": [0.1, 0.1], "PixelAspectRatio": [1, 1], "Modality": "US"}
+    if path.stem == "palette":
+        for colour in ("Red", "Green", "Blue"):
+            fields[f"{colour}PaletteColorLookupTableDescriptor"] = [256, 0, 16]
+            fields[f"{colour}PaletteColorLookupTableData"] = (257 * np.arange(256, dtype="<u2")).tobytes()
+        breast.save_dicom(path, pixels, "PALETTE COLOR", SequenceOfUltrasoundRegions=regions[:1], **fields)
+    elif path.stem == "cine":
+        breast.save_dicom(path, np.stack([np.dstack([pixels] * 3)] * 2), "RGB", **fields)
+    else:
+        breast.save_dicom(path, pixels, SequenceOfUltrasoundRegions=regions, **fields)
+    if path.stem == "bare":
+        path.write_bytes(path.read_bytes()[132:])
+
+    def read():
+        scan = read_scan(path)
+        assert 1e-3 < scan.shown_aspect < 1e3
+        assert np.isfinite(list(measure(scan.image > 100, scan).values.values())).all()
+
+    return read
+
+
+@target("corrections")
+def _(path):
+    scan = Scan.plain(breast.scan()[:40, :48]).with_pixel_width(0.1, 1.5)
+    mask = breast.ellipse((20, 20), (8, 9), scan.image.shape)
+    entries = [Entry(name, f"{name}.png", "p1", scan) for name in ("a", "007")]
+    for entry in entries:
+        Corrections(path).save(entry, mask, Review.CORRECTED)
+
+    def read():
+        shutil.rmtree("../copy", ignore_errors=True)
+        corrections = Corrections(shutil.copytree(path, Path("../copy")))
+        corrections.reviews()
+        for entry in map(corrections.recall, entries):
+            assert 1e-3 < entry.scan.shown_aspect < 1e3
+            corrections.mask(entry)
+            corrections.save(entry, mask, Review.ACCEPTED)
+
+    return read
+
+
+@target("lesion.json")
+def _(path):
+    study = toy_study(Path("../study"), 1, wavelengths_nm=(720.0,))
+    acquisition = study.acquisition("b0", 1)
+    schedule.record_lesion(acquisition, "made", recordings.PLAN, [(1.0, 9.0)])
+    (stored := next(acquisition.folder.glob("lesion*.json"))).rename(path)
+    return lambda: (stored.write_bytes(path.read_bytes()), schedule.fired_at_mm(study, acquisition))
 
 
 @target("zmq")
