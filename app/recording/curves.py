@@ -18,7 +18,7 @@ EVERY_S = 0.2
 MOST_OPACITY = 0.85
 
 
-class Look(NamedTuple):
+class ViewStyle(NamedTuple):
     """How a view is shown."""
 
     field: str  # of Views
@@ -35,7 +35,7 @@ class Look(NamedTuple):
 
 
 class View(Enum):
-    TEMPERATURE = Look(
+    TEMPERATURE = ViewStyle(
         "temperature_rise_c",
         "Temperature rise",
         "°C",
@@ -44,8 +44,8 @@ class View(Enum):
         colours="plasma",
         caveat=f"valid only to about {THERMOMETRY_LIMIT_C:g} °C",
     )
-    SPECTRUM = Look("spectral_change_percent", "Change of spectrum", "%", 4.0, 20.0, "viridis")
-    ECHO = Look("echo_brightening_db", "Echo brightening", "dB", 3.5, 12.0, "cool")
+    SPECTRUM = ViewStyle("spectral_change_percent", "Change of spectrum", "%", 4.0, 20.0, "viridis")
+    ECHO = ViewStyle("echo_brightening_db", "Echo brightening", "dB", 3.5, 12.0, "cool")
 
     def of(self, views: Views | None) -> NDArray[np.float32] | None:
         """Its (z, x) values on `views.grid`, or None where the run could not make it."""

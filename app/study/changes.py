@@ -12,7 +12,7 @@ from ..imaging.findings import survey
 from ..imaging.grid import Grid
 from ..imaging.measure import find_surface
 from ..imaging.records import Thermometry
-from ..recording.curves import Look, View
+from ..recording.curves import View, ViewStyle
 from .labelling import comparable_nm
 from .reference import observe_acquisition
 from .store import Acquisition
@@ -24,7 +24,7 @@ class ChangeKind(Enum):
     """How each is shown. The level stands in for the live view's temperature, as this tissue has cooled."""
 
     SPECTRUM = View.SPECTRUM.value
-    LEVEL = Look("level_db", "Change of level", "dB", faintest=1.5, strongest=8.0, colours="PiYG")
+    LEVEL = ViewStyle("level_db", "Change of level", "dB", faintest=1.5, strongest=8.0, colours="PiYG")
     ECHO = View.ECHO.value
 
     @property

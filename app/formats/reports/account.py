@@ -17,7 +17,7 @@ from ...recording.remarks import numbers
 from ...recording.rows import GAP
 from ...recording.sonications import Delivery, deliveries
 from . import wording
-from .document import Document, Picture, Section, Table, shown
+from .document import CaptionedPicture, Document, ReportTable, Section, shown
 from .pictures import Album
 from .results import results_of
 
@@ -33,7 +33,7 @@ def account_of(recording: Recording) -> Document:
 
     def log(title: str, chosen: Iterable[Event], text: str = "") -> Section:
         rows = [(clock(event.time_s - recording.start_s), event.text) for event in chosen]
-        return Section(title, text, table=Table((), rows)) if rows else Section(title, "None.")
+        return Section(title, text, table=ReportTable((), rows)) if rows else Section(title, "None.")
 
     lines = line_results(recording)
     gaps_left = [gap for each in lines for gap in each.gaps]
@@ -116,7 +116,7 @@ def _lines(lines: Sequence[LineResult]) -> list[Section]:
         asked = f"{Stretch(line.left_mm, line.right_mm)}, to be {line.depth_mm:g} mm deep"
         rows.append((f"Line {number}", f"{asked}: {result}."))
     text = "Each as it was last judged, after any filling of its gaps."
-    return [Section("Lines", f"{text} {CAVEAT}", table=Table((), rows))] if rows else []
+    return [Section("Lines", f"{text} {CAVEAT}", table=ReportTable((), rows))] if rows else []
 
 
 def _fell_short(delivery: Delivery) -> bool:
@@ -135,10 +135,10 @@ def _summary(recording: Recording) -> Section:
     if not rows:
         return Section("Sonications", "None.")
     head = wording.SONICATION_HEAD
-    return Section("Sonications", wording.SONICATIONS, table=Table(head, rows, (len(head) - 1,)))
+    return Section("Sonications", wording.SONICATIONS, table=ReportTable(head, rows, (len(head) - 1,)))
 
 
-def _sonication(delivery: Delivery, pictures: Sequence[Picture]) -> Section:
+def _sonication(delivery: Delivery, pictures: Sequence[CaptionedPicture]) -> Section:
     began, ended, final = delivery.began, delivery.ended, delivery.final
     sentences = [
         f"At x = {shown(began.x_mm, 'mm')}, with a drive of {began.drive_vpp:.3f} Vpp, "
@@ -180,4 +180,6 @@ def _settings(recording: Recording) -> Section:
         (role.capitalize().replace("Hifu", "HIFU"), each.identity or "not connected")
         for role, each in health.items()
     ]
-    return Section("Settings and instruments", table=Table((), [*rows, ("Recorded by", recording.software)]))
+    return Section(
+        "Settings and instruments", table=ReportTable((), [*rows, ("Recorded by", recording.software)])
+    )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...recording.reader import Recording
 from . import page, wording
-from .document import NOTHING, Document, Picture, Section, Table, shown
+from .document import NOTHING, CaptionedPicture, Document, ReportTable, Section, shown
 from .results import Result, results_of
 
 SIZE_TITLES = {"depth": "Depth (mm)", "width": "Width (mm)", "area": "Area (mm²)"}
@@ -55,7 +55,7 @@ def report_across(recordings: Iterable[tuple[str, Recording]]) -> Document:
         },
         sections=[
             _dose_section(wholes),
-            Section("Recordings", table=Table(head, blocks, text_columns=(0, 1, 2, 5, 6))),
+            Section("Recordings", table=ReportTable(head, blocks, text_columns=(0, 1, 2, 5, 6))),
             _sonications(rows),
         ],
     )
@@ -92,7 +92,7 @@ def _sonications(rows: Sequence[Result]) -> Section:
         return Section("Sonications", "None.")
     head = ("Recording", *wording.SONICATION_HEAD)
     cells = [(each.recording, *wording.sonication_cells(each)) for each in rows]
-    return Section("Sonications", wording.SONICATIONS, table=Table(head, cells, (0, len(head) - 1)))
+    return Section("Sonications", wording.SONICATIONS, table=ReportTable(head, cells, (0, len(head) - 1)))
 
 
 def _dose_section(rows: Sequence[Result]) -> Section:
@@ -100,7 +100,7 @@ def _dose_section(rows: Sequence[Result]) -> Section:
     return Section("Size against dose", "" if pictures else "No lesion was measured.", pictures=pictures)
 
 
-def _dose_pictures(rows: Sequence[Result]) -> Iterator[Picture]:
+def _dose_pictures(rows: Sequence[Result]) -> Iterator[CaptionedPicture]:
     for simulated in sorted({each.simulated for each in rows}):
         chosen = [each for each in rows if each.simulated == simulated]
         groups = list(dict.fromkeys(map(_group, chosen)))
@@ -112,7 +112,9 @@ def _dose_pictures(rows: Sequence[Result]) -> Iterator[Picture]:
                 marks = [Line2D([], [], color=each, marker="o", linestyle="") for each in colours.values()]
                 names = [_short(page.spelt(name)) for name in colours]
                 figure.legend(marks, names, loc="outside upper left", ncols=4)
-            yield Picture(page.encode(figure, "jpeg"), f"{'Simulated. ' if simulated else ''}{CAPTION}")
+            yield CaptionedPicture(
+                page.encode(figure, "jpeg"), f"{'Simulated. ' if simulated else ''}{CAPTION}"
+            )
 
 
 def _group(result: Result) -> str:

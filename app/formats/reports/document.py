@@ -12,7 +12,7 @@ from . import page
 NOTHING = "–"
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     """With no `head`, it is a list of names or times, each with a text of any length."""
 
     head: Sequence[str]
@@ -20,7 +20,7 @@ class Table(NamedTuple):
     text_columns: Collection[int] = (1,)  # which wrap; the others are numbers
 
 
-class Picture(NamedTuple):
+class CaptionedPicture(NamedTuple):
     jpeg: bytes
     caption: str
 
@@ -30,8 +30,8 @@ class Section:
     title: str
     text: str = ""
     tiles: dict[str, str] = field(default_factory=dict)
-    pictures: Sequence[Picture] = ()
-    table: Table | None = None
+    pictures: Sequence[CaptionedPicture] = ()
+    table: ReportTable | None = None
 
 
 @dataclass

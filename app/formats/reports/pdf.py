@@ -9,7 +9,7 @@ from PIL import Image
 
 from ...common.writing import replacing
 from . import page
-from .document import Document, Picture, Section, Table
+from .document import CaptionedPicture, Document, ReportTable, Section
 
 LINE_MM = 4.6
 TILE_MM = 13.0
@@ -80,7 +80,7 @@ class _Pdf(FPDF):
             self.text(left + 2.5, top + 10.2, value)
         self.set_y(top + TILE_MM + GAP_MM)
 
-    def entries(self, table: Table) -> None:
+    def entries(self, table: ReportTable) -> None:
         """A table with no head. A text may run over pages."""
         for name, text in table.rows:
             self.keep_together(2 * LINE_MM)
@@ -90,7 +90,7 @@ class _Pdf(FPDF):
             self.words(text)
             self.rule()
 
-    def rows(self, table: Table) -> None:
+    def rows(self, table: ReportTable) -> None:
         """Its head is repeated on each page."""
         self.pen(7.5)
         self.set_fill_color("#ffffff")
@@ -124,7 +124,7 @@ class _Pdf(FPDF):
             widths_mm[widest] -= 1
         return widths_mm
 
-    def height_mm(self, picture: Picture) -> float:
+    def height_mm(self, picture: CaptionedPicture) -> float:
         width, height = Image.open(io.BytesIO(picture.jpeg)).size
         return self.epw * height / width + CAPTION_MM
 

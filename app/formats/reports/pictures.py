@@ -16,7 +16,7 @@ from ...recording.reader import Recording
 from ...recording.render import Renderer
 from ...recording.sonications import Delivery, growth
 from . import charts, page, panels
-from .document import Picture
+from .document import CaptionedPicture
 from .panels import MapPanel
 
 CLOSE_UP_MM = 7.0  # to either side of the focus
@@ -49,7 +49,7 @@ class Album:
         self._renderer = Renderer(recording)
         self._focus_mm = recording.status_at(recording.end_s).focus_mm
 
-    def overview(self, found: Sequence[Delivery], gaps: Sequence[Gap] = ()) -> list[Picture]:
+    def overview(self, found: Sequence[Delivery], gaps: Sequence[Gap] = ()) -> list[CaptionedPicture]:
         """The whole image before the first sonication and after the last, if any image was made."""
         recording = self._recording
         before = next((summary for summary in recording.summaries() if not summary.problem), None)
@@ -84,7 +84,7 @@ class Album:
                 caption.append(LOST)
             if gaps:
                 caption.append("Pink bands are the gaps that are left in a line.")
-            return [Picture(page.encode(figure, "jpeg"), " ".join(caption))]
+            return [CaptionedPicture(page.encode(figure, "jpeg"), " ".join(caption))]
 
     def _lost_lesions(self, found: Sequence[Delivery], later: Summary) -> Iterator[tuple[MapPanel, Box]]:
         """Those that were measured, and that a later map lacks, each in the map of its measurement."""
@@ -93,11 +93,11 @@ class Album:
                 (panel,) = self._panels({"Final": each.final.summary})
                 yield panel, Box.around(each.final.lesion)
 
-    def close_ups(self, delivery: Delivery) -> list[Picture]:
+    def close_ups(self, delivery: Delivery) -> list[CaptionedPicture]:
         """Its lesion and growth and, if there was a reference, its views."""
         return [self._lesion(delivery), *self._views(delivery)]
 
-    def _lesion(self, delivery: Delivery) -> Picture:
+    def _lesion(self, delivery: Delivery) -> CaptionedPicture:
         shown = self._panels({"Before": delivery.before, "After": delivery.after})
         with page.styled_figure(10, 2.9) as figure:
             figure.set_layout_engine(None)  # which would draw it twice
@@ -118,9 +118,9 @@ class Album:
                     focus = (delivery.began.x_mm, self._focus_mm[1])
                     ax.plot(*focus, "+", color=page.ORANGE, markersize=8, path_effects=panels.EDGED)
             charts.draw_growth(chart, delivery, growth(self._recording, delivery))
-            return Picture(page.encode(figure, "jpeg"), CLOSE_UP)
+            return CaptionedPicture(page.encode(figure, "jpeg"), CLOSE_UP)
 
-    def _views(self, delivery: Delivery) -> list[Picture]:
+    def _views(self, delivery: Delivery) -> list[CaptionedPicture]:
         """Temperature as the sonication ended, and the others beside its final outline."""
         recording = self._recording
         hottest = recording.summary_at(delivery.ended_s, valid=True)
@@ -159,7 +159,7 @@ class Album:
                 for ax, view in zip(column, views, strict=True):
                     charts.draw_view_curve(ax, delivery, curves, view, shown[0].setup.thermometry)
                 column[-1].set_xlabel("time from its start (s)")
-            return [Picture(page.encode(figure, "jpeg"), VIEWS)]
+            return [CaptionedPicture(page.encode(figure, "jpeg"), VIEWS)]
 
     def _zoom(self, ax: Axes, delivery: Delivery) -> None:
         x_mm = delivery.began.x_mm
