@@ -57,7 +57,7 @@ class ScriptedClient(Client):
     def wait(self, until, seconds=None):
         assert seconds is not None or until()
 
-    def stop(self):
+    def stop(self, why=None):
         self._set(state=State.SAFE)
 
     def send(self, command):
