@@ -96,6 +96,7 @@ class Client(Follower):
     ) -> None:
         super().__init__()
         self.addresses = addresses
+        self.wants_images = True  # if cleared before the first poll, maps come without their bulk
         self._children = children or {}
         # A gateway may stand in for the processor, but only a local processor can be replaced.
         self._restartable = next((each for each in self._children.values() if each.name == PROCESSOR), None)
@@ -125,7 +126,8 @@ class Client(Follower):
         news = self._news
         self._news = []
         if self._maps is None and self.status.maps_address:
-            self._maps = wire.subscribe(self._context, self.status.maps_address, LesionMap, queued=2)
+            self._maps = wire.subscribe(self._context, self.status.maps_address, queued=2)
+            self._maps.subscribe(LesionMap.__name__ if self.wants_images else wire.STORED_MAP)
             self._poller.register(self._maps, zmq.POLLIN)
         if self._maps and (waiting := wire.drain(self._maps)):
             while 1 < len(waiting) < BACKLOG_MAPS and self._maps.poll(3):  # TCP's buffers hold newer ones

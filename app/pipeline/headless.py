@@ -34,6 +34,8 @@ def drive(
     measured. With neither it runs until interrupted. Unless `must_finish` is false, a plan that was cut
     short or fell short raises a ValueError with the cause.
     """
+    if on_map is None:
+        client.wants_images = False
     run = _HeadlessRun(client, seconds, on_map)
     try:
         run.begin_imaging(plan)

@@ -24,7 +24,7 @@ DTYPES = ("<i2", "<f4", "|b1", "|u1")
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 QUEUED_MAPS = 4  # for each viewer; a slower one misses maps
 STATUS_EVERY_S = 0.04
-STORED_MAP = "StoredMap"  # the recorder's topic: it keeps shots, from which the images can be made again
+STORED_MAP = "StoredMap"  # a map without its images, which the recorder's shots can make again
 
 
 class Addresses(msgspec.Struct, frozen=True):

@@ -45,6 +45,7 @@ def parse(arguments=None):
     add("--rate", type=float, default=100, metavar="HZ", help="above 100 it only images: no burst fits")
     add("--wavelengths", type=int, choices=WAVELENGTHS_NM, default=2)
     add("--seconds", type=float, default=20)
+    add("--images", action="store_true", help="with no window, take each map's images too, as a script does")
     add("--window", action="store_true")
     add("--busy-core", action="store_true", help="another program keeps one core busy")
     add("--slow-viewer", action="store_true", help="a second client looks once a second")
@@ -130,6 +131,7 @@ def operate(options, folder):
             create_application()
         rig, checksums = bench.answer(tuple[Rig, list])
         client = run.connect(rig, record=folder, log=folder.with_name("log"))
+        client.wants_images = options.window or options.images  # `lesionscope run --headless` takes none
         plan = None if rig.why_bursts_cannot_fit() else plan_for(options.seconds)
         pids = {name: each.pid for name, each in run.children.items()}
         pids |= {"operator": os.getpid(), "emulators": bench.pid}

@@ -1,15 +1,19 @@
 """What passes between the processes, and how the processor catches up."""
 
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import zmq
 from msgspec.structs import replace
+from support.instruments import wait_until
+from support.network import FakeController
 from support.recordings import TINY, made_up_shot, status_at
 
 from lesionscope.app.imaging.records import LesionMap, Summary
 from lesionscope.app.pipeline import processor, wire
+from lesionscope.app.pipeline.client import Client
 
 SUMMARY = Summary(shot=1, time_s=0, received_s=0, oldest_s=0, stage_mm=0)
 
@@ -55,3 +59,19 @@ def test_maps_are_skipped_only_when_the_processor_is_well_behind(monkeypatch, ti
     )
     processor.serve(feed, None, ended=lambda: bool(added))
     assert (len(added), reported) == (len(shots), mapped)
+
+
+@pytest.mark.parametrize("wants_images", [True, False])
+def test_a_client_may_do_without_the_images(wants_images):
+    pixels = np.ones((2, 3, 4), np.float32)
+
+    def step():
+        controller.step()
+        wire.publish(controller.maps, LesionMap(summary=SUMMARY, images=pixels, probability=pixels[0]))
+        client.poll()
+        return client.map
+
+    with closing(FakeController()) as controller, closing(Client(controller.addresses)) as client:
+        client.wants_images = wants_images
+        heard = wait_until(step)
+    assert heard.probability.shape == (3, 4) and (heard.images is not None) == wants_images
