@@ -24,10 +24,6 @@ class Surface(NamedTuple):
     on_block: NDArray[np.bool_]
 
 
-def find_surface_mm(image: NDArray[np.float32], grid: Grid) -> NDArray[np.float32]:
-    return find_surface(image, grid).z_mm
-
-
 def find_surface(image: NDArray[np.float32], grid: Grid) -> Surface:
     """The first strong echo under the water, in a (z, x) envelope."""
     width = min(max(round(STRIP_MM / grid.pixel_mm), 1), grid.columns)

@@ -7,7 +7,7 @@ from lesionscope.app.imaging.beamforming.beamformer import Beamformer
 from lesionscope.app.imaging.beamforming.focusing import BathFocusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.app.imaging.hot_spot import locate_focus, relative_change
-from lesionscope.app.imaging.measure import find_lesions, find_surface_mm
+from lesionscope.app.imaging.measure import find_lesions, find_surface
 from lesionscope.app.imaging.processor import Processor
 from lesionscope.app.imaging.records import Problem
 from lesionscope.app.simulation.virtual import VirtualRig
@@ -202,7 +202,7 @@ def test_the_surface_does_not_dive_at_the_blocks_edge(seed, stage_mm):
     bmode = Beamformer(L7_4, PAPER.echo_sampling, GRID, BathFocusing(), echo=True)(world.echo())
     inside = np.interp(GRID.x_mm + stage_mm, X_MM, world.block.inside[-1]) > 0.5
     true_mm = np.interp(GRID.x_mm + stage_mm, X_MM, world.block.surface_mm)[inside]
-    found_mm = find_surface_mm(bmode, GRID)
+    found_mm = find_surface(bmode, GRID).z_mm
     assert abs(found_mm[inside] - true_mm).max() < 0.5 and found_mm.max() < true_mm.max() + 0.5
 
 

@@ -11,9 +11,11 @@ from support.instruments import wait_until
 from support.network import FakeController
 from support.recordings import TINY, made_up_shot, status_at
 
-from lesionscope.app.imaging.records import LesionMap, Summary
+from lesionscope.app.imaging.records import LesionMap, Summary, Views
 from lesionscope.app.pipeline import processor, wire
 from lesionscope.app.pipeline.client import Client
+from lesionscope.app.recording import packing
+from lesionscope.app.recording.rows import MapTranscriber
 
 SUMMARY = Summary(shot=1, time_s=0, received_s=0, oldest_s=0, stage_mm=0)
 
@@ -75,3 +77,14 @@ def test_a_client_may_do_without_the_images(wants_images):
         client.wants_images = wants_images
         heard = wait_until(step)
     assert heard.probability.shape == (3, 4) and (heard.images is not None) == wants_images
+
+
+def test_each_map_is_stored_with_its_own_views_though_several_share_them():
+    transcriber, rises_c, stored_c = MapTranscriber(), [1.0, 1.0, np.nan, np.nan, 2.0], []
+    for rise_c in rises_c:
+        views = Views(grid=TINY.grid, blind=np.zeros((1, 1), bool), temperature_rise_c=np.float32([[rise_c]]))
+        (row,) = (
+            row for row in transcriber.rows(LesionMap(summary=SUMMARY, views=views)) if row.table == "views"
+        )
+        stored_c.append(packing.unpack_view(row.values[3], 0.1, (1, 1)).item())
+    np.testing.assert_allclose(stored_c, rises_c)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ...common.progress import progress
 from ...common.writing import remove_leftovers, replacing_set
 from ...control.messages import EventKind
-from ...imaging.records import SAME_PLACE_MM, LesionMap, Summary
+from ...imaging.records import LesionMap, Summary, has_moved
 from ...recording.reader import RecordedPeriod, Recording
 from ...recording.render import Renderer
 
@@ -84,7 +84,7 @@ def _before_each_change(recording: Recording, summaries: Iterable[Summary]) -> I
     previous = None
     for summary in summaries:
         if previous:
-            moved = abs(summary.stage_mm - previous.stage_mm) > SAME_PLACE_MM
+            moved = has_moved(previous, summary)
             began = bisect.bisect_left(began_s, previous.time_s) < bisect.bisect_left(began_s, summary.time_s)
             if moved or began:
                 yield previous
