@@ -1,8 +1,9 @@
-"""Time one frame in LesionScope and in four other toolboxes, in one run and on the same data.
+"""Time one frame in LesionScope and in six other toolboxes, in one run and on the same data.
 
     python -m venv ../peers
     ../peers/bin/pip install . -r tests/benchmarks/peers.txt
-    ../peers/bin/python -m benchmarks.peers
+    cd tests
+    ../../peers/bin/python -m benchmarks.peers
 
 Each function below does a peer's set-up, which is not timed, and returns what takes float32 (element, time)
 samples to a (z, x) envelope. It returns None where the peer has no such mode. The run needs about 6 GB.
@@ -12,12 +13,19 @@ import contextlib
 import io
 import sys
 
+import jax
 import numpy as np
 import patato
 import pymust
 import pyuff_ustb as uff
 import scipy.fft
 import scipy.signal
+import vbeam.apodization
+import vbeam.beamformers
+import vbeam.data_importers
+import vbeam.fastmath
+import vbeam.scan
+import zea
 from support import reference
 from ultraspy.beamformers.das import DelayAndSum
 from ultraspy.cpu.signal import rf2iq
@@ -101,8 +109,8 @@ def with_ultraspy(f_number, echo):
     return image
 
 
-def with_ustb(f_number, echo):
-    """`go` works out its delay and weight tables on every call. We count that as set-up."""
+def uff_channel_data(echo):
+    """An empty record of this array, in the format that USTB and vbeam take."""
     origin = uff.Point(distance=0.0, azimuth=0.0, elevation=0.0)
     wave = uff.Wave(
         wavefront=uff.Wavefront.plane if echo else uff.Wavefront.photoacoustic,
@@ -113,9 +121,7 @@ def with_ustb(f_number, echo):
     )
     geometry = np.zeros((7, PROBE.elements))  # x, y, z, two angles, width and height
     geometry[0], geometry[5:] = ELEMENTS_M, PROBE.pitch_mm / 1000
-    das = DAS()
-    das.scan = uff.LinearScan(x_axis=X_M, z_axis=Z_M)
-    das.channel_data = uff.ChannelData(
+    return uff.ChannelData(
         sampling_frequency=RATE_HZ,
         initial_time=0.0,
         sound_speed=SPEED_M_PER_S,
@@ -124,6 +130,13 @@ def with_ustb(f_number, echo):
         probe=uff.Probe(geometry=geometry, origin=origin),
         data=np.zeros((SAMPLING.samples, PROBE.elements, 1, 1), np.float32),
     )
+
+
+def with_ustb(f_number, echo):
+    """`go` works out its delay and weight tables on every call. We count that as set-up."""
+    das = DAS()
+    das.scan = uff.LinearScan(x_axis=X_M, z_axis=Z_M)
+    das.channel_data = uff_channel_data(echo)
     das.transmit_apodization.window = Window.none
     das.receive_apodization.window = Window.boxcar if f_number else Window.none
     das.receive_apodization.f_number = np.array([f_number or 1.0] * 2)
@@ -137,6 +150,63 @@ def with_ustb(f_number, echo):
     def image(channels):
         analytic = scipy.signal.hilbert(channels.T[:, :, None, None], axis=0)
         return abs(das._beamform(analytic, *tables, 0.0, das.dimension, *sizes)).reshape(len(X_M), -1).T
+
+    return image
+
+
+def with_vbeam(f_number, echo):
+    """Its delay-and-sum, compiled by JAX, on the analytic signal. For light, the wave takes no time."""
+    vbeam.fastmath.backend_manager.active_backend = "jax"
+    scan = vbeam.scan.linear_scan(jax.numpy.array(X_M), jax.numpy.array(Z_M))
+    with np.errstate(invalid="ignore"):  # a plane wave's source is infinitely far
+        setup = vbeam.data_importers.import_pyuff(uff_channel_data(echo=True), scan, frames=0)
+    setup.apodization = vbeam.apodization.NoApodization()
+    if f_number:
+        window = vbeam.apodization.Rectangular()
+        setup.apodization = vbeam.apodization.PlaneWaveReceiveApodization(window, float(f_number))
+    if not echo:
+        setup.transmitted_wavefront = jax.tree_util.Partial(lambda *_: 0.0)
+    plain = {"compensate_for_apodization_overlap": False, "log_compress": False, "scan_convert": False}
+    beamformer, inputs = jax.jit(vbeam.beamformers.get_das_beamformer(setup, **plain)), setup.data
+
+    def image(channels):
+        return abs(np.asarray(beamformer(**inputs | {"signal": scipy.signal.hilbert(channels)[None]}))).T
+
+    return image
+
+
+def with_zea(f_number, echo):
+    """Its pipeline, compiled by JAX. It always adds a transmit delay, so it cannot do photoacoustics."""
+    if not echo:
+        return None
+    parameters = zea.Parameters(
+        probe_geometry=(POSITIONS_MM / 1000).astype(np.float32),
+        n_tx=1,
+        n_ax=SAMPLING.samples,
+        n_el=PROBE.elements,
+        n_ch=1,
+        sampling_frequency=RATE_HZ,
+        center_frequency=CENTRE_HZ,
+        demodulation_frequency=CENTRE_HZ,
+        sound_speed=SPEED_M_PER_S,
+        f_number=float(f_number),
+        t0_delays=np.zeros((1, PROBE.elements), np.float32),
+        tx_apodizations=np.ones((1, PROBE.elements), np.float32),
+        **dict.fromkeys(
+            ("initial_times", "polar_angles", "focus_distances", "t_peak"), np.zeros(1, np.float32)
+        ),
+        xlims=(X_M[0], X_M[-1]),
+        zlims=(Z_M[0], Z_M[-1]),
+        grid_size_x=GRID.columns,
+        grid_size_z=GRID.rows,
+        selected_transmits="all",
+    )
+    steps = [zea.ops.Demodulate(), zea.ops.Beamform(), zea.ops.EnvelopeDetect()]
+    pipeline = zea.Pipeline(steps, with_batch_dim=False, jit_options="pipeline")
+    inputs = pipeline.prepare_parameters(parameters)
+
+    def image(channels):
+        return np.asarray(pipeline(data=channels.T[None, :, :, None], **inputs)[pipeline.output_key])
 
     return image
 
@@ -170,12 +240,25 @@ def compare(f_number, echo):
 
     agreed = [row("ours", ours_ms, image), row("ours, general", general_ms, general(frame))]
     samples = frame.astype(np.float32)
-    for make in with_sparse_baseline, with_pymust, with_patato, with_ultraspy, with_ustb:
+    for make in (
+        with_sparse_baseline,
+        with_pymust,
+        with_patato,
+        with_ultraspy,
+        with_ustb,
+        with_vbeam,
+        with_zea,
+    ):
         if peer := make(f_number, echo):
             agreed.append(row(make.__name__.removeprefix("with_"), median_ms(peer, samples), peer(samples)))
     return all(agreed)
 
 
-if __name__ == "__main__":
+def main():
     agreed = [compare(f_number, echo) for echo in (False, True) for f_number in (0, 1)]
-    sys.exit(None if all(agreed) else "an image disagrees with ours, so its time means nothing")
+    if not all(agreed):
+        sys.exit("an image disagrees with ours, so its time means nothing")
+
+
+if __name__ == "__main__":
+    main()

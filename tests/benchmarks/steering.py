@@ -14,10 +14,11 @@ from pathlib import Path
 import numpy as np
 import pymust
 import scipy.io
+from benchmarks.beamformer import times_ms
 from support import reference
 
 from lesionscope.app.formats.readers import Beamforming, open_file, reconstruct
-from lesionscope.app.imaging.beamforming.beamformer import Beamformer
+from lesionscope.app.imaging.beamforming.choice import quicker_beamformer
 from lesionscope.app.imaging.beamforming.focusing import Focusing
 from lesionscope.app.imaging.grid import Grid
 from lesionscope.drivers.probe import Probe
@@ -58,16 +59,6 @@ def with_pymust(rf, delays_s, f_number):
     return image
 
 
-def processor_ms(function):
-    """The median. PyMUST uses one core, so ours is held to one."""
-    times_s = []
-    for _ in range(7):
-        start_s = time.process_time()
-        function()
-        times_s.append(time.process_time() - start_s)
-    return 1000 * np.median(times_s)
-
-
 def correlation(first, second):
     return np.corrcoef(first.ravel(), second.ravel())[0, 1]
 
@@ -87,19 +78,25 @@ def compare(folder, rf, delays_s, f_number):
 
     probe = Probe(param.Nelements, 1000 * param.pitch, layout.band_mhz)
     focusing = Focusing(f_number=f_number, apodisation="none")  # PyMUST has no taper
-    ours = Beamformer(probe, layout.sampling, GRID, focusing, waves=layout.waves, threads=1)
+    ours = quicker_beamformer(probe, layout.sampling, GRID, focusing, waves=layout.waves, threads=1)
     image = ours(channels)
     difference = reference.relative_rms(image * expected.max() / image.max(), expected)
     print(f"  untapered: correlation {correlation(image, expected):.4f}, RMS difference {difference:.1%}")
-    ours_ms, theirs_ms = processor_ms(lambda: ours(channels)), processor_ms(theirs)
+    # PyMUST uses one core, so ours is held to one.
+    ours_ms, theirs_ms = times_ms(time.thread_time, lambda: ours(channels), theirs)
     print(f"  ours {ours_ms:.1f} ms, PyMUST {theirs_ms:.1f} ms: {theirs_ms / ours_ms:.1f} times", flush=True)
     return min(*correlations, correlation(image, expected))
 
 
-if __name__ == "__main__":
+def main():
     echoes, least = simulate(), 1.0
     with tempfile.TemporaryDirectory() as name:
         for f_number in (1.0, 0.0):
             print(f"{len(ANGLES)} angles, {'f/1' if f_number else 'full aperture'}")
             least = min(least, compare(Path(name), *echoes, f_number))
-    sys.exit(None if least >= LEAST_CORRELATION else "our image disagrees with PyMUST's")
+    if least < LEAST_CORRELATION:
+        sys.exit("our image disagrees with PyMUST's")
+
+
+if __name__ == "__main__":
+    main()

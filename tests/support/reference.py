@@ -36,19 +36,24 @@ def envelope(channels, probe, sampling, grid, focusing, echo=False, oversampling
     return abs(total)
 
 
+def _heard_by(position_mm, normal, probe, sampling, grid, focusing):
+    """When an element in any place hears each pixel, in us from the first sample, and with what weight."""
+    rays_mm = (grid.x_mm - position_mm[0], -position_mm[1], grid.z_mm[:, None] - position_mm[2])
+    squared_mm2 = sum(ray**2 for ray in rays_mm)
+    ahead_mm = abs(sum(ray * part for ray, part in zip(rays_mm, normal, strict=True)))
+    aside_mm = np.sqrt(np.maximum(squared_mm2 - ahead_mm**2, 0))
+    start_us = sampling.first_sample_us - probe.lens_delay_us - focusing.time_zero_us
+    time_us = np.sqrt(squared_mm2) / focusing.sound_speed_m_per_s * 1000 - start_us
+    return time_us, _weights(ahead_mm, aside_mm, probe, focusing)
+
+
 def anywhere(analytic, rate_mhz, positions_mm, normals, probe, sampling, grid, focusing, coherence=False):
     """As `envelope` with light, from the (element, time) analytic signals of elements in any place."""
-    x, z = np.meshgrid(grid.x_mm, grid.z_mm)
-    pixels_mm = np.stack([x, np.zeros_like(x), z], axis=-1)
-    start_us = sampling.first_sample_us - probe.lens_delay_us - focusing.time_zero_us
-    times_us = start_us + np.arange(analytic.shape[1]) / rate_mhz
+    times_us = np.arange(analytic.shape[1]) / rate_mhz
     total, power, weights = np.zeros(grid.shape, complex), np.zeros(grid.shape), np.zeros(grid.shape)
     for trace, position_mm, normal in zip(analytic, positions_mm, normals, strict=True):
-        ray_mm = pixels_mm - position_mm
-        time_us = np.linalg.norm(ray_mm, axis=-1) / focusing.sound_speed_m_per_s * 1000
-        aside_mm = np.linalg.norm(np.cross(ray_mm, normal), axis=-1)
-        weight = _weights(abs(ray_mm @ normal), aside_mm, probe, focusing)
-        weight *= (time_us >= times_us[0]) & (time_us < times_us[-1])
+        time_us, weight = _heard_by(position_mm, normal, probe, sampling, grid, focusing)
+        weight *= (time_us >= 0) & (time_us < times_us[-1])
         value = np.interp(time_us, times_us, trace)
         total += weight * value
         power += weight * abs(value) ** 2
@@ -56,12 +61,20 @@ def anywhere(analytic, rate_mhz, positions_mm, normals, probe, sampling, grid, f
     return abs(total) ** 3 / np.maximum(power * weights, 1e-30) if coherence else abs(total)
 
 
-def sparse_baseline(probe, sampling, grid, focusing):
-    """A float32 CSR delay-and-sum matrix, as PyMUST builds, followed by an FFT envelope along depth."""
+def line_of(probe):
+    """A linear array's (element, 3) positions in mm, and normals."""
+    return np.outer(probe.element_x_mm, (1, 0, 0)), np.tile((0, 0, 1.0), (probe.elements, 1))
+
+
+def sparse_baseline(probe, sampling, grid, focusing, elements=None):
+    """A float32 CSR delay-and-sum matrix, as PyMUST builds, followed by an FFT envelope along depth.
+
+    `elements` holds positions and normals, if they are not the probe's line.
+    """
     blocks = []
-    for element_x_mm in probe.element_x_mm:
-        delays = _delays_and_weights(probe, sampling, grid, focusing, element_x_mm, echo=False)
-        sample, weight = (array.ravel() for array in delays)
+    for position_mm, normal in zip(*elements or line_of(probe), strict=True):
+        time_us, weight = _heard_by(position_mm, normal, probe, sampling, grid, focusing)
+        sample, weight = time_us.ravel() * sampling.rate_mhz, weight.ravel()
         pixel = np.flatnonzero((weight > 0) & (sample >= 0) & (sample < sampling.samples - 1)).astype(
             np.int32
         )
@@ -81,13 +94,21 @@ def sparse_baseline(probe, sampling, grid, focusing):
 
 
 def point_sources(
-    points_mm, probe, sampling, speed_m_per_s=1540.0, echo=False, centre_mhz=5.5, sigma_us=0.25
+    points_mm,
+    probe,
+    sampling,
+    speed_m_per_s=1540.0,
+    echo=False,
+    centre_mhz=5.5,
+    sigma_us=0.25,
+    positions_mm=None,
 ):
     """Gaussian tone bursts at each point's time of flight."""
     time_us = sampling.first_sample_us + np.arange(sampling.samples) / sampling.rate_mhz
     channels = np.zeros((probe.elements, sampling.samples))
+    positions_mm = line_of(probe)[0] if positions_mm is None else positions_mm
     for x, z in points_mm:
-        path_mm = np.hypot(probe.element_x_mm - x, z)[:, None] + echo * z
+        path_mm = np.linalg.norm(positions_mm - (x, 0, z), axis=1)[:, None] + echo * z
         lag = time_us - path_mm / speed_m_per_s * 1000 - (1 + echo) * probe.lens_delay_us
         channels += np.exp(-0.5 * (lag / sigma_us) ** 2) * np.cos(2 * np.pi * centre_mhz * lag)
     return channels
