@@ -140,8 +140,9 @@ def compare(name, probe, sampling, grid, focusing, elements):
     (shared_ms,) = times_ms(time.perf_counter, partial(shared, frame))
     path = "general" if isinstance(alone, GeneralBeamformer) else "tuned"
     print(
-        f"{name:32}{focusing.f_number:3g}{path:>9}{baseline_ms:10.2f}{alone_ms:10.2f}"
-        f"{baseline_ms / alone_ms:7.1f}{shared_ms:11.2f}{baseline_ms / shared_ms:7.1f}{error:7.1%}{set_up_ms:8.0f}",
+        f"{name:32}{focusing.f_number:3g}{path:>9}{baseline_ms:10.2f}"
+        f"{alone_ms:10.2f}{baseline_ms / alone_ms:7.1f}{shared_ms:11.2f}{baseline_ms / shared_ms:7.1f}"
+        f"{error:7.1%}{set_up_ms:8.0f}",
         flush=True,
     )
 

@@ -64,9 +64,14 @@ class _Emitter:
     def plus(self, index: Any, number: int) -> Any:
         return self.builder.add(index, cgutils.intp_t(number))
 
-    def start(self, starts: Any, index: Any) -> Any:
-        """One value of a uint32 array, as an index."""
-        return self.builder.zext(self.builder.load(self.builder.gep(starts, [index])), cgutils.intp_t)
+    def starts(self, array: Any, index: Any, count: int) -> list[Any]:
+        """Successive uint32 values, as indices. Loads are scarce, so each fetches two, little end first."""
+        wide, found = ir.IntType(64), []
+        for n in range(0, count, 2):
+            address = self.builder.bitcast(self.builder.gep(array, [self.plus(index, n)]), wide.as_pointer())
+            both = self.builder.load(address, align=4)
+            found += [self.builder.and_(both, wide(2**32 - 1)), self.builder.lshr(both, wide(32))]
+        return found
 
     def shuffled(self, first: Any, second: Any, order: Sequence[int]) -> Any:
         mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(order)), list(order))
@@ -221,7 +226,7 @@ def _load_octet_weights(_: Any, array: Any, index: Any) -> Any:
 
 def _gather_octets(_: Any, array: Any, starts: Any, index: Any) -> Any:
     def emit(code: _Emitter, array: Any, starts: Any, index: Any) -> Any:
-        found = [code.start(starts, code.plus(index, n)) for n in range(LANES // OCTET)]
+        found = code.starts(starts, index, LANES // OCTET)
         return code.joined([code.load(array, start, OCTET) for start in found])
 
     return _typed(_FULL, [array, starts, _INDEX], emit)
@@ -240,7 +245,7 @@ def _scatter_quads(_: Any, array: Any, index: Any, stride: Any, first: Any, seco
 def _transpose(_: Any, source: Any, starts: Any, shift: Any, target: Any, index: Any) -> Any:
     def emit(code: _Emitter, source: Any, starts: Any, shift: Any, target: Any, index: Any) -> None:
         source = code.builder.gep(source, [shift])
-        quads = [code.load(source, code.start(starts, cgutils.intp_t(n)), QUAD) for n in range(OCTET)]
+        quads = [code.load(source, start, QUAD) for start in code.starts(starts, cgutils.intp_t(0), OCTET)]
         rows = [code.joined([quads[n], quads[QUAD + n]]) for n in range(QUAD)]
         # Shuffles that stay within each half of a register are the quick ones.
         for time, zipped in (

@@ -35,7 +35,7 @@ from .lanes import (
 )
 
 TILE_ROWS, TILE_COLUMNS = 8, 4
-GROUP = 8  # pairs that are summed at a time, so that neighbouring tiles find their samples in the cache
+GROUP = 12  # pairs that are summed at a time, so that neighbouring tiles find their samples in the cache
 CLAIMED_STRIPS = 2  # that a thread takes at a time
 TAPER_TERMS = 6
 ROUNDING = 1e-6  # of a delay's terms, at most
