@@ -158,7 +158,7 @@ class Day:
         use_tool(self.console, "Target", (0, 12))
         assert self.console.editor.table.rows[0][0] == "1"
         yield self.carried_out
-        yield lambda: any(each.measurement and each.measurement.settled for each in self.console.finals())
+        yield lambda: self.imaging() and self.has_settled()
         recording = self.status.recording_folder
         self.console.block_bar.record.click()
         yield lambda: not self.status.recording
@@ -168,7 +168,11 @@ class Day:
         with Recording(Path(recording)) as opened:
             if not opened.finished:
                 return False
-        return self.console.results.table.rows[0][2] == str(results(recording)[-1].size("depth"))
+        (final,) = self.console.finals()
+        return final.measurement.depth_mm == results(recording)[-1].size("depth")
+
+    def has_settled(self):
+        return any(each.measurement and each.measurement.settled for each in self.console.finals())
 
     def a_table_of_both(self):
         """The console is closed while it is being written."""
