@@ -25,7 +25,7 @@ WAYS = {
 def trial(sim, end):
     began_t = time.time()
     with processes.started(*sim.armed) as run:
-        wait_until(lambda: time.sleep(0.1) or len(sim.events("hifu_burst", began_t)) > 3)
+        wait_until(lambda: time.sleep(0.1) or len(sim.events("hifu_burst", began_t)) > 3, timeout_s=120)
         family = {name: processes.child(run, name) for name in ("controller", "processor")}
         time.sleep(random.uniform(0, 0.2))
         ended_t = time.time()
