@@ -27,6 +27,7 @@ from .samples import BalancedPixels, BlockSource, Simulated, StoredBlocks
 
 USUAL_CELLS = (64, 128)  # (z, x): the size at which a `live` model is exported and timed
 START_SHARE = 0.5  # of a fine-tuned `live` model's weights
+SIMULATED_START_SHARE = 0.3  # after more simulated blocks; the mix draws half the false area of either
 ANY_NM = (780.0, 775.0)  # at which to open a model that was trained on random wavelengths
 
 
@@ -134,6 +135,8 @@ def train_network(
     )
     if rehearses and recipe.start:
         blend(path, recipe.start, START_SHARE)
+    elif recipe.start and recipe.method == "live" and isinstance(source, Simulated):
+        blend(path, recipe.start, SIMULATED_START_SHARE)
     return checkpoint
 
 

@@ -18,6 +18,7 @@ from .networks import fold_batch_norm
 
 LEARNING_RATE = 4e-3
 FINE_TUNING_RATE = 2e-4
+LONG_RUN_STEPS = 5000  # of fine-tuning, which has time to settle from three times that rate
 ON_LESION_SHARE = 0.6  # of the crops, since lesions are a few per cent of an image
 
 
@@ -108,7 +109,7 @@ def train(
     if start:
         fold_batch_norm(network)
         load_weights(network, start, "live")
-        rate = FINE_TUNING_RATE
+        rate = 3 * FINE_TUNING_RATE if steps >= LONG_RUN_STEPS else FINE_TUNING_RATE
     crops = CellCrops(examples, crop, batch)
     fit(
         network,

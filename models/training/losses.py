@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 SMALL_CELLS = 10  # about 1 mm2
-FALSE_WEIGHT = 1.5
+FALSE_WEIGHT = 2.2
 
 
 def weighted_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
