@@ -43,18 +43,18 @@ def advice_after_first(line: Line, first: Dose, after: Summary, energy_left_j: f
     if reached_mm < least_depth_mm(line):
         return (
             f"its first lesion is only {reached_mm:.1f} mm deep after {first.spent_s:.0f} s. "
-            "Raise power_w or max_time_s, or raise the block"
+            "Raise the power or the time cap, or raise the block"
         )
     floor_width_mm = STEP_MM * np.count_nonzero(depth_mm >= least_depth_mm(line))
     if floor_width_mm < POSITION_SPACING_MM:
         return (
             f"its first lesion is only {floor_width_mm:.1f} mm wide at that depth, too narrow to join the "
-            "next. Lower power_w, or lower the block"
+            "next. Lower the power, or lower the block"
         )
     needed_j = WARM_SHARE * first.spent_j * (line.length_mm / floor_width_mm - 1)
     if needed_j > energy_left_j:
         return (
             f"at its first lesion's rate the rest needs about {needed_j:.0f} J, and {energy_left_j:.0f} J "
-            "are left. Raise max_energy_j, or raise the block"
+            "are left. Raise the line's energy cap, or raise the block"
         )
     return None

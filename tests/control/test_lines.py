@@ -302,10 +302,10 @@ def test_a_position_ends_when_its_lesion_goes_out_of_sight():
         (
             {"mm_per_root_j": 0.5},
             {"max_time_s": 1},
-            "first lesion is only 2.8 mm deep after 1 s. Raise power_w",
+            "first lesion is only 2.8 mm deep after 1 s. Raise the power",
         ),
         ({"bend_per_mm": 100}, {}, "too narrow to join"),
-        ({"bend_per_mm": 3}, {"max_energy_j": 4}, "Raise max_energy_j"),
+        ({"bend_per_mm": 3}, {"max_energy_j": 4}, "Raise the line's energy cap"),
     ],
 )
 def test_the_first_lesion_tells_what_to_change(tissue, changes, advice):
