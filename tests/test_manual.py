@@ -56,7 +56,6 @@ SLOW = (
     r"|.*--(arm|listen|igtl)|study label \w+$|.*bench/"
 )
 NEVER = r".*--imagenet"  # it downloads
-OTHER_PROGRAMS_OPTIONS = {"--lowest", "--slow-disk", "--window", "--busy-core", "--slow-viewer"}
 SERVERS = r"sim|processor|run .*--listen"  # they are left running until the page ends
 WINDOWS = r"(run|replay)(?!.*--headless)|breast .*--view|study (window|label(?!.*--(mask|photo)))"
 
@@ -106,6 +105,14 @@ def parsers():
             if isinstance(action, argparse._SubParsersAction):
                 pending += action.choices.values()
     return found
+
+
+@cache
+def every_option():
+    """Of any command, benchmark or tool."""
+    scripts = [*(ROOT / "tests/benchmarks").glob("*.py"), *(ROOT / ".tools").glob("*.py")]
+    of_scripts = re.findall(r'"(--[\w-]+)"', "".join(path.read_text("utf-8") for path in scripts))
+    return {*of_scripts, *(option for each in parsers().values() for option in each._option_string_actions)}
 
 
 def links(page):
@@ -176,7 +183,7 @@ def test_commands_parse_and_options_exist(page):
         if language == "sh" and example[0] == "lesionscope":
             arguments = parsers()["lesionscope"].parse_args(example[1:])
             assert "run" in arguments or arguments.version
-        elif language == "sh" and example[1:3] == ["app/start.py", "demo"]:
+        elif language == "sh" and shlex.join(example).startswith("python3 app/start.py demo"):
             parsers()["lesionscope demo"].parse_args(example[3:])
     for code in inline_code(page):  # a command in a sentence may lack its arguments, or its first word
         command = re.match(r"(lesionscope )?((?:[a-z][a-z-]*(?: |$))*)", code)
@@ -184,8 +191,7 @@ def test_commands_parse_and_options_exist(page):
         if command[1] or (command[2] and name in parsers()):
             known = parsers()[name]._option_string_actions
         elif code.startswith("--"):
-            known = {option for parser in parsers().values() for option in parser._option_string_actions}
-            known |= OTHER_PROGRAMS_OPTIONS
+            known = every_option()
         else:
             continue
         assert set(re.findall(r"(?<!\S)--[\w-]+", code)) <= set(known), code
