@@ -28,7 +28,6 @@ from .control.messages import (
     Note,
     PlanFinished,
     ReferenceStatus,
-    Reset,
     Start,
     StartRecording,
     State,
@@ -208,8 +207,7 @@ class Operator:
 
     def reset(self) -> None:
         """Acknowledge a fault, once its cause is gone. Nothing resumes."""
-        self.stop()
-        self._client.send(Reset())
+        self._client.reset()
 
     def _await_recorder(self) -> None:
         if self.status.state is State.SAFE:  # in which NewBlock waits for nothing else

@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TEST_PACKAGES = ["xvfb", "xauth", "octave", "octave-instrument-control", "dicom3tools"]
+MOSTLY_WAITING = ["tests/control", "tests/drivers", "tests/scanner"]  # so two can share a computer
 ON_ALL_CORES = ["--numprocesses=logical", "--maxprocesses=8", "--dist=worksteal"]
 # These libraries' idle threads spin, and would starve the tests on the other cores.
 ONE_THREAD_EACH = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -78,11 +79,16 @@ def pytest(*arguments: str, environment: Mapping[str, str] = os.environ) -> int:
 
 
 def run_all_tests() -> int:
-    """Run the suite in its two parts, and end with one verdict on both."""
+    """Run the suite in its three parts, and end with one verdict on all."""
     with tempfile.TemporaryDirectory() as folder:
         shared = [*ON_ALL_CORES, "-m", "not realtime", f"--junitxml={folder}/shared.xml"]
-        alone = ["-m", "realtime", f"--junitxml={folder}/alone.xml"]
-        statuses = [pytest(*shared, environment=os.environ | ONE_THREAD_EACH), pytest(*alone)]
+        paired = ["--numprocesses=2", "-m", "realtime", *MOSTLY_WAITING, f"--junitxml={folder}/paired.xml"]
+        alone = ["-m", "realtime", *(f"--ignore={each}" for each in MOSTLY_WAITING)]
+        statuses = [
+            pytest(*shared, environment=os.environ | ONE_THREAD_EACH),
+            pytest(*paired, environment=os.environ | ONE_THREAD_EACH),
+            pytest(*alone, f"--junitxml={folder}/alone.xml"),
+        ]
         counts = Counter()
         for report in Path(folder).iterdir():
             for suite in ElementTree.parse(report).iter("testsuite"):

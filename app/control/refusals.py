@@ -24,6 +24,7 @@ from .recording_state import RecordingState
 from .rig import Rig
 from .sight_checks import check_target, check_tissue, check_zone, zones_to_see
 
+STILL_STOPPING = "not every instrument has confirmed that it stopped"
 NOT_IMAGING = "start imaging first"
 
 
@@ -48,7 +49,7 @@ def refusals(situation: Situation, rig: Rig, monitor: HealthMonitor) -> dict[str
     elif state is State.SONICATING:
         busy = "a plan is running"
     dark = _unless(state is not State.SAFE, NOT_IMAGING)
-    stopping = _unless(not situation.stopping, "not every instrument has confirmed that it stopped")
+    stopping = _unless(not situation.stopping, STILL_STOPPING)
     planned = _unless(state not in (State.ARMED, State.SONICATING), "a plan is armed: disarm it first")
     recording = situation.recording
     recorder_is_up = RECORDER not in monitor.services or monitor.services[RECORDER]

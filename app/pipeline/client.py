@@ -22,6 +22,7 @@ from ..control.messages import (
     Status,
     Stop,
 )
+from ..control.refusals import STILL_STOPPING
 from ..imaging.records import LesionMap, Shot, Summary
 from . import wire
 from .child import Child
@@ -178,13 +179,23 @@ class Client(Follower):
     def stop(self, why: str | None = None) -> None:
         """Stop everything, and raise unless each instrument confirms it. `why` is for the log."""
         self.send(Stop(why) if why else Stop())
-        deadline_s = time.perf_counter() + CONFIRM_S
-        while self.status.unconfirmed and time.perf_counter() < deadline_s:
-            self._stream.poll(20)
-            self._read_stream()
+        self._await_status(lambda status: not status.unconfirmed)
         if roles := self.status.unconfirmed:
             cause = f"{self.status.fault}; " if self.status.fault else ""
             raise RigFaultError(f"{cause}output state unknown ({', '.join(roles)}): use the hardware stop")
+
+    def reset(self) -> None:
+        """Stop everything, and acknowledge a fault."""
+        self.stop()
+        # The tuner and the meter, which are no hazard, may confirm their stops later than the rest.
+        self._await_status(lambda status: status.refusals.get(Reset.__name__) != STILL_STOPPING)
+        self.send(Reset())
+
+    def _await_status(self, is_wanted: Callable[[Status], bool]) -> None:
+        deadline_s = time.perf_counter() + CONFIRM_S
+        while not is_wanted(self.status) and time.perf_counter() < deadline_s:
+            self._stream.poll(20)
+            self._read_stream()
 
     def follow(
         self, until: Callable[[], bool], seconds: float = math.inf

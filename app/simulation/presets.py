@@ -10,7 +10,7 @@ from ..control.rig import Limits
 class Demonstration:
     """Three lesions in a row, at a power that suits the preset's HIFU transducer."""
 
-    spacing_mm: float
+    spacing_mm: float  # a whole number of pitches, so that the first reference serves all three
     power_w: float
     time_s: float  # of each
     limits: Limits
@@ -25,8 +25,8 @@ class Demonstration:
 
 
 DEMONSTRATIONS = {
-    # Wu et al. give the spacing, but no power or duration.
-    "paper": Demonstration(spacing_mm=5.0, power_w=6.0, time_s=12.0, limits=Limits(max_drive_vpp=0.6)),
+    # Wu et al. give the spacing, but no power or duration. It is 5 mm, to the nearest pitch.
+    "paper": Demonstration(spacing_mm=5.066, power_w=6.0, time_s=12.0, limits=Limits(max_drive_vpp=0.6)),
     # Tissue absorbs a fifth as much at 1.1 MHz as at 5, and the focus is wider.
     "l11-5v": Demonstration(
         spacing_mm=6.0, power_w=22.0, time_s=10.0, limits=Limits(max_drive_vpp=1.2, max_unseen_energy_j=150.0)
