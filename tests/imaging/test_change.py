@@ -125,6 +125,16 @@ def test_evidence_follows_growth_holds_at_rest_and_notices_a_surprise():
     assert min(after(5, 0, heating=True), after(20, 0)) > 0.5
 
 
+def test_a_cooled_lesion_outlasts_the_heating_of_its_neighbour_even_if_the_model_then_misses_it():
+    evidence, cells = Evidence(), Cells(GRID)
+    everywhere = np.ones(cells.grid.columns, bool)
+    spells = [(1, True)] * 60 + [(1, False)] * 70 + [(0, True)] * 160 + [(0, False)] * 200
+    for count, (probability, heating) in enumerate(spells):
+        found = np.full(cells.grid.shape, probability, np.float32)
+        shown = evidence.add(cells, found, count / 20, everywhere & heating, everywhere)
+    assert shown.min() > 0.5
+
+
 def test_a_flicker_counts_only_near_the_focus_and_nothing_counts_where_it_cannot_be_judged():
     evidence, cells = Evidence(), Cells(GRID)
     columns = np.arange(cells.grid.columns)

@@ -12,6 +12,7 @@ HEATING_S = 0.08  # time constants: of the map where a lesion is growing,
 SURPRISE_S = 1.0  # of the watch for one that forms anywhere else,
 RESTING_S = (0.3, 30.0)  # and the least and most at rest, where it grows with the time since the heating
 SURPRISE_MARGIN = 0.4  # of probability
+SURE = 0.8  # a probability
 LONGEST_STEP_S = 0.3
 FOR_GOOD_S = 6.0  # without heating; what looks ablated for this long is not merely hot
 
@@ -54,7 +55,8 @@ class Evidence:
 
         lasting = self._lasting.under(cells)
         ablated_for_s = self._ablated_for_s.under(cells)
-        ablated_for_s += step_s * ~heated
+        # The core of a lesion that has cooled is not put in doubt by the heating of its neighbour.
+        ablated_for_s += step_s * (~heated | (settled > SURE))
         ablated_for_s *= settled > THRESHOLD
         np.copyto(lasting, settled, where=(ablated_for_s >= FOR_GOOD_S) & (lasting <= THRESHOLD))
         return np.maximum(np.maximum(settled, lasting), recent * heated)
