@@ -17,11 +17,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+FONTS = "fonts-dejavu-core"
 TEST_PACKAGES = ["xvfb", "xauth", "octave", "octave-instrument-control", "dicom3tools"]
 MOSTLY_WAITING = ["tests/control", "tests/drivers", "tests/scanner"]  # so two can share a computer
 ON_ALL_CORES = ["--numprocesses=logical", "--maxprocesses=8", "--dist=worksteal"]
@@ -41,6 +43,16 @@ def run_quietly(*command: str | Path) -> None:
         sys.exit(f"Setting up failed at: {' '.join(map(str, command))}")
 
 
+def run_to_its_end(*command: str | Path, **options: Any) -> int:
+    """Ctrl-C reaches the command too. `subprocess.call` would kill it before it had tidied up."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            return process.wait()
+        except KeyboardInterrupt:
+            process.wait()
+            raise
+
+
 def install_system_packages(testing: bool) -> None:
     if not shutil.which("apt-get"):
         return
@@ -49,7 +61,7 @@ def install_system_packages(testing: bool) -> None:
     missing = [
         package for name, package in libraries.items() if not succeeds(sys.executable, "-Sc", load, name)
     ]
-    for package in ["fonts-dejavu-core", *TEST_PACKAGES * testing]:
+    for package in [FONTS, *TEST_PACKAGES] if testing else [FONTS]:
         status = subprocess.run(["dpkg-query", "-Wf", "${db:Status-Status}", package], capture_output=True)
         if status.stdout != b"installed":
             missing.append(package)
@@ -57,16 +69,17 @@ def install_system_packages(testing: bool) -> None:
         missing.append("python3-venv")
     if missing:
         print("Installing system packages:", *missing, flush=True)
-        apt = [*["sudo"] * (os.geteuid() != 0), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        if os.geteuid() != 0:
+            apt.insert(0, "sudo")
         run_quietly(*apt, "update")
         run_quietly(*apt, "install", "-y", "--no-install-recommends", *missing)
 
 
 def install_python_packages(testing: bool) -> None:
-    extra = "[dev]" * testing
-    stamp = (
-        VENV / f"installed{extra}-{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()[:12]}"
-    )
+    extra = "[dev]" if testing else ""
+    project_hash = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:12]
+    stamp = VENV / f"installed{extra}-{project_hash}"
     if not stamp.exists():
         print(f"Installing LesionScope in {VENV}; this takes a few minutes, once.", flush=True)
         run_quietly(sys.executable, "-m", "venv", VENV)
@@ -75,7 +88,7 @@ def install_python_packages(testing: bool) -> None:
 
 
 def pytest(*arguments: str, environment: Mapping[str, str] = os.environ) -> int:
-    return subprocess.call([PYTHON.with_name("pytest"), *arguments], cwd=ROOT, env=environment)
+    return run_to_its_end(PYTHON.with_name("pytest"), *arguments, cwd=ROOT, env=environment)
 
 
 def run_all_tests() -> int:
@@ -116,7 +129,7 @@ def main() -> int:
         sys.exit(f"Setting up failed: {error}")
     if testing:
         return pytest(*sys.argv[2:]) if sys.argv[2:] else run_all_tests()
-    return subprocess.call([PYTHON.with_name("lesionscope"), *sys.argv[1:]])
+    return run_to_its_end(PYTHON.with_name("lesionscope"), *sys.argv[1:])
 
 
 if __name__ == "__main__":
