@@ -10,7 +10,7 @@ from PyQt6.QtWidgets import QMainWindow
 from ..recording.reader import Recording, is_recording
 from .study.job import JobPanel
 from .theme import console_style
-from .widgets import Card, Table, allow, ask_folder, ask_path, button, choice, explain, label, row, sentence
+from .widgets import Panel, Table, allow, ask_folder, ask_path, button, choice, explain, label, row, sentence
 
 
 class Output(NamedTuple):
@@ -82,7 +82,7 @@ class RecordingsWindow(QMainWindow):
         self.table.itemDoubleClicked.connect(self.replay.click)
         self.kind.currentIndexChanged.connect(self._refresh)
         other = button("Another folder…", lambda: ask_folder(self, "Open recordings", self.look_in))
-        page = Card()
+        page = Panel()
         page.fill(
             row(self.where, other, grow=self.where),
             self.table,

@@ -202,7 +202,7 @@ def splitter(orientation: Qt.Orientation, shares: dict[QWidget, int]) -> QSplitt
     return made
 
 
-class Card(QFrame):
+class Panel(QFrame):
     """A rounded panel. As a `page` of a tab widget it has no background of its own."""
 
     def fill(self, *parts: Part, grow: Part = None, style: str = "card") -> None:

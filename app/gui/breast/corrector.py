@@ -13,8 +13,8 @@ from ...breast.scan import LEAST_PIXEL_MM, MOST_PIXEL_MM, NO_PIXEL_SIZE, Scan
 from ...imaging.drawing import Drawing, Labels, Point
 from ..study.canvas import Canvas, tint
 from ..study.pen import Pen, Tool, choice
-from ..study.widgets import Message, button, slider
-from ..widgets import Card, column, fields, label, number, row
+from ..study.widgets import Message, shortcut_button, slider
+from ..widgets import Panel, column, fields, label, number, row
 from .findings import Examination, describe
 
 LESION, UNMARKED = 1, -1  # the labeller draws nothing over the second
@@ -53,15 +53,18 @@ class Corrector(QWidget):
     def _lay_out(self) -> None:
         self.readout = label(wrap=True)
         self.opinion = label(style="muted", wrap=True)
-        self.accept = button("Accept", self._accept, "The outline as it stands is right; go on", "A")
-        self.reject = button("No lesion", self._reject, "Reject the outline, and go on", "N")
-        self.tools = choice(self, [button(name, self._take_tool, key=key) for name, key in TOOLS.values()])
+        self.accept = shortcut_button("Accept", self._accept, "The outline as it stands is right; go on", "A")
+        self.reject = shortcut_button("No lesion", self._reject, "Reject the outline, and go on", "N")
+        self.tools = choice(
+            self, [shortcut_button(name, self._take_tool, key=key) for name, key in TOOLS.values()]
+        )
         self.inks = choice(
-            self, [button("Add", lambda: None, key="1"), button("Erase", lambda: None, key="2")]
+            self,
+            [shortcut_button("Add", lambda: None, key="1"), shortcut_button("Erase", lambda: None, key="2")],
         )
         keys = QKeySequence.StandardKey
-        self.undo = button("Undo", lambda: self.pen.edit(Drawing.undo), key=keys.Undo)
-        self.redo = button("Redo", lambda: self.pen.edit(Drawing.redo), key=keys.Redo)
+        self.undo = shortcut_button("Undo", lambda: self.pen.edit(Drawing.undo), key=keys.Undo)
+        self.redo = shortcut_button("Redo", lambda: self.pen.edit(Drawing.redo), key=keys.Redo)
         self.diameter = number(1, 500, "px", 0)
         self.diameter.setValue(16)
         self.strength = slider(20)
@@ -77,7 +80,7 @@ class Corrector(QWidget):
         self.patient.editingFinished.connect(self._set_patient)
         for field in (self.diameter, self.pixel_mm, self.patient):
             field.editingFinished.connect(field.clearFocus)  # or it would take the keys that judge
-        self.controls = Card()
+        self.controls = Panel()
         self.controls.fill(
             label("Is it right?", "title"),
             row(self.accept, self.reject),
@@ -91,7 +94,7 @@ class Corrector(QWidget):
             label("This image", "title"),
             fields({"Pixel width": self.pixel_mm, "Patient": self.patient}, 2),
         )
-        findings = Card()
+        findings = Panel()
         findings.fill(
             label("Outline", "title"), self.readout, self.opinion, None, label(NOTICE, "muted", wrap=True)
         )

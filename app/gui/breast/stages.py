@@ -7,14 +7,14 @@ from PyQt6.QtWidgets import QCheckBox, QSizePolicy, QWidget
 from ....models.breast.frame import Grey
 from ...breast.outlining import Method
 from ...breast.results import COLOURS, overlay
-from ..widgets import Card, column, label, row
+from ..widgets import Panel, column, label, row
 from .findings import Comparison, agreement, describe
 
 STAGES = ("Original", "Speckle reduced", "Mammary gland", "Darkest cluster")
 METHODS = {Method.NETWORK: "Network", Method.EPSO: "EPSO"}
 
 
-class StagePanel(Card):
+class StagePanel(Panel):
     """A titled picture that the wheel zooms and a drag pans."""
 
     def __init__(self, title: str) -> None:
@@ -46,7 +46,7 @@ class StagesPage(QWidget):
             switch.setStyleSheet(f"color: rgb{COLOURS[method]}; font-weight: bold")
             switch.toggled.connect(self._draw_outlines)
         results = (column(self.switches[method], self.readouts[method], label()) for method in METHODS)
-        side = Card()
+        side = Panel()
         side.fill(*results, self.agreement, None)
         stages = row(*self.stages)
         outcome = row(self.outlines, side)

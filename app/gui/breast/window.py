@@ -16,7 +16,7 @@ from ...breast.corrections import Corrections, Entry, Review
 from ...breast.folders import list_scans, output_names
 from ...breast.images import SUFFIXES
 from ...breast.outlining import Outliner
-from ..study.widgets import Message, ask_path, button, fit_screen
+from ..study.widgets import Message, fit_screen, shortcut_button, wait_for_path
 from ..theme import console_style
 from ..widgets import Table, column, label, row
 from .corrector import Corrector
@@ -96,15 +96,15 @@ class BreastWindow(QMainWindow):
         self.pages.addTab(self.corrector, "Correct")
         self.pages.addTab(self.stages, "EPSO's stages")
         top = row(
-            button("Open images…", self._ask_for_images, key=QKeySequence.StandardKey.Open),
-            button("Open folder…", self._ask_for_folder),
-            button("Save corrections in…", self._ask_where_to_save),
+            shortcut_button("Open images…", self._ask_for_images, key=QKeySequence.StandardKey.Open),
+            shortcut_button("Open folder…", self._ask_for_folder),
+            shortcut_button("Save corrections in…", self._ask_where_to_save),
             self.message,
             grow=self.message,
         )
         steps = row(
-            button("Previous", lambda: self._step(-1), key="PgUp"),
-            button("Next", lambda: self._step(1), key="PgDown"),
+            shortcut_button("Previous", lambda: self._step(-1), key="PgUp"),
+            shortcut_button("Next", lambda: self._step(1), key="PgDown"),
         )
         side = QWidget()
         side.setLayout(column(self.list, self.progress, steps, grow=self.list))
@@ -165,11 +165,11 @@ class BreastWindow(QMainWindow):
         dialog.open()  # which blocks this window alone, so a console's Stop still works
 
     def _ask_for_folder(self) -> None:
-        if folder := ask_path(self, "Open a folder of images", kind="folder"):
+        if folder := wait_for_path(self, "Open a folder of images", kind="folder"):
             self.open([folder])
 
     def _ask_where_to_save(self) -> None:
-        if folder := ask_path(self, "A new folder for corrections, or one to go on with", kind="folder"):
+        if folder := wait_for_path(self, "A new folder for corrections, or one to go on with", kind="folder"):
             with self.message.reporting():
                 self.save_in(folder)
 

@@ -14,7 +14,7 @@ from PyQt6.QtCore import Qt
 from ...imaging.records import THERMOMETRY_LIMIT_C, LesionMap, Setup
 from ...recording.curves import View
 from .. import theme
-from ..widgets import Card, decimal, key, label, row
+from ..widgets import Panel, decimal, key, label, row
 from .canvas import curve, pen, plot_item
 from .history import KEPT_S, GrowthSample, History
 from .region import RegionCurve, RegionHistory
@@ -68,7 +68,7 @@ def _span_s(age_s: float) -> float:
     return next((each for each in SPANS_S if each > age_s), SPANS_S[-1])
 
 
-class Growth(Card):
+class Growth(Panel):
     """The depth, width and area of the lesion at the focus, over time."""
 
     def __init__(self) -> None:
@@ -121,7 +121,7 @@ class Growth(Card):
         self._lengths.scale_to(np.stack([depth, width, target_depth, target_width]))
 
 
-class RegionChart(Card):
+class RegionChart(Panel):
     """The mean of the view that is shown, in the chosen region or at the focus, over time."""
 
     def __init__(self) -> None:
@@ -179,7 +179,7 @@ class PixelSample(NamedTuple):
     probability: float = math.nan
 
 
-class Pixel(Card):
+class Pixel(Panel):
     """The spectrum and history of a point in the tissue, wherever the stage takes the image."""
 
     def __init__(self) -> None:

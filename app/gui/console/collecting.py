@@ -21,7 +21,7 @@ from ...study.store import Study
 from .. import theme
 from ..study.job import in_words
 from ..widgets import (
-    Card,
+    Panel,
     allow,
     ask_folder,
     button,
@@ -102,7 +102,7 @@ class CollectWindow(QMainWindow):
         choose = button("Choose…", lambda: ask_folder(self, "Open a study's folder", self.open))
         for each in (self.folder, self.block):
             each.editingFinished.connect(self.refresh)
-        page = Card()
+        page = Panel()
         page.fill(
             label(INTRODUCTION, "muted", wrap=True),
             label("Study's folder", "muted"),

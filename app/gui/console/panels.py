@@ -15,7 +15,7 @@ from ...imaging.records import Lesion
 from ...pipeline.condition import Condition
 from ...recording.shading import Levels
 from .. import theme
-from ..widgets import Card, Table, button, column, decimal, label, row, sentence, set_tip, tint
+from ..widgets import Panel, Table, button, column, decimal, label, row, sentence, set_tip, tint
 from .history import History, spacings
 from .views import EnvelopeView, LesionView, PhotoacousticView
 
@@ -64,7 +64,7 @@ def _size_texts(lesion: Lesion) -> tuple[str, str, str]:
     return f"{at_least}{lesion.depth_mm:.1f}", f"{lesion.width_mm:.1f}", f"{at_least}{lesion.area_mm2:.1f}"
 
 
-class Lesions(Card):
+class Lesions(Panel):
     """The sizes in the newest map: of the lesion at the focus, large, and of all of them in a table."""
 
     def __init__(self) -> None:
@@ -120,7 +120,7 @@ class Lesions(Card):
             self.note.setText("" if is_loading and condition is not Condition.NO_MODEL else NO_MODEL)
 
 
-class Display(Card):
+class Display(Panel):
     """The levels are absolute. They are set from the first image, and after that only by these controls."""
 
     def __init__(self, lesion: LesionView, photoacoustic: PhotoacousticView) -> None:
@@ -180,7 +180,7 @@ class Display(Card):
         return fit
 
 
-class Instruments(Card):
+class Instruments(Panel):
     """Each instrument's identity, or its problem and what to check."""
 
     def __init__(self) -> None:
@@ -202,7 +202,7 @@ class Instruments(Card):
             detail.setText(sentence(words))
 
 
-class Log(Card):
+class Log(Panel):
     """The newest events, and a line for the operator's notes."""
 
     def __init__(self, title: str = "Events") -> None:

@@ -13,7 +13,7 @@ from ...control.box import Box
 from ...control.line_advice import advice_before
 from ...control.plan import MAX_SONICATIONS, KeepOut, Line, Plan, Sonication, load_plan, plan_energy_cap_j
 from ...imaging.records import Sight
-from ..widgets import Card, Table, allow, ask_path, button, explain, fields, label, number, row, sentence
+from ..widgets import Panel, Table, allow, ask_path, button, explain, fields, label, number, row, sentence
 from .draft import Draft, DraftLine, Item, Outcome, Target
 
 CAPTIONS = {  # by the field of a Sonication
@@ -34,7 +34,7 @@ LINE_FIELDS = {  # what a Line calls those of the fields that it has
 NEEDS_DEPTH = "a line needs a depth: fill in Target depth in the Plan tab, then draw it"
 
 
-class PlanEditor(Card):
+class PlanEditor(Panel):
     """With rows selected, the fields edit them. With none, they describe what is added next."""
 
     editing = pyqtSignal()  # just before any change

@@ -17,7 +17,7 @@ from ...recording.player import Checked, Player
 from ...recording.reader import Recording
 from .. import theme
 from ..widgets import (
-    Card,
+    Panel,
     button,
     choice,
     explain,
@@ -257,7 +257,7 @@ class ReplayConsole(Window):
         self.problem = label("", "warning", wrap=True)
         self.apply = button("Reprocess", self._reprocess)
         self.revert = button("As recorded", self._revert)
-        page = Card()
+        page = Panel()
         page.fill(
             self.origin,
             model_field(self.model),

@@ -6,7 +6,7 @@ from ...control.line import CAVEAT, LineResult
 from ...recording.final import MEANING, Measurement
 from ...recording.remarks import remarks
 from .. import theme
-from ..widgets import Card, Table, decimal, label, row, set_tip, tint
+from ..widgets import Panel, Table, decimal, label, row, set_tip, tint
 from .measurer import Final
 
 
@@ -25,7 +25,7 @@ def describe(measurement: Measurement, x_mm: float, when: str) -> str:
     return f"Measured at x = {decimal(x_mm)} mm: {sizes} ({how})"
 
 
-class Results(Card):
+class Results(Panel):
     """A window adds its buttons to `line_buttons` and `buttons`. `when` gives a time of the run in words."""
 
     def __init__(self, when: Callable[[float], str]) -> None:

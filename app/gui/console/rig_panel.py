@@ -9,7 +9,7 @@ from ...common.settings import checked, to_tables
 from ...control.messages import Move, State, Status, TakeReference
 from ...control.rig import Imaging, Rig
 from ..widgets import (
-    Card,
+    Panel,
     allow,
     button,
     decimal,
@@ -44,7 +44,7 @@ def _describe_reference(status: Status) -> str:
     return f"{words} A new one would take the lesions so far for unburnt tissue." if status.burnt else words
 
 
-class RigPanel(Card):
+class RigPanel(Panel):
     def __init__(self, rig: Rig, commands: Commands) -> None:
         super().__init__()
         self._commands = commands

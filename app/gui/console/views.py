@@ -13,7 +13,7 @@ from ...recording.curves import View
 from ...recording.shading import OUTLINE, Levels, log_compress
 from .. import theme
 from ..pictures import crop, outline_mm, surface_line_mm
-from ..widgets import Card, choice, key, label, row, set_tip
+from ..widgets import Panel, choice, key, label, row, set_tip
 from . import overlays
 from .canvas import BLUES, GREYS, HEAT, Canvas, ColourBar, Picture, curve
 
@@ -27,7 +27,7 @@ class _Drawn(NamedTuple):
     stage_mm: float
 
 
-class EnvelopeView(Card):
+class EnvelopeView(Panel):
     """An envelope in decibels, at levels that only the operator changes."""
 
     def __init__(self, canvas: Canvas, bar: ColourBar) -> None:

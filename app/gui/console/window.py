@@ -30,7 +30,7 @@ POLL_MS = 5
 HEADROOM_DB = 4.0  # over the first image, as heat brightens the tissue
 
 
-class Source(Protocol):
+class RunSource(Protocol):
     """A client of a live rig, or the player of a recording."""
 
     @property
@@ -48,7 +48,7 @@ class Window(Frame):
 
     closed = pyqtSignal()
 
-    def __init__(self, source: Source, badge: str, tools: Sequence[Tool]) -> None:
+    def __init__(self, source: RunSource, badge: str, tools: Sequence[Tool]) -> None:
         super().__init__(badge, tools)
         self.source = source
         self.setup: Setup | None = None  # the newest, which outlasts imaging

@@ -16,7 +16,7 @@ from ...control.rig import Rig, load_rig
 from ...control.template import rig_text
 from .. import theme
 from ..console.panels import Log
-from ..widgets import Card, allow, button, explain, label, row
+from ..widgets import Panel, allow, button, explain, label, row
 
 MAX_BYTES = 1_000_000
 VERDICT_COLOURS = {"ok": theme.GREEN, "note": theme.TEXT, "FAIL": theme.ORANGE}
@@ -62,7 +62,7 @@ class RigFileWindow(QMainWindow):
             "Open the console": button("Open the console", self._open_console, "primary"),
         }
         self.buttons["Save"].setShortcut(QKeySequence.StandardKey.Save)
-        page = Card()
+        page = Panel()
         page.fill(
             label(str(path.absolute()), "title", squeeze=True),
             label(INTRODUCTION, "muted", wrap=True),

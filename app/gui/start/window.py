@@ -12,14 +12,14 @@ from PyQt6.QtWidgets import QMainWindow, QPushButton, QWidget
 from ...control.presets import PRESETS
 from ..console.toolbox import Toolbox
 from ..theme import console_style
-from ..widgets import Card, ask_folder, ask_path, button, choice, column, explain, label, row, sentence
+from ..widgets import Panel, ask_folder, ask_path, button, choice, column, explain, label, row, sentence
 from .rig_file import RigFileWindow, create_rig_file
 
 PURPOSE = "Live photoacoustic lesion maps for HIFU ablation. For research, not clinical use."
 
 
-def _offer(title: str, words: str, *controls: QWidget) -> Card:
-    card = Card()
+def _offer(title: str, words: str, *controls: QWidget) -> Panel:
+    card = Panel()
     text = column(label(title, "heading"), label(words, "muted"), spacing=2)
     card.fill(row(text, *controls, grow=text, spacing=8))
     return card

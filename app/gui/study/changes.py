@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QComboBox, QLabel, QWidget
 from ...study.changes import NEEDS, ChangeKind, ChangeMaps, changes_of
 from ...study.store import Acquisition
 from .canvas import Canvas
-from .widgets import Message, row
+from .widgets import Message, labelled_row
 
 SCALE_PIXELS = (12, 120)  # high and wide
 
@@ -50,7 +50,7 @@ class ChangeControls(QWidget):
         self._scale = QLabel()
         self._high = QLabel()
         self.reason = Message()
-        layout = row(self.chooser, self._low, self._scale, self._high)
+        layout = labelled_row(self.chooser, self._low, self._scale, self._high)
         layout.addWidget(self.reason, 1)
         layout.setContentsMargins(0, 0, 0, 0)
         self.setLayout(layout)

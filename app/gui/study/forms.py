@@ -18,7 +18,7 @@ from PyQt6.QtWidgets import (
 )
 
 from .. import widgets
-from .widgets import Message, PathKind, ask_path, button, check_box, row
+from .widgets import Message, PathKind, check_box, labelled_row, shortcut_button, wait_for_path
 
 
 class Form(QDialog):
@@ -65,11 +65,11 @@ class Form(QDialog):
         kind: PathKind = "open",
     ) -> None:
         line = self._line(label, option, value, hint, needed)
-        browse = button(
-            "Browse…", lambda: line.setText(str(ask_path(self, label, line.text(), kind) or line.text()))
+        browse = shortcut_button(
+            "Browse…", lambda: line.setText(str(wait_for_path(self, label, line.text(), kind) or line.text()))
         )
         browse.setAutoDefault(False)
-        self._rows.addRow(label, row(line, browse))
+        self._rows.addRow(label, labelled_row(line, browse))
 
     def choice(self, label: str, option: str, titles: Mapping[str, str], value: str) -> None:
         self.labels[option] = label

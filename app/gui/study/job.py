@@ -19,7 +19,7 @@ from PyQt6.QtWidgets import QPlainTextEdit, QProgressBar, QVBoxLayout, QWidget
 
 from ...common import jobs
 from ...study.status import duration
-from .widgets import Message, button, row
+from .widgets import Message, labelled_row, shortcut_button
 
 BEAT_MS = 200
 STOPPING_MS = 5000
@@ -48,7 +48,9 @@ class JobPanel(QWidget):
         self.bar = QProgressBar()
         self.message = Message()
         self.log = QPlainTextEdit()
-        self.stop_button = button("Stop", self.stop, "Whatever is finished is kept. Esc also stops the rig.")
+        self.stop_button = shortcut_button(
+            "Stop", self.stop, "Whatever is finished is kept. Esc also stops the rig."
+        )
         self.stop_button.setStyleSheet(STOP_STYLE)
         self.stop_button.setMinimumSize(120, 34)
         self.log.setReadOnly(True)
@@ -57,7 +59,7 @@ class JobPanel(QWidget):
         self.log.setPlaceholderText("What each step does, and its results, appear here.")
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addLayout(row(self.bar, self.stop_button))
+        layout.addLayout(labelled_row(self.bar, self.stop_button))
         layout.addWidget(self.message)
         layout.addWidget(self.log)
         self.watched = False

@@ -25,7 +25,7 @@ from .canvas import COLOURS, Canvas, tint
 from .changes import ChangeControls
 from .pen import Pen, Tool, choice
 from .photo import PhotoControls
-from .widgets import Message, ask_path, button, fit_screen, number, row, slider
+from .widgets import Message, fit_screen, labelled_row, shortcut_button, slider, stepper, wait_for_path
 
 STATES = {ABLATED: "Ablated", NOT_ABLATED: "Not ablated", UNLABELLED: "Unlabelled"}
 TOOLS = {Tool.BRUSH: "Brush", Tool.POLYGON: "Polygon", Tool.MOVE_PHOTO: "Move photo"}
@@ -69,12 +69,14 @@ class Labeller(QMainWindow):
         for number_key, (value, name) in enumerate(STATES.items(), 1):
             swatch = QPixmap(12, 12)
             swatch.fill(QColor(*COLOURS[value]))
-            states.append(button(name, lambda: None, key=str(number_key)))
+            states.append(shortcut_button(name, lambda: None, key=str(number_key)))
             states[-1].setIcon(QIcon(swatch))
         self.states = choice(self, states)
-        self.tools = choice(self, [button(name, self._take_tool, key=name[0]) for name in TOOLS.values()])
-        self.diameter = number(0.1, 20, 1, 0.2, " mm")
-        self.margin = number(0, 10, 1, 0.1, " mm")
+        self.tools = choice(
+            self, [shortcut_button(name, self._take_tool, key=name[0]) for name in TOOLS.values()]
+        )
+        self.diameter = stepper(0.1, 20, 1, 0.2, " mm")
+        self.margin = stepper(0, 10, 1, 0.1, " mm")
         self.strength = slider(40)
         self.strength.valueChanged.connect(self._draw_labels)
         self.aligner = aligner = PhotoControls(self.study, self.photo, self.canvases[:2], self.message)
@@ -88,28 +90,36 @@ class Labeller(QMainWindow):
         form = QFormLayout()
         form.setContentsMargins(40, 0, 10, 0)
         form.setSpacing(8)
-        form.addRow("Paint", row(*self.states.buttons()))
-        form.addRow("With", row(*self.tools.buttons()))
-        form.addRow("Brush size", row(self.diameter, None, self.undo, self.redo))
-        form.addRow("Start from", row(copy, proposal, mask))
-        form.addRow("The rest", row(fill, "if over", self.margin, "from the lesions", None))
+        form.addRow("Paint", labelled_row(*self.states.buttons()))
+        form.addRow("With", labelled_row(*self.tools.buttons()))
+        form.addRow("Brush size", labelled_row(self.diameter, None, self.undo, self.redo))
+        form.addRow("Start from", labelled_row(copy, proposal, mask))
+        form.addRow("The rest", labelled_row(fill, "if over", self.margin, "from the lesions", None))
         form.addRow("Over B-mode", self.changes)
         form.addRow("Label tint", self.strength)
-        form.addRow("Photo width", row(aligner.width, "Angle", aligner.angle, aligner.mirrored, None))
+        form.addRow(
+            "Photo width", labelled_row(aligner.width, "Angle", aligner.angle, aligner.mirrored, None)
+        )
         form.addRow("Photo overlay", self.aligner.overlay)
         form.addRow(self.message)
-        back = button("Previous", lambda: self._step(-1), key="PgUp")
-        onward = button("Next", lambda: self._step(1), key="PgDown")
-        fit = button("Fit", lambda: [canvas.fit() for canvas in self.canvases], "Show the whole image", "F")
+        back = shortcut_button("Previous", lambda: self._step(-1), key="PgUp")
+        onward = shortcut_button("Next", lambda: self._step(1), key="PgDown")
+        fit = shortcut_button(
+            "Fit", lambda: [canvas.fit() for canvas in self.canvases], "Show the whole image", "F"
+        )
         self.setCentralWidget(content := QWidget())
         grid = QGridLayout(content)
-        grid.addLayout(row("<b>B-mode</b>", None, back, self.chooser, onward), 0, 0)
-        grid.addLayout(row("<b>Photoacoustic</b>", self.wavelength, None, self.fired, fit), 0, 1)
+        grid.addLayout(labelled_row("<b>B-mode</b>", None, back, self.chooser, onward), 0, 0)
+        grid.addLayout(labelled_row("<b>Photoacoustic</b>", self.wavelength, None, self.fired, fit), 0, 1)
         grid.addWidget(self.bmode, 1, 0)
         grid.addWidget(self.photoacoustic, 1, 1)
-        grid.addLayout(row("<b>Cross-section</b>", None, button("Add photograph…", self._add_photo)), 2, 0)
+        grid.addLayout(
+            labelled_row("<b>Cross-section</b>", None, shortcut_button("Add photograph…", self._add_photo)),
+            2,
+            0,
+        )
         grid.addWidget(self.photo, 3, 0)
-        grid.addLayout(row(None, self.areas), 2, 1)
+        grid.addLayout(labelled_row(None, self.areas), 2, 1)
         grid.addLayout(form, 3, 1)
         grid.setHorizontalSpacing(16)
         for index in (0, 1):
@@ -123,7 +133,7 @@ class Labeller(QMainWindow):
         tip: str = "",
         key: str | QKeySequence.StandardKey = "",
     ) -> QPushButton:
-        return button(text, lambda: self._edit(change), tip, key)
+        return shortcut_button(text, lambda: self._edit(change), tip, key)
 
     def _edit(self, change: Callable[[Sheet], object]) -> None:
         if sheet := self.sheet:
@@ -194,7 +204,7 @@ class Labeller(QMainWindow):
 
     def _propose(self, sheet: Sheet) -> None:
         folder = WEIGHTS if self.study.simulated else self.study.path
-        if model := ask_path(self, "Model", folder, names="ONNX models (*.onnx)"):
+        if model := wait_for_path(self, "Model", folder, names="ONNX models (*.onnx)"):
             proposal = propose(sheet.acquisition, model)
             sheet.replace(proposal.labels)
             text = "These labels are a model's. Correct them against the photograph."
@@ -203,11 +213,11 @@ class Labeller(QMainWindow):
             self.message.say(text)
 
     def _import(self, sheet: Sheet) -> None:
-        if path := ask_path(self, "Mask", self.study.path, names="PNG masks (*.png *.PNG)"):
+        if path := wait_for_path(self, "Mask", self.study.path, names="PNG masks (*.png *.PNG)"):
             sheet.replace(read_mask(path, self.study.grid.shape))
 
     def _add_photo(self) -> None:
-        if self.sheet and (path := ask_path(self, "Photograph of the cross-section")):
+        if self.sheet and (path := wait_for_path(self, "Photograph of the cross-section")):
             with self.message.reporting():
                 add_photograph(self.study, self.sheet.acquisition.block, path)
                 self.aligner.load(self.sheet.acquisition)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ...study.photograph import Alignment, load_photograph, save_alignment
 from ...study.store import Acquisition, Study
 from .canvas import Canvas
-from .widgets import Message, check_box, number, slider
+from .widgets import Message, check_box, slider, stepper
 
 
 class PhotoControls:
@@ -13,7 +13,7 @@ class PhotoControls:
         self._study, self._beside, self._over, self._message = study, beside, over, message
         self._alignment: Alignment | None = None
         self._block, self._stage_mm = "", 0.0
-        self.width, self.angle = number(1, 1000, 40, 0.2, " mm"), number(-180, 180, 0, 0.5, "°")
+        self.width, self.angle = stepper(1, 1000, 40, 0.2, " mm"), stepper(-180, 180, 0, 0.5, "°")
         self.mirrored, self.overlay = check_box("Mirrored"), slider(0)
         self.overlay.valueChanged.connect(self._place)
         for signal in (self.width.valueChanged, self.angle.valueChanged, self.mirrored.toggled):

@@ -47,9 +47,10 @@ class Message(QLabel):
             self.say(str(error), error=True)
 
 
-def button(
+def shortcut_button(
     text: str, action: Callable[[], object], tip: str = "", key: str | QKeySequence.StandardKey = ""
 ) -> QPushButton:
+    """A button whose tip names its key, if it has one."""
     made = widgets.button(text, action)
     # A button's own shortcut clicks it 100 ms late, when the old tool may already have painted.
     (shortcut := QShortcut(QKeySequence(key), made)).activated.connect(made.click)
@@ -58,7 +59,8 @@ def button(
     return made
 
 
-def number(low: float, high: float, value: float, step: float, suffix: str = "") -> QDoubleSpinBox:
+def stepper(low: float, high: float, value: float, step: float, suffix: str = "") -> QDoubleSpinBox:
+    """A number that its arrows and the wheel can nudge, as a dose must not be."""
     box = QDoubleSpinBox()
     box.setDecimals(1)
     box.setRange(low, high)
@@ -83,7 +85,7 @@ def slider(percent: int) -> QSlider:
     return made
 
 
-def row(*parts: QWidget | str | None) -> QBoxLayout:
+def labelled_row(*parts: QWidget | str | None) -> QBoxLayout:
     """Text becomes a label, and None a stretch."""
     return widgets.row(*(QLabel(part) if isinstance(part, str) else part for part in parts), spacing=8)
 
@@ -106,9 +108,10 @@ def confirm(parent: QWidget, question: str) -> bool:
     return run_dialog(box) == answers.Yes
 
 
-def ask_path(
+def wait_for_path(
     parent: QWidget, title: str, start: object = "", kind: PathKind = "open", names: str = ""
 ) -> Path | None:
+    """Unlike `ask_path`, it returns only once the dialog has closed. None if that was cancelled."""
     dialog, modes = QFileDialog(parent, title, str(start), names), QFileDialog.FileMode
     dialog.setOption(QFileDialog.Option.DontUseNativeDialog)  # a native one would keep Escape from Stop
     dialog.setFileMode({"open": modes.ExistingFile, "save": modes.AnyFile, "folder": modes.Directory}[kind])

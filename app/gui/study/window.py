@@ -15,7 +15,7 @@ from .forms import Form
 from .job import JobPanel
 from .labeller import Labeller
 from .table import StatusTable
-from .widgets import Message, ask_path, button, confirm, fit_screen
+from .widgets import Message, confirm, fit_screen, shortcut_button, wait_for_path
 
 REFRESH_MS = 4000
 WELCOME = "Begin a new study, open one, import a file, or simulate one to try the steps without a rig."
@@ -80,7 +80,7 @@ class StudyWindow(QMainWindow):
         }.items():
             side.addWidget(QLabel(f"<b>{heading}</b>"))
             for text, action in actions.items():
-                self.buttons[text] = button(text, lambda action=action: self._guarded(action))
+                self.buttons[text] = shortcut_button(text, lambda action=action: self._guarded(action))
                 side.addWidget(self.buttons[text])
             side.addSpacing(14)
         side.addStretch()
@@ -187,7 +187,7 @@ class StudyWindow(QMainWindow):
         return True
 
     def _ask_open(self) -> None:
-        if folder := ask_path(self, "Open a study's folder", kind="folder"):
+        if folder := wait_for_path(self, "Open a study's folder", kind="folder"):
             self.open(folder)
 
     def _label(self) -> None:
