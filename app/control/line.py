@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ..imaging.records import Lesion, Sight, Summary
-from .plan import KeepOut, Line, Plan
+from .plan import POSITION_SPACING_MM, KeepOut, Line, Plan
 
 STEP_MM = 0.1  # between the places at which a line is judged
 SHALLOW_MM = 0.5  # a place that falls short of the line's depth by more is part of a gap
@@ -63,10 +63,13 @@ class LineResult(Struct, frozen=True, kw_only=True):
         if self.least_depth_mm is None or self.greatest_depth_mm is None:
             return "no map shows it"
         greatest = f"{'at least ' if self.at_least else ''}{self.greatest_depth_mm:.1f}"
-        parts = [
-            f"{self.length_mm:.1f} of {self.line.length_mm:.1f} mm made",
-            f"{self.least_depth_mm:.1f} to {greatest} mm deep",
-        ]
+        if round(self.least_depth_mm, 1):
+            depths = f"{self.least_depth_mm:.1f} to {greatest} mm deep"
+        elif round(self.greatest_depth_mm, 1):
+            depths = f"no lesion in places and {greatest} mm at its deepest"
+        else:
+            depths = "no lesion"
+        parts = [f"{self.length_mm:.1f} of {self.line.length_mm:.1f} mm made", depths]
         parts += [f"a gap at {gap}" for gap in self.gaps] or [NO_GAP]
         parts += [f"not seen at {stretch}" for stretch in self.unseen]
         return ", ".join(parts)
@@ -105,11 +108,22 @@ def fill_the_gaps(results: Iterable[LineResult], keep_out: Sequence[KeepOut] = (
     Pass the `keep_out` of the plan that made the lines.
     """
     lines = tuple(
-        replace(result.line, x_mm=(gap.left_mm, gap.right_mm), max_energy_j=None)
+        replace(result.line, x_mm=_ends_over_mm(gap, result.line), max_energy_j=None)
         for result in results
         for gap in result.gaps
     )
     return Plan(line=lines, keep_out=tuple(keep_out)) if lines else None
+
+
+def _ends_over_mm(gap: Gap, line: Line) -> tuple[float, float]:
+    """Those of a part of the line that holds the gap, and a position that is in step with the reference.
+
+    From any other position the map draws lesions too deep, and could call the gap closed.
+    """
+    length_mm = min(max(gap.length_mm, POSITION_SPACING_MM), line.length_mm)
+    left_mm = gap.left_mm - (length_mm - gap.length_mm) / 2
+    left_mm = min(max(left_mm, line.left_mm), line.right_mm - length_mm)
+    return round(left_mm, 3), round(left_mm + length_mm, 3)
 
 
 def places_along(line: Line) -> NDArray[np.float64]:

@@ -138,10 +138,13 @@ class PitchSteps(NamedTuple):
     pitch_mm: float
 
     def nearest_mm(self, x_mm: float, line: Line) -> float:
-        """The place itself if the steps are too coarse for a line, or the nearest is off this one."""
-        nearest_mm = self.origin_mm + self.pitch_mm * round((x_mm - self.origin_mm) / self.pitch_mm)
-        is_fit = self.pitch_mm <= POSITION_SPACING_MM and line.left_mm <= nearest_mm <= line.right_mm
-        return round(nearest_mm, 3) if is_fit else x_mm
+        """Of the steps on this line. The place itself if there is none, or they are too coarse for a line."""
+        first = math.ceil((line.left_mm - self.origin_mm) / self.pitch_mm)
+        last = math.floor((line.right_mm - self.origin_mm) / self.pitch_mm)
+        if first > last or self.pitch_mm > POSITION_SPACING_MM:
+            return x_mm
+        nearest = round((x_mm - self.origin_mm) / self.pitch_mm)
+        return round(self.origin_mm + self.pitch_mm * min(max(nearest, first), last), 3)
 
 
 def laid_out(plan: Plan, steps: PitchSteps | None = None) -> Plan:

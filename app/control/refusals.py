@@ -22,7 +22,7 @@ from .messages import (
 from .plan import PitchSteps, Plan, check_maps_can_stop, check_plan
 from .recording_state import RecordingState
 from .rig import Rig
-from .sight_checks import check_target, check_tissue, check_zone, zones_to_see
+from .sight_checks import check_target, check_tissue, check_zone, check_zone_has_reference, zones_to_see
 
 STILL_STOPPING = "not every instrument has confirmed that it stopped"
 NOT_IMAGING = "start imaging first"
@@ -144,3 +144,5 @@ def check_dose_in_view(
         zone_x_mm, _ = zone.box.nearest_to(*focus_mm)
         if is_here or abs(zone_x_mm - here_mm) <= near_mm:
             check_zone(zone, focus_mm, sight)
+        if is_here and monitor.summary and zone.across_mm(dose.x_mm) <= near_mm:
+            check_zone_has_reference(zone, focus_mm, monitor.setup, monitor.summary)

@@ -5,7 +5,7 @@ Each check raises a ValueError that says what is wrong.
 
 from collections.abc import Sequence
 
-from ..imaging.records import Sight
+from ..imaging.records import Setup, Sight, Summary
 from .plan import KeepOut, Sonication
 
 
@@ -57,6 +57,22 @@ def check_zone(zone: KeepOut, focus_mm: tuple[float, float], sight: Sight | None
         raise ValueError(f"{name}: the image shows no tissue there")
     if z_mm > depths_mm[1]:
         raise ValueError(f"{name}: there is too little signal below z = {depths_mm[1]:.1f} mm")
+
+
+def check_zone_has_reference(
+    zone: KeepOut, focus_mm: tuple[float, float], setup: Setup, summary: Summary
+) -> None:
+    """No lesion is drawn beyond the reference's edge, and that can be near a focus that is off-centre."""
+    reference_mm = setup.serving_reference_mm(summary.references_at_mm, summary.stage_mm)
+    if reference_mm is None or not setup.serves(reference_mm, summary.stage_mm):
+        return  # the plan takes one before its first burst
+    x_mm, _ = zone.box.nearest_to(*focus_mm)
+    left_mm, right_mm, _, _ = setup.grid.extent_mm
+    if not left_mm <= x_mm - reference_mm <= right_mm:
+        raise ValueError(
+            f"the keep_out zone at x = {x_mm:.1f} mm cannot be watched, as the reference does not show it: "
+            "take a new reference with the stage at this target"
+        )
 
 
 def zones_to_see(

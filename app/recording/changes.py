@@ -11,7 +11,7 @@ from ...models.catalogue import find_model
 from ..common.settings import checked
 from ..imaging.beamforming.focusing import Focusing
 from ..imaging.records import Setup
-from .reader import RecordedPeriod
+from .reader import RecordedPeriod, Recording
 
 
 class Changes(msgspec.Struct, frozen=True):
@@ -19,6 +19,16 @@ class Changes(msgspec.Struct, frozen=True):
 
     model: str | None = None
     sound_speed_m_per_s: float | None = None
+
+    def within(self, recording: Recording, period: RecordedPeriod) -> "Changes":
+        """Those that apply to one period. A study's acquisition between sonications gets no model.
+
+        Its wavelengths need not suit one, and it has no reference from which to measure a lesion.
+        """
+        if period.setup.model or not self.model:
+            return self
+        sonicated = recording.sonicated_setups()
+        return replace(self, model=None) if sonicated and period.setup not in sonicated else self
 
     def applied_to(self, period: RecordedPeriod) -> Setup:
         """The period's setup with these changes. Raises if its own model is to be used, and was altered."""

@@ -206,8 +206,11 @@ class _Worker:
         self._thread.shutdown()
 
     def _check(self, changes: Changes | None) -> Checked:
-        periods = self._opening.result().imaged_periods()
-        return changes, {period.setup: changes.checked(period) for period in periods} if changes else {}
+        if not changes:
+            return None, {}
+        recording = self._opening.result()
+        periods = recording.imaged_periods()
+        return changes, {each.setup: changes.within(recording, each).checked(each) for each in periods}
 
     def _make(self, summary: Summary | None, changes: Changes | None) -> LesionMap | None:
         from .render import Renderer

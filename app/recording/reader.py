@@ -16,7 +16,7 @@ from msgspec.json import decode
 
 from ...models.card import Card
 from ..common.settings import checked
-from ..control.messages import Event, Health, Progress, State, Status
+from ..control.messages import Event, EventKind, Health, Progress, State, Status
 from ..control.plan import Plan
 from ..control.rig import Rig
 from ..imaging.grid import Grid
@@ -192,6 +192,11 @@ class Recording:
         """This one, after the earlier ones with the same setup, whose references it may have taken over."""
         earlier = [each for each in self.imaged_periods() if each.id < period.id]
         return [*(each for each in earlier if each.setup == period.setup), period]
+
+    def sonicated_setups(self) -> list[Setup]:
+        """The one that was in use as each sonication began."""
+        began = (event for event in self.events() if event.kind == EventKind.SONICATION_BEGAN)
+        return [setup for event in began if (setup := self.status_at(event.time_s).setup)]
 
     def reference_spans(self, period: RecordedPeriod) -> list[tuple[float, float]]:
         """The times of the first and last shot of each reference, in order."""

@@ -81,7 +81,7 @@ class _ChangedMaps:
     def __init__(self, recording: Recording, period: RecordedPeriod, changes: Changes, threads: int) -> None:
         self.period = period
         self._scripts = [Script(recording, each) for each in recording.periods_like(period)]
-        self._setup = changes.applied_to(period)
+        self._setup = changes.within(recording, period).applied_to(period)
         self._threads = threads
         self._segmenter = load_model(self._setup, threads)
         self._processor: Processor | None = None

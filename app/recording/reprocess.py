@@ -22,10 +22,11 @@ from .script import Script
 
 def maps_again(recording: Recording, changes: Changes, threads: int = THREADS) -> Iterator[LesionMap]:
     """A map wherever the live processor made one. Its evidence depends on which it skipped."""
-    setups = {period.id: changes.checked(period)[0] for period in recording.imaged_periods()}
+    periods = recording.imaged_periods()
+    setups = {period.id: changes.within(recording, period).checked(period)[0] for period in periods}
     handover = Handover()
     with tqdm(total=recording.count_shots(), unit=" shots", disable=None, leave=False) as progress:
-        for period in recording.imaged_periods():
+        for period in periods:
             processor = Processor(setups[period.id], threads)
             handover.to(processor)
             was_mapped = _mapped_live(recording, period)
@@ -66,7 +67,7 @@ def measure_again(recording: Recording, changes: Changes, threads: int = THREADS
     """Make this open recording read as if it had been run with these changes. Its files are not touched."""
     periods = {}
     for period in recording.imaged_periods():
-        setup, card = changes.checked(period)
+        setup, card = changes.within(recording, period).checked(period)
         digest = setup.model and hashlib.sha256(Path(setup.model).read_bytes()).hexdigest()
         periods[period.id] = RecordedPeriod(period.id, setup, digest, card)
     transcriber = MapTranscriber()

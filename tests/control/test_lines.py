@@ -80,7 +80,11 @@ def test_a_missing_or_shallow_stretch_is_a_gap():
     assert stretches(result.gaps) == [(-1, -0.5), (1, 1.3)] and not result.unseen
     assert [gap.least_depth_mm for gap in result.gaps] == pytest.approx([0, 3])
     assert (result.length_mm, result.least_depth_mm, result.greatest_depth_mm) == pytest.approx((3.2, 0, 4.4))
-    assert str(result).startswith("3.2 of 4.0 mm made, 0.0 to 4.4 mm deep, a gap at x = -1.0 to -0.5 mm")
+    assert str(result).startswith("3.2 of 4.0 mm made, no lesion in places and 4.4 mm at its deepest, a gap")
+    assert "made, 3.0 to 4.4 mm deep, a gap at x = 1.0 to 1.3 mm" in str(
+        assess_line(replace(LINE, x_mm=(0, 2)), [map_of(depth_mm)])
+    )
+    assert "made, no lesion, a gap at x = -2.0 to 2.0 mm" in str(assess_line(LINE, [map_of(0 * X_MM)]))
     assert msgspec.json.decode(msgspec.json.encode(result), type=LineResult) == result
 
 
@@ -109,13 +113,18 @@ def test_each_place_is_judged_by_the_newest_maps_that_see_it_and_one_bad_map_is_
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.lists(st.sampled_from([0.0, 3.0, 3.8, 4.5]), min_size=40, max_size=40))
-def test_the_draft_for_the_gaps_covers_them_and_nothing_else(steps_mm):
+def test_the_draft_for_the_gaps_covers_them_from_whole_pitches_and_keeps_to_the_line(steps_mm):
     depth_mm = np.pad(steps_mm, 80)
     draft = fill_the_gaps([assess_line(LINE, [map_of(depth_mm)])])
+    is_gap = between(-2, 2) & (depth_mm < 3.5)
     drafted = np.zeros(len(X_MM), bool)
     for line in draft.line if draft else ():
         drafted |= between(*line.x_mm)
-    assert (drafted == between(-2, 2) & (depth_mm < 3.5)).all()
+        assert line.left_mm >= -2 and line.right_mm <= 2 and is_gap[between(*line.x_mm)].any()
+        assert is_gap[between(*line.x_mm)].all() or line.length_mm == pytest.approx(0.45)
+    assert drafted[is_gap].all()
+    for position in laid_out(draft, PitchSteps(0, 0.298)).sonication if draft else ():
+        assert position.x_mm / 0.298 == pytest.approx(round(position.x_mm / 0.298), abs=0.01)
 
 
 def test_a_line_goes_through_a_file_and_a_plan_without_one_is_saved_as_it_always_was(tmp_path):

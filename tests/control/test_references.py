@@ -5,7 +5,7 @@ from support import operator
 from support.virtual_lab import VirtualLab
 
 from lesionscope.app.control.messages import Arm, Image, Move, Reset, Start, State, TakeReference
-from lesionscope.app.control.plan import Plan, Sonication
+from lesionscope.app.control.plan import KeepOut, Plan, Sonication
 from lesionscope.app.control.rig import Imaging
 from lesionscope.app.imaging.records import Problem
 
@@ -58,6 +58,24 @@ def test_every_position_has_one_before_the_first_burst():
 
 def test_a_burnt_block_makes_do_with_one_that_is_out_of_step():
     assert taken_at_mm(carry_out(carry_out(VirtualLab().image(), 0), 2)) == [0]
+
+
+def test_nothing_is_fired_beside_a_keep_out_zone_that_the_reference_does_not_show():
+    """The first reference ends at x = 18.9 mm, and is in step with the stage at 8.94 mm."""
+    lab = VirtualLab(operator.rig(calibration=operator.CALIBRATION | {"focus_mm": (8, 9)})).image()
+    target = Sonication(x_mm=16.94, power_w=2, max_time_s=0.5, cooling_s=0)
+    plan = Plan(sonication=(target,), keep_out=(KeepOut(x_mm=(19.5, 22), z_mm=(7, 12)),))
+
+    def attempt():
+        lab.send(Arm(plan))
+        lab.send(Start())
+        lab.run(6)
+        return next(event.text for event in reversed(lab.events) if event.kind == "plan_finished")
+
+    assert "the reference does not show it" in attempt() and not lab.bursts
+    lab.send(TakeReference())
+    lab.run(1)
+    assert attempt() == "The plan is finished" and lab.bursts
 
 
 def test_a_plan_renews_an_old_one_only_on_an_unburnt_block():

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from support.recordings import record, status_at
 
 from lesionscope.app.formats.readers import open_file
+from lesionscope.app.formats.reports.results import results
 from lesionscope.app.imaging.processor import Handover, Processor
 from lesionscope.app.recording.changes import Changes
 from lesionscope.app.recording.reader import Recording
@@ -12,9 +13,9 @@ from lesionscope.app.recording.render import Renderer
 from lesionscope.app.recording.reprocess import reprocess
 
 
-def run(watched, last_block=0):
+def run(watched, last_block=0, **other_settings):
     """Its shots to the end of the heating, then a few with no model, then the rest as at first."""
-    other = replace(watched.setup, model=None, averages=1)
+    other = replace(watched.setup, model=None, averages=1, **other_settings)
     handover = Handover()
     with Recording(watched.folder) as recording:
         yield from recording.events()
@@ -44,6 +45,12 @@ def test_its_reference_and_its_lesion_come_back_live_and_in_replay(watched, tmp_
     assert reprocess(folder, Changes(), 1)["max_probability_difference"] == 0
     with open_file(folder) as source:
         assert source.reference
+
+
+def test_it_is_measured_again_by_a_model_that_does_not_know_the_studys_wavelengths(watched, tmp_path):
+    folder = record(tmp_path / "block", run(watched, wavelengths_nm=(740.0, 760.0, 1064.0)))
+    (as_run,), (again,) = results(folder), results(folder, model="live")
+    assert again.depth_mm == as_run.depth_mm > 2
 
 
 def test_a_new_block_gets_nothing_of_it(watched):

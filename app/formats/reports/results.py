@@ -129,7 +129,7 @@ def results_of(recording: Recording, name: str) -> list[Result]:
 def _check_model(recording: Recording, model: str | Path) -> None:
     for period in recording.imaged_periods():
         try:
-            Changes(str(model)).checked(period)
+            Changes(str(model)).within(recording, period).checked(period)
         except ValueError as error:
             raise ValueError(f"{recording.folder}: {error}") from error
 
