@@ -3,12 +3,13 @@
 import ctypes
 import functools
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from PyQt6.QtWidgets import QApplication
+    from PyQt6.QtWidgets import QApplication, QWidget
 
 # What Qt's xcb plug-in loads, and the Debian package of each.
 LIBRARIES = dict(line.split() for line in Path(__file__).with_name("libraries.txt").read_text().splitlines())
@@ -65,6 +66,35 @@ def create_application() -> "QApplication":
     """Call it before importing or making any window."""
     require_display()
     return _application()
+
+
+def run_window(window: "QWidget") -> int:
+    """Show it until it is closed. Ctrl-C closes it too, where PyQt would print a traceback and carry on."""
+    from PyQt6.QtCore import QTimer
+
+    application = _application()
+    is_interrupted = False
+
+    def note_interrupt(*_: object) -> None:
+        nonlocal is_interrupted
+        is_interrupted = True
+
+    def close_if_interrupted() -> None:
+        nonlocal is_interrupted
+        if is_interrupted:
+            is_interrupted = False  # a window with unfinished work may ask, and stay open
+            application.closeAllWindows()
+
+    timer = QTimer()  # Python handles a signal only while Python code runs
+    timer.timeout.connect(close_if_interrupted)
+    timer.start(200)
+    earlier_handler = signal.signal(signal.SIGINT, note_interrupt)
+    try:
+        window.show()
+        return application.exec()
+    finally:
+        timer.stop()
+        signal.signal(signal.SIGINT, earlier_handler)
 
 
 @functools.cache  # Qt ends if nothing refers to it

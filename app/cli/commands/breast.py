@@ -84,16 +84,15 @@ def warn(message: str) -> None:
 def view(args: argparse.Namespace) -> int:
     from ...breast.folders import list_scans
     from ...breast.outlining import Outliner
-    from ...gui.application import create_application
+    from ...gui.application import create_application, run_window
 
     scans = list_scans(args.images).scans
     outliner = Outliner(args.model, args.confidence)
-    application = create_application()
+    create_application()
     from ...gui.breast.window import BreastWindow
 
     window = BreastWindow(outliner, args.pixel_mm)
     if args.output:
         window.save_in(args.output)
     window.open(scans)
-    window.show()
-    return application.exec()
+    return run_window(window)

@@ -46,11 +46,10 @@ def run(args: argparse.Namespace) -> int | None:
         if labels is not None:
             print(f"Wrote {chosen[0].add_labels(labels)}: {describe(labels, study.grid.pixel_mm)}")
         return None
-    from ...gui.application import create_application
+    from ...gui.application import create_application, run_window
 
-    application = create_application()
+    create_application()
     from ...gui.study import Labeller
 
     window = Labeller(study, chosen[0])
-    window.show()
-    return application.exec()
+    return run_window(window)

@@ -15,11 +15,10 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ...gui.application import create_application
+    from ...gui.application import create_application, run_window
 
-    application = create_application()
+    create_application()
     from ...gui.study import StudyWindow
 
     window = StudyWindow(path=args.study, rig=args.rig)
-    window.show()
-    return application.exec()
+    return run_window(window)
