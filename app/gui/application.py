@@ -3,9 +3,9 @@
 import ctypes
 import functools
 import os
-import signal
 import sys
 from pathlib import Path
+from types import TracebackType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -69,32 +69,28 @@ def create_application() -> "QApplication":
 
 
 def run_window(window: "QWidget") -> int:
-    """Show it until it is closed. Ctrl-C closes it too, where PyQt would print a traceback and carry on."""
+    """Show it until it is closed. Ctrl-C closes it too, where pyqtgraph would print it and carry on."""
     from PyQt6.QtCore import QTimer
 
     application = _application()
-    is_interrupted = False
+    earlier_hook = sys.excepthook
 
-    def note_interrupt(*_: object) -> None:
-        nonlocal is_interrupted
-        is_interrupted = True
-
-    def close_if_interrupted() -> None:
-        nonlocal is_interrupted
-        if is_interrupted:
-            is_interrupted = False  # a window with unfinished work may ask, and stay open
+    def caught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if isinstance(error, KeyboardInterrupt):
             application.closeAllWindows()
+        else:
+            earlier_hook(kind, error, trace)
 
-    timer = QTimer()  # Python handles a signal only while Python code runs
-    timer.timeout.connect(close_if_interrupted)
+    timer = QTimer()
+    timer.timeout.connect(lambda: None)  # Python handles a signal only while Python code runs
     timer.start(200)
-    earlier_handler = signal.signal(signal.SIGINT, note_interrupt)
+    sys.excepthook = caught
     try:
         window.show()
         return application.exec()
     finally:
         timer.stop()
-        signal.signal(signal.SIGINT, earlier_handler)
+        sys.excepthook = earlier_hook
 
 
 @functools.cache  # Qt ends if nothing refers to it

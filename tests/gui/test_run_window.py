@@ -1,6 +1,7 @@
 """The windows that are not the console, as their commands run them."""
 
 import signal
+import sys
 
 from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QWidget
@@ -10,8 +11,8 @@ from lesionscope.app.gui.application import run_window
 
 def test_ctrl_c_closes_the_window(qapp):
     window = QWidget()
-    handler = signal.getsignal(signal.SIGINT)
-    QTimer.singleShot(0, lambda: signal.raise_signal(signal.SIGINT))
+    hook = sys.excepthook
+    QTimer.singleShot(0, lambda: signal.default_int_handler(signal.SIGINT, None))
     assert run_window(window) == 0
     assert not window.isVisible()
-    assert signal.getsignal(signal.SIGINT) is handler
+    assert sys.excepthook is hook
