@@ -65,7 +65,7 @@ class Delivery:
         """What its time would have delivered, with no burst held back or skipped."""
         began = self.began
         share = min(self.ended.elapsed_s / began.max_time_s, 1) if began.max_time_s else 1
-        return share * began.max_energy_j
+        return max(share * began.max_energy_j, self.ended.energy_j)  # a burst is booked whole as it begins
 
     @property
     def dose_is_short(self) -> bool:

@@ -45,6 +45,17 @@ def rows_of(cli, folder, out, *options):
         return list(csv.DictReader(file))
 
 
+def test_a_last_burst_does_not_read_as_more_energy_than_was_planned(tmp_path):
+    began = {"index": 0, "x_mm": 0, "power_w": 8, "drive_vpp": 0.2, "max_time_s": 10, "max_energy_j": 48}
+    ended = {"elapsed_s": 2.43, "energy_j": 11.76, "reason": "the target depth was reached"}
+    events = [
+        Event(500.1, "sonication_began", "Began", began),
+        Event(502.53, "sonication_ended", "Ended", ended),
+    ]
+    (row,) = results(record(tmp_path / "run", [*made_up_run(range(4)), *events]))
+    assert row.planned_energy_j == row.energy_j == 11.76
+
+
 def test_the_page_is_whole_self_contained_and_keeps_notes_as_text(ablation, cli, tmp_path):
     assert cli("report", ablation.folder, "-o", tmp_path / "r.html")[0] == 0
     page = Page(tmp_path / "r.html")
