@@ -109,6 +109,9 @@ class Day(VirtualLab):
 
     def take_event(self, event):
         self.kinds[event.kind] += 1
+        if event.kind == "plan_finished" and event.details["early"]:
+            self.kinds["ended_early"] += 1
+            say(event.text)
         self._pass_on(event)
 
     def take_shot(self, shot):
@@ -142,7 +145,7 @@ class Day(VirtualLab):
     def cycle(self, x_mm, seconds):
         end_s, self.shots_a_map = self.now_s + seconds, 1
         self.run(0.5)
-        self.send(Arm(operator.plan(SONICATION_S, x_mm=x_mm)))
+        self.send(Arm(operator.plan(SONICATION_S, x_mm=x_mm), repeat=(0,)))  # even after an early end
         self.send(Start())
         while self.machine.state is State.SONICATING:
             self.run(0.1)
@@ -189,6 +192,7 @@ def endure(seconds, folder, interrupted):
         "maps": day.figures.maps,
         "maps_skipped": day.figures.newest.maps_skipped,
         "sonications": day.kinds["sonication_ended"],
+        "ended_early": day.kinds["ended_early"],
         "blocks": day.kinds["new_block"] + 1,
         "references": day.kinds["reference_taken"],
         "verdicts": day.verdicts,
